@@ -1,0 +1,7 @@
+"""The rankband client for asyncio: the same API as `rankband`, with calls that are awaited."""
+
+from rankband.aio.board import Board
+from rankband.aio.client import Client, connect
+from rankband.aio.leaderboard import Leaderboard
+
+__all__ = ["Board", "Client", "Leaderboard", "connect"]

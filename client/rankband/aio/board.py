@@ -1,0 +1,356 @@
+"""A handle on one board: every read, and the board's bands."""
+
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from rankband import limits
+from rankband.boards import board_for
+from rankband.calls import bands, pages
+from rankband.calls.pages import Place
+from rankband.calls.ranks import RankQuery, encode_players, read_friends
+from rankband.calls.reading import Reading
+from rankband.calls.router import check_timeout
+from rankband.calls.session import Session
+from rankband.cut import Cut
+from rankband.definition import Definition, check_choice, check_whole
+from rankband.errors import Busy, InvalidArgument, quoted
+from rankband.keys import after_prefix
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband.results import BandInfo, Page, Standing, Ties
+from rankband.scores import ScoreLike
+from rankband.text import encode_text
+from rankband.wire import methods
+
+Result = TypeVar("Result")
+
+_HIGHEST_RANK = 2**62
+
+
+class Board:
+    """One ranking. Its reads share these options:
+
+    `ties`: "ordinal" ranks 1, 2, 3, 4; "shared" ranks equal scores and subscores 1, 2, 2, 4.
+    `with_data`: also fetch each entry's `data`.
+    `min_cut`: the `cut` of any receipt or answer, from any client. This answer is no older.
+    `max_age`: the age in seconds of an answer that the caller would still accept.
+    """
+
+    def __init__(self, session: Session, name: str, scope: Mapping[str, str] | None) -> None:
+        self._session = session
+        self._router = session.router
+        self._name = name
+        self._scope = dict(scope) if isinstance(scope, Mapping) else scope
+        self._resolved: tuple[Definition, bytes] | None = None
+
+    async def top(
+        self,
+        n: int = 10,
+        *,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Page:
+        """The best `n` entries."""
+        check_whole("n", n, 0, limits.PAGE_ENTRIES)
+        return await self.page(
+            size=n,
+            ties=ties,
+            with_data=with_data,
+            min_cut=min_cut,
+            max_age=max_age,
+            timeout=timeout,
+        )
+
+    async def page(
+        self,
+        *,
+        start: int | None = None,
+        after: str | None = None,
+        before: str | None = None,
+        min_score: ScoreLike | None = None,
+        max_score: ScoreLike | None = None,
+        size: int = 50,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Page:
+        """`size` entries from the `start`-th, `after` a page's `next`, or `before` its `previous`.
+
+        `min_score` and `max_score`, both included, narrow the board to a range. `start` then counts
+        from the best in that range, and the page's tokens stay inside it.
+        """
+        check_whole("size", size, 0, limits.PAGE_ENTRIES)
+        check_whole("start", 1 if start is None else start, 1, _HIGHEST_RANK)
+        if [start, after, before].count(None) < 2:
+            raise InvalidArgument("give at most one of start, after and before")
+        token = after if before is None else before
+        back, forth = (0, size) if before is None else (size, 0)
+
+        async def read(reading: Reading) -> Page:
+            place = Place.first(reading, min_score, max_score)
+            if token is not None:
+                place = Place.parse(token, reading.board).within(place)
+            elif start is not None:
+                place = await pages.skip_entries(reading, place, start - 1)
+            return await pages.read_page(
+                reading, place, back=back, forth=forth, ties=ties, with_data=with_data
+            )
+
+        return await self._read(read, _checked(ties, min_cut, max_age), timeout)
+
+    async def rank(
+        self,
+        player: str,
+        *,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        approximate: bool = False,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Standing | None:
+        """Her standing, or None if she has no entry."""
+        (standing,) = await self.ranks(
+            [player],
+            ties=ties,
+            with_data=with_data,
+            approximate=approximate,
+            min_cut=min_cut,
+            max_age=max_age,
+            timeout=timeout,
+        )
+        return standing
+
+    async def ranks(
+        self,
+        players: Iterable[str],
+        *,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        approximate: bool = False,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> list[Standing | None]:
+        """A standing or None for each player, in order. Each 10,000 are read at one cut."""
+        if approximate:
+            raise InvalidArgument("approximate=True is not supported yet; every rank is exact")
+        floor, encoded = _checked(ties, min_cut, max_age), encode_players(players)
+        standings: list[Standing | None] = []
+
+        async def attempt() -> list[Standing | None]:
+            query = RankQuery(*await self._resolve(), ties, bool(with_data), floor)
+            batch = encoded[len(standings) : len(standings) + limits.READ_PLAYERS]
+            return await self._session.ranks.read(query, batch)
+
+        while len(standings) < len(encoded):
+            standings += await self._router.retrying(timeout, attempt)
+        return standings
+
+    async def around(
+        self,
+        player: str,
+        k: int = 5,
+        *,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Page:
+        """Up to `k` better entries, hers, and up to `k` worse. Empty if she has no entry."""
+        check_whole("k", k, 0, (limits.PAGE_ENTRIES - 1) // 2)
+        encoded = encode_text(player, "a player id")
+        return await self._read(
+            lambda reading: pages.read_around(reading, encoded, k, ties, with_data),
+            _checked(ties, min_cut, max_age),
+            timeout,
+        )
+
+    async def friends(
+        self,
+        players: Iterable[str],
+        *,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Page:
+        """Those who have an entry, ranked among themselves. Entries also have `board_rank`."""
+        distinct = list(dict.fromkeys(encode_players(players)))
+        if len(distinct) > limits.READ_PLAYERS:
+            raise InvalidArgument(f"a friends list holds at most {limits.READ_PLAYERS:,} players")
+        return await self._read(
+            lambda reading: read_friends(reading, distinct, ties, with_data),
+            _checked(ties, min_cut, max_age),
+            timeout,
+        )
+
+    async def count(
+        self,
+        *,
+        min_score: ScoreLike | None = None,
+        max_score: ScoreLike | None = None,
+        ties: Ties = "ordinal",
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> int:
+        """How many entries have a score in the range, both ends included. Always exact."""
+
+        async def read(reading: Reading) -> int:
+            place = Place.first(reading, min_score, max_score)
+            return await pages.count_between(reading, place.start, place.end)
+
+        return await self._read(read, _checked(ties, min_cut, max_age), timeout)
+
+    async def rank_of_score(
+        self,
+        score: ScoreLike,
+        *,
+        subscores: Sequence[int] | None = None,
+        ties: Ties = "ordinal",
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> int:
+        """The rank that a new entry would get: behind its equals, or shared with them.
+
+        Without `subscores`, every entry with this score counts as an equal. Always exact.
+        """
+
+        async def read(reading: Reading) -> int:
+            marks = reading.marks
+            points = (
+                marks.score_prefix(score) if subscores is None else marks.points(score, subscores)
+            )
+            equals = reading.board + points
+            end = equals if ties == "shared" else after_prefix(equals)
+            return 1 + await pages.count_between(reading, reading.board, end)
+
+        return await self._read(read, _checked(ties, min_cut, max_age), timeout)
+
+    async def scan(
+        self,
+        *,
+        size: int = limits.PAGE_ENTRIES,
+        ties: Ties = "ordinal",
+        min_cut: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> AsyncIterator[Page]:
+        """The whole board at one cut, in pages of `size`: no entry is skipped or repeated.
+
+        Take each page within a minute of the last. `timeout` is for each page.
+        """
+        check_whole("size", size, 1, limits.PAGE_ENTRIES)
+        floor = _checked(ties, min_cut, None)
+
+        async def pin() -> Reading:
+            reading = await self._start_reading(floor, pin=secrets.token_hex(12))
+            await reading.count()
+            pages.require_exact(reading)
+            return reading
+
+        reading = await self._router.retrying(timeout, pin)
+        place = Place.first(reading)
+
+        async def read() -> Page:
+            return await pages.read_page(
+                reading, place, back=0, forth=size, ties=ties, with_data=False
+            )
+
+        while True:
+            page = await self._router.retrying(timeout, read)
+            following = page.next
+            yield page
+            if following is None:
+                return
+            place = Place.parse(following, reading.board)
+
+    async def bands(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[BandInfo]:
+        """The bands that hold this board, the best scores first."""
+        return await self._read(
+            lambda reading: bands.list_bands(self._router, reading), None, timeout
+        )
+
+    async def split(
+        self,
+        *,
+        at_score: ScoreLike | None = None,
+        into: int | None = None,
+        timeout: float = 600.0,
+    ) -> list[BandInfo]:
+        """Starts a new band at `at_score`, or spreads the board evenly over `into` bands.
+
+        Returns the board's bands when it is done. Reads and writes go on meanwhile. A split that
+        outlasts `timeout` goes on too.
+        """
+        if (at_score is None) == (into is None):
+            raise InvalidArgument("give either at_score or into")
+        check_timeout(timeout)
+        if into is not None:
+            check_whole("into", into, 1, limits.SPLIT_BANDS)
+
+        async def plan(reading: Reading) -> dict[str, object]:
+            if into is not None:
+                start, end = reading.board, reading.end
+                boundaries = await bands.even_boundaries(reading, into)
+            else:
+                start = end = reading.board + reading.marks.score_prefix(at_score, "at_score")
+                boundaries = [start]
+            return {
+                "start": start.hex(),
+                "end": end.hex(),
+                "boundaries": [boundary.hex() for boundary in boundaries],
+                "reason": f"an operator split a board of {quoted(self._name)}",
+            }
+
+        arguments = await self._read(plan, None, min(timeout, DEFAULT_TIMEOUT_SECONDS))
+
+        async def reshape() -> None:
+            if not await self._router.ask(methods.RESHAPE, arguments):
+                raise Busy("the new bands are still being built")
+
+        await self._router.retrying(timeout, reshape)
+        return await self.bands()
+
+    async def _read(
+        self, read: Callable[[Reading], Awaitable[Result]], floor: Cut | None, timeout: float
+    ) -> Result:
+        async def attempt() -> Result:
+            reading = await self._start_reading(floor)
+            try:
+                return await read(reading)
+            except InvalidArgument:
+                await self._router.recheck(reading.definition)
+                raise
+
+        return await self._router.retrying(timeout, attempt)
+
+    async def _start_reading(self, floor: Cut | None, pin: str = "") -> Reading:
+        definition, board = await self._resolve()
+        return Reading(self._router, await self._router.map(), definition, board, floor, pin)
+
+    async def _resolve(self) -> tuple[Definition, bytes]:
+        definition = await self._router.definition(self._name)
+        if self._resolved is None or self._resolved[0] is not definition:
+            try:
+                self._resolved = definition, board_for(definition, self._scope)
+            except InvalidArgument:
+                await self._router.recheck(definition)
+                raise
+        return self._resolved
+
+
+def _checked(ties: object, min_cut: object, max_age: object) -> Cut | None:
+    """Checks the options that all reads share, and returns `min_cut` decoded."""
+    check_choice("ties", ties, ("ordinal", "shared"))
+    if max_age is not None and not (isinstance(max_age, int | float) and max_age >= 0):
+        raise InvalidArgument(f"max_age must be a number of seconds, not {quoted(max_age)}")
+    return None if min_cut is None else Cut.parse(min_cut)

@@ -1,0 +1,108 @@
+"""The blocking client: each call runs its twin in `rankband.aio`, which documents it."""
+
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from rankband import aio
+from rankband.aio.client import DEFAULT_ADDRESS
+from rankband.loop_thread import LoopThread
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Twin = TypeVar("Twin")
+Inner = TypeVar("Inner")
+
+_thread = LoopThread()
+
+
+class _Blocking(Generic[Twin]):
+    def __init__(self, twin: Twin) -> None:
+        self._twin = twin
+
+
+def _blocking(
+    method: Callable[Concatenate[Twin, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate[_Blocking[Twin], Arguments], Result]:
+    @functools.wraps(method)
+    def call(self: _Blocking[Twin], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return _thread.run(method(self._twin, *args, **kwargs))
+
+    return call
+
+
+def _immediate(
+    method: Callable[Concatenate[Twin, Arguments], Inner], wrap: Callable[[Inner], Result]
+) -> Callable[Concatenate[_Blocking[Twin], Arguments], Result]:
+    @functools.wraps(method)
+    def call(self: _Blocking[Twin], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return wrap(method(self._twin, *args, **kwargs))
+
+    return call
+
+
+def _iterate(items: AsyncIterator[Result]) -> Iterator[Result]:
+    async def step() -> Result | None:
+        return await anext(items, None)
+
+    while (item := _thread.run(step())) is not None:
+        yield item
+
+
+class Board(_Blocking[aio.Board]):
+    __doc__ = aio.Board.__doc__
+
+    top = _blocking(aio.Board.top)
+    page = _blocking(aio.Board.page)
+    rank = _blocking(aio.Board.rank)
+    ranks = _blocking(aio.Board.ranks)
+    around = _blocking(aio.Board.around)
+    friends = _blocking(aio.Board.friends)
+    count = _blocking(aio.Board.count)
+    rank_of_score = _blocking(aio.Board.rank_of_score)
+    scan = _immediate(aio.Board.scan, _iterate)
+    bands = _blocking(aio.Board.bands)
+    split = _blocking(aio.Board.split)
+
+
+class Leaderboard(_Blocking[aio.Leaderboard]):
+    __doc__ = aio.Leaderboard.__doc__
+
+    board = _immediate(aio.Leaderboard.board, Board)
+    definition = _blocking(aio.Leaderboard.definition)
+    update = _blocking(aio.Leaderboard.update)
+    submit = _blocking(aio.Leaderboard.submit)
+    submit_many = _blocking(aio.Leaderboard.submit_many)
+    remove = _blocking(aio.Leaderboard.remove)
+
+    @property
+    def name(self) -> str:
+        return self._twin.name
+
+
+def _await_leaderboard(call: Coroutine[Any, Any, aio.Leaderboard]) -> Leaderboard:
+    return Leaderboard(_thread.run(call))
+
+
+class Client(_Blocking[aio.Client]):
+    """Make one with `connect`, and share it between threads so that their calls form batches."""
+
+    leaderboard = _immediate(aio.Client.leaderboard, Leaderboard)
+    create = _immediate(aio.Client.create, _await_leaderboard)
+    update = _immediate(aio.Client.update, _await_leaderboard)
+    leaderboards = _blocking(aio.Client.leaderboards)
+    delete = _blocking(aio.Client.delete)
+    cluster_status = _blocking(aio.Client.cluster_status)
+    init_cluster = _blocking(aio.Client.init_cluster)
+    close = _blocking(aio.Client.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(address: str | Sequence[str] = DEFAULT_ADDRESS) -> Client:
+    """A client for the cluster that has a node at `address`, or at any of several. No I/O."""
+    return Client(aio.connect(address))

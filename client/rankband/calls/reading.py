@@ -1,0 +1,187 @@
+"""The one read path: an attempt to read one board at one cut.
+
+A reading first looks players up in the ledger, if it needs to, which fixes the positions of
+their partitions. Its first Count fixes the rest. Everything after that is asked at the same cut.
+If any step fails, the whole reading is dropped and the caller starts another.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankband.calls.gather import settle, unwrap
+from rankband.calls.router import Router
+from rankband.cut import Cut
+from rankband.definition import Definition
+from rankband.keys import Marks, after_prefix
+from rankband.map import Band, Map
+from rankband.text import SEPARATOR
+from rankband.wire import methods
+from rankband.wire.packing import Counts, Keys, pack_keys, split_packed, unpack_keys
+from rankband_protos.internal import client_pb2 as pb
+
+
+@dataclass(frozen=True, slots=True)
+class Walk:
+    """Asks for the first `take` keys from `start` to before `end`, or for the last."""
+
+    start: bytes
+    end: bytes
+    take: int
+    backward: bool = False
+    skip: int = 0  # Keys to pass over first. Each band skips, so keep such a walk within one.
+
+
+@dataclass(slots=True)
+class Tally:
+    """The bands' answers, added up."""
+
+    before: Counts  # For each probe, how many of the board's entries come before it.
+    total: int
+    walked: list[list[bytes]]  # For each walk, its keys in rank order.
+
+
+@dataclass(slots=True)
+class Found:
+    """Players' entries in the ledger, in the order asked."""
+
+    marks: list[bytes]  # Empty for a player with no entry.
+    data: list[bytes]
+    errors: dict[int, Exception]  # For the players whose partition did not answer.
+
+
+class Reading:
+    def __init__(
+        self,
+        router: Router,
+        map: Map,
+        definition: Definition,
+        board: bytes,
+        min_cut: Cut | None,
+        pin: str = "",
+    ) -> None:
+        """With a `pin`, the bands keep their runs, so the reading can outlive the undo period."""
+        self._router = router
+        self._pin = pin
+        self._fixed: set[int] = set()  # The partitions whose position in `cut` is decided.
+        self._counted = False
+        self.map = map
+        self.definition = definition
+        self.marks = Marks(definition)
+        self.board = board
+        self.end = after_prefix(board)
+        self.bands = map.bands_between(board, self.end)
+        self.cut = router.known.including(min_cut)
+        self.exact = True
+
+    async def look_up(self, players: Sequence[bytes], *, with_data: bool) -> Found:
+        """Reads each partition once. Those that the cut has not fixed yet, it fixes."""
+        groups = self.map.by_partition(players)
+        lookups = [
+            self._look_up(partition, [players[index] for index in indexes], with_data)
+            for partition, indexes in groups.items()
+        ]
+        found = Found([b""] * len(players), [b""] * len(players), {})
+        for indexes, reply in zip(groups.values(), await settle(lookups), strict=True):
+            if isinstance(reply, Exception):
+                found.errors.update(dict.fromkeys(indexes, reply))
+                continue
+            marks = split_packed(reply.marks, self.marks.mark_bytes)
+            for index, mark in zip(indexes, marks, strict=True):
+                if mark[-1]:
+                    found.marks[index] = mark
+            for index, data in zip(indexes, reply.data, strict=False):
+                found.data[index] = data
+        return found
+
+    async def _look_up(
+        self, partition: int, players: list[bytes], with_data: bool
+    ) -> pb.LookupReply:
+        request = pb.LookupRequest(
+            definition=methods.reference(self.definition),
+            partition=partition,
+            position=self.cut.positions[partition],
+            fixed=self.exact and partition in self._fixed,
+            board=self.board,
+            players=SEPARATOR.join(players),
+            with_data=with_data,
+        )
+        reply = await self._router.call_primary(self.map, partition, methods.LOOKUP, request)
+        self._router.saw_position(self.map, partition, reply.position)
+        if partition not in self._fixed:
+            self._fixed.add(partition)
+            self.cut = self.cut.with_positions({partition: reply.position})
+        return reply
+
+    async def count(self, probes: Iterable[bytes] = (), walks: Sequence[Walk] = ()) -> Tally:
+        """Sends Count to every band of the board. A probe goes only to the band it falls in."""
+        bounds = np.array([*probes, self.board, self.end], np.bytes_)
+        starts = np.array([band.start for band in self.bands[1:]], np.bytes_)
+        homes = starts.searchsorted(bounds, "right")
+        shares = [np.flatnonzero(homes == index) for index in range(len(self.bands))]
+        replies = await self._ask_bands([bounds[share] for share in shares], walks)
+
+        before = np.empty(len(bounds), np.int64)
+        in_earlier_bands = 0
+        for share, reply in zip(shares, replies, strict=True):
+            before[share] = np.frombuffer(reply.counts, "<i8") + in_earlier_bands
+            in_earlier_bands += reply.size
+        before -= before[-2]
+        walked = []
+        for index, walk in enumerate(walks):
+            keys = [key for reply in replies for key in unpack_keys(reply.walked[index]).tolist()]
+            walked.append(
+                keys[max(0, len(keys) - walk.take) :] if walk.backward else keys[: walk.take]
+            )
+        return Tally(before[:-2], int(before[-1]), walked)
+
+    async def _ask_bands(self, probes: list[Keys], walks: Sequence[Walk]) -> list[pb.CountReply]:
+        shares = list(zip(self.bands, probes, strict=True))
+        everything = range(len(self.cut.positions))
+        replies = []
+        if len(self._fixed) < len(everything) and (
+            len(shares) == 1 or not self._router.knowledge_is_fresh
+        ):
+            # The first band supplies the positions that are still open.
+            replies.append(await self._ask_band(*shares.pop(0), walks))
+            self.cut = Cut(self.cut.cluster, tuple(replies[0].cut))
+        self._fixed.update(everything)
+        replies += unwrap(await settle([self._ask_band(*share, walks) for share in shares]))
+        self._counted = True
+        return replies
+
+    async def _ask_band(self, band: Band, probes: Keys, walks: Sequence[Walk]) -> pb.CountReply:
+        request = pb.CountRequest(
+            definition=methods.reference(self.definition),
+            band=band.id,
+            cut=self.cut.positions,
+            fixed=self._fixed,
+            probes=pack_keys(probes),
+            walks=[
+                pb.Walk(start=w.start, end=w.end, take=w.take, backward=w.backward, skip=w.skip)
+                for w in walks
+            ],
+            pin=self._pin,
+            pinned=bool(self._pin) and self._counted,
+        )
+        reply = await self._router.call_band(self.map, band, methods.COUNT, request)
+        if not request.pinned:
+            self._router.saw_positions(self.map, reply.newest)
+        self.exact = self.exact and reply.exact
+        return reply
+
+    def ranges(self) -> list[tuple[bytes, bytes]]:
+        """The part of the board that each band holds."""
+        return [(max(band.start, self.board), min(band.end, self.end)) for band in self.bands]
+
+    async def key_at(self, index: int) -> bytes:
+        """The key that has `index` entries before it, or the end of the board."""
+        ranges = self.ranges()
+        home, skip = 0, index
+        if len(ranges) > 1:
+            before = (await self.count(start for start, _ in ranges)).before
+            home = int(before.searchsorted(index, "right")) - 1
+            skip = max(0, index - int(before[home]))
+        (keys,) = (await self.count(walks=[Walk(*ranges[home], take=1, skip=skip)])).walked
+        return keys[0] if keys else self.end

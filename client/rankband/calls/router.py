@@ -1,0 +1,178 @@
+"""What a client knows about the cluster, and how it gets a request to the right node."""
+
+import asyncio
+import contextlib
+import math
+import random
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from rankband.calls.gather import Gatherer
+from rankband.cut import Cut
+from rankband.definition import Definition
+from rankband.errors import (
+    CutTooOld,
+    InvalidArgument,
+    Moved,
+    NotFound,
+    Outdated,
+    Retry,
+    Unavailable,
+    Unreachable,
+    quoted,
+)
+from rankband.map import Band, Map
+from rankband.text import encode_text
+from rankband.wire import methods
+from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request
+
+Result = TypeVar("Result")
+
+_FIRST_PAUSE_SECONDS = 0.005
+_LONGEST_PAUSE_SECONDS = 0.2
+# For this long after hearing every partition's position, a read can ask all its bands at once.
+_FRESH_SECONDS = 0.02
+
+
+class Router:
+    """Caches the map, definitions and the newest cut, and mends them when a node objects."""
+
+    def __init__(self, addresses: Sequence[str], network: Network) -> None:
+        self.network = network
+        self.closed = False
+        self._contacts = list(addresses)  # Nodes to ask for the map, the last to answer first.
+        self._map: Map | None = None
+        self._definitions: dict[str, Definition] = {}
+        self._map_fetches = Gatherer(self._fetch_map, window=1)
+        self._definition_fetches = Gatherer(self._fetch_definition, window=1)
+        self.known = Cut("", ())  # The newest positions seen in any reply.
+        self._heard_at = -math.inf
+
+    async def retrying(self, timeout: float, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Repeats `attempt` until it gives a result, fails for good or runs out of time."""
+        check_timeout(timeout)
+        cause: object = "the cluster did not reply"
+        pause = _FIRST_PAUSE_SECONDS
+        try:
+            async with asyncio.timeout(timeout):
+                while not self.closed:
+                    try:
+                        return await attempt()
+                    except Retry as error:
+                        cause = error
+                    await asyncio.sleep(pause * random.uniform(0.5, 1))
+                    pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                    if self._map and isinstance(cause, Moved | Unreachable):
+                        with contextlib.suppress(Retry):
+                            await self.fresh_map()
+        except TimeoutError:
+            raise Unavailable(f"no answer within {timeout:g} s: {cause}") from None
+        raise Unavailable("the client is closed")
+
+    async def map(self) -> Map:
+        return self._map or await self.fresh_map()
+
+    async def fresh_map(self) -> Map:
+        return await self._map_fetches.put(None, None)
+
+    async def _fetch_map(self, _: None, callers: list[None]) -> list[Map]:
+        fetched = Map.from_json(await self.ask(methods.MAP, {}))
+        if self._map is None or fetched.cluster != self._map.cluster:
+            self._map = fetched
+            self._definitions.clear()
+            self.known = Cut(fetched.cluster, (0,) * len(fetched.partitions))
+            self._heard_at = -math.inf
+        elif fetched.version > self._map.version:
+            self._map = fetched
+        addresses = (node.address for node in self._map.nodes.values())
+        self._contacts += [new for new in addresses if new and new not in self._contacts]
+        return [self._map] * len(callers)
+
+    async def definition(self, name: str) -> Definition:
+        cached = self._definitions.get(name) if isinstance(name, str) else None
+        return cached or await self.fresh_definition(name)
+
+    async def fresh_definition(self, name: str) -> Definition:
+        encode_text(name, "a leaderboard's name")
+        return await self._definition_fetches.put(name, None)
+
+    async def _fetch_definition(self, name: str, callers: list[None]) -> list[Definition]:
+        await self.map()
+        try:
+            definition = Definition.from_json(await self.ask(methods.DESCRIBE, {"name": name}))
+        except NotFound:
+            self.forget_definition(name)
+            raise
+        self._definitions[name] = definition
+        return [definition] * len(callers)
+
+    def forget_definition(self, name: str) -> None:
+        self._definitions.pop(name, None)
+
+    async def recheck(self, definition: Definition) -> None:
+        """Raises `Outdated` if the definition has changed, and with it what is a valid call."""
+        if await self.fresh_definition(definition.name) != definition:
+            raise Outdated(f"leaderboard {quoted(definition.name)} has changed")
+
+    async def ask(self, method: DocumentMethod, arguments: object) -> Any:
+        """Asks whichever node answers."""
+        request = methods.document(arguments)
+        failures = []
+        for address in list(self._contacts):
+            try:
+                reply = await self._call(address, "", method, request)
+            except Unreachable as error:
+                failures.append(error)
+                self._contacts.sort(key=address.__eq__)
+            else:
+                return methods.content(reply)
+        raise failures[0]
+
+    async def call_primary(
+        self, map: Map, partition: int, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        address = self.address_of(map, map.partitions[partition].primary)
+        return await self._call(address, map.cluster, method, request)
+
+    async def call_band(
+        self, map: Map, band: Band, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        return await self._call(self.address_of(map, band.nodes[0]), map.cluster, method, request)
+
+    def address_of(self, map: Map, node_id: str) -> str:
+        return map.nodes[node_id].address or self._contacts[0]
+
+    async def _call(
+        self, address: str, cluster: str, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        if self.closed:
+            raise Unreachable("the client is closed")
+        try:
+            return await self.network.call(address, cluster, method, request)
+        except Outdated:
+            self._definitions.clear()
+            raise
+        except CutTooOld:
+            self._heard_at = -math.inf
+            raise
+
+    def saw_position(self, map: Map, partition: int, position: int) -> None:
+        if map.cluster == self.known.cluster and position > self.known.positions[partition]:
+            self.known = self.known.with_positions({partition: position})
+
+    def saw_positions(self, map: Map, positions: Iterable[int]) -> None:
+        """Notes a band's word on every partition."""
+        if map.cluster == self.known.cluster:
+            self.known = self.known.raised(positions)
+            self._heard_at = asyncio.get_running_loop().time()
+
+    @property
+    def knowledge_is_fresh(self) -> bool:
+        return asyncio.get_running_loop().time() - self._heard_at < _FRESH_SECONDS
+
+
+def check_timeout(timeout: object) -> None:
+    if not isinstance(timeout, int | float) or not 0 < timeout < 1e9:
+        raise InvalidArgument(
+            f"timeout must be a positive number of seconds, not {quoted(timeout)}"
+        )

@@ -1,0 +1,19 @@
+"""The state that a client shares with its leaderboards and boards."""
+
+from collections.abc import Sequence
+
+from rankband.calls.ranks import Ranks
+from rankband.calls.router import Router
+from rankband.calls.writes import Writes
+from rankband.wire.methods import Network
+
+
+class Session:
+    def __init__(self, addresses: Sequence[str], network: Network) -> None:
+        self.router = Router(addresses, network)
+        self.writes = Writes(self.router)
+        self.ranks = Ranks(self.router)
+
+    async def close(self) -> None:
+        self.router.closed = True
+        await self.router.network.close()

@@ -1,0 +1,221 @@
+"""Submits and removals: encoded, sent to each player's partition, and retried safely."""
+
+import itertools
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from rankband import limits
+from rankband.boards import encode_scope
+from rankband.calls.gather import Gatherer, settle
+from rankband.calls.router import Router, check_timeout
+from rankband.definition import Definition
+from rankband.errors import Error, InvalidArgument, Retry, Unavailable, Unreachable, quoted
+from rankband.keys import Marks, encode_datetime
+from rankband.results import Receipt, Status, Submit
+from rankband.text import encode_text
+from rankband.wire import methods
+from rankband.wire.submits import Outcome, Row, Verdicts, decode_changes, pack_submits
+from rankband_protos.internal.client_pb2 import RemoveRequest
+
+
+@dataclass(frozen=True)
+class _Destination:
+    cluster: str
+    definition: Definition
+    partition: int
+
+
+class Writes:
+    def __init__(self, router: Router) -> None:
+        self.router = router
+        self.batches = Gatherer(self._send, window=2, batch_rows=limits.SUBMIT_ROWS)
+
+    @cached_property
+    def own_ids(self) -> Iterator[str]:
+        """Match ids for submits that have none. Made on first use, so that forks differ."""
+        prefix = secrets.token_urlsafe(9)
+        return (f"{prefix}{number:x}" for number in itertools.count())
+
+    async def submit_many(
+        self, name: str, submits: Iterable[Submit], timeout: float
+    ) -> list[Receipt]:
+        """Sends one batch after another, so that a player's submits arrive in the order given."""
+        check_timeout(timeout)
+        if not isinstance(submits, Iterable):
+            raise InvalidArgument(f"submit_many takes a list of Submit, not {quoted(submits)}")
+        submits = list(submits)
+        for submit in submits:
+            if not isinstance(submit, Submit):
+                raise InvalidArgument(f"submit_many takes Submit objects, not {quoted(submit)}")
+        receipts: list[Receipt] = []
+        failure: Error | None = None
+        for start in range(0, len(submits), limits.SUBMIT_ROWS):
+            delivery = _Delivery(self, name, submits[start : start + limits.SUBMIT_ROWS])
+            if failure is None:
+                try:
+                    await self.router.retrying(timeout, delivery.attempt)
+                except Error as error:
+                    if not (receipts or delivery.receipts or isinstance(error, Unavailable)):
+                        raise
+                    failure = error
+            receipts += delivery.finish(failure)
+        return receipts
+
+    async def _send(self, to: _Destination, parts: list[list[Row]]) -> list[Verdicts]:
+        map = await self.router.map()
+        if map.cluster != to.cluster:
+            raise Retry("another cluster now answers at this address")
+        request = pack_submits(to.definition, to.partition, list(itertools.chain(*parts)))
+        reply = await self.router.call_primary(map, to.partition, methods.SUBMIT, request)
+        self.router.saw_position(map, to.partition, reply.position)
+        verdicts = Verdicts.unpack(reply)
+        starts = itertools.accumulate((len(part) for part in parts), initial=0)
+        return [verdicts.part(start, len(part)) for start, part in zip(starts, parts, strict=False)]
+
+    async def remove(self, name: str, player: str, timeout: float) -> bool:
+        encoded, request_id = encode_text(player, "a player id"), next(self.own_ids).encode()
+
+        async def attempt() -> bool:
+            definition, map = await self.router.definition(name), await self.router.map()
+            (partition,) = map.by_partition([encoded])
+            request = RemoveRequest(
+                definition=methods.reference(definition),
+                partition=partition,
+                player=encoded,
+                request_id=request_id,
+            )
+            reply = await self.router.call_primary(map, partition, methods.REMOVE, request)
+            self.router.saw_position(map, partition, reply.position)
+            return reply.had_entries
+
+        return await self.router.retrying(timeout, attempt)
+
+
+class _Delivery:
+    """One batch of a caller's submits, through as many attempts as it takes."""
+
+    def __init__(self, writes: Writes, name: str, submits: Sequence[Submit]) -> None:
+        self._writes = writes
+        self._name = name
+        self._submits = submits
+        own_ids = writes.own_ids
+        self._match_ids = [next(own_ids) if s.match_id is None else s.match_id for s in submits]
+        self._maybe_applied: set[int] = set()  # Sent in an attempt that got no reply.
+        self.receipts: dict[int, Receipt] = {}
+
+    async def attempt(self) -> None:
+        router = self._writes.router
+        definition, map = await router.definition(self._name), await router.map()
+        indexes, rows, invalid = self._encode(definition)
+        if invalid:
+            await router.recheck(definition)
+            for index, error in invalid.items():
+                self._refuse(index, error)
+        groups = map.by_partition([row[0] for row in rows])
+        sends = [
+            self._send(
+                _Destination(map.cluster, definition, partition),
+                [indexes[member] for member in members],
+                [rows[member] for member in members],
+            )
+            for partition, members in groups.items()
+        ]
+        for outcome in await settle(sends):
+            if isinstance(outcome, Exception):
+                raise outcome
+
+    def _encode(self, definition: Definition) -> tuple[list[int], list[Row], dict[int, Error]]:
+        """The rows of the submits that have no receipt yet, and the errors of malformed ones."""
+        points = Marks(definition).points
+        indexes: list[int] = []
+        rows: list[Row] = []
+        invalid: dict[int, Error] = {}
+        for index, submit in enumerate(self._submits):
+            if index in self.receipts:
+                continue
+            try:
+                row = (
+                    encode_text(submit.player, "a player id"),
+                    encode_text(self._match_ids[index], "a match id"),
+                    points(submit.score, submit.subscores),
+                    b"" if submit.at is None else encode_datetime(submit.at),
+                    b"" if submit.scope is None else encode_scope(definition, submit.scope),
+                    b"" if submit.data is None else _checked_data(submit.data),
+                )
+            except InvalidArgument as error:
+                invalid[index] = error
+            else:
+                indexes.append(index)
+                rows.append(row)
+        return indexes, rows, invalid
+
+    async def _send(self, to: _Destination, indexes: list[int], rows: list[Row]) -> None:
+        try:
+            verdicts = await self._writes.batches.put(to, rows, len(rows))
+        except Retry as error:
+            if isinstance(error, Unreachable):
+                self._maybe_applied.update(indexes)
+            raise
+        except Error as error:
+            for index in indexes:
+                self._refuse(index, error)
+            return
+        cut = self._writes.router.known.token
+        decode = partial(decode_changes, to.definition)
+        for index, outcome, changes in zip(
+            indexes, verdicts.outcomes, verdicts.changes, strict=True
+        ):
+            submit = self._submits[index]
+            # A match id that this client made can only have been seen in its own earlier attempt.
+            status, improved = (_OWN_ID if submit.match_id is None else _GIVEN_ID)[outcome]
+            self.receipts[index] = Receipt(
+                status, improved, submit.player, self._match_ids[index], cut, None, changes, decode
+            )
+        for row, refusal in verdicts.refusals.items():
+            self._fail(indexes[row], "rejected", refusal)
+
+    def _refuse(self, index: int, error: Error) -> None:
+        """This attempt was refused unjudged, which says nothing about an earlier one."""
+        if index in self._maybe_applied:
+            self._fail(index, "unknown", Unavailable(f"the submit may have counted: {error}"))
+        else:
+            self._fail(index, "rejected", error)
+
+    def _fail(self, index: int, status: Status, error: Error) -> None:
+        player, match_id = self._submits[index].player, self._match_ids[index]
+        self.receipts[index] = Receipt(status, False, player, match_id, None, error)
+
+    def finish(self, failure: Error | None) -> list[Receipt]:
+        """A receipt for every submit. `failure` is why some got no verdict."""
+        indexes = range(len(self._submits))
+        if failure is not None:
+            for index in itertools.filterfalse(self.receipts.__contains__, indexes):
+                if isinstance(failure, Unavailable):
+                    self._fail(index, "unknown", failure)
+                else:
+                    self._refuse(index, failure)
+        return list(map(self.receipts.__getitem__, indexes))
+
+
+_GIVEN_ID: dict[int, tuple[Status, bool]] = {
+    Outcome.APPLIED: ("applied", False),
+    Outcome.IMPROVED: ("applied", True),
+    Outcome.DUPLICATE: ("duplicate", False),
+    Outcome.DUPLICATE_OF_IMPROVED: ("duplicate", False),
+    Outcome.REFUSED: ("rejected", False),
+}
+_OWN_ID: dict[int, tuple[Status, bool]] = {
+    **_GIVEN_ID,
+    Outcome.DUPLICATE: ("applied", False),
+    Outcome.DUPLICATE_OF_IMPROVED: ("applied", True),
+}
+
+
+def _checked_data(data: object) -> bytes:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise InvalidArgument(f"data must be bytes, not {quoted(data)}")
+    if len(checked := bytes(data)) > limits.DATA_BYTES:
+        raise InvalidArgument(f"data is at most {limits.DATA_BYTES} bytes, not {len(checked):,}")
+    return checked

@@ -1,0 +1,49 @@
+"""A cut: one position for each partition."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from rankband import tokens
+from rankband.errors import InvalidArgument
+
+CLUSTER_ID_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Cut:
+    cluster: str  # In hex. Positions mean nothing in another cluster.
+    positions: tuple[int, ...]
+
+    def raised(self, positions: Iterable[int]) -> Self:
+        """The earliest cut that is at or after both this one and `positions`."""
+        return type(self)(self.cluster, tuple(map(max, self.positions, positions)))
+
+    def including(self, other: Self | None) -> Self:
+        """Like `raised`, for a cut that a caller brought along."""
+        if other is None:
+            return self
+        if other.cluster != self.cluster or len(other.positions) != len(self.positions):
+            raise InvalidArgument("min_cut comes from another cluster")
+        return self.raised(other.positions)
+
+    def with_positions(self, positions: Mapping[int, int]) -> Self:
+        """This cut with some partitions put at exactly these positions."""
+        moved = (positions.get(number, old) for number, old in enumerate(self.positions))
+        return type(self)(self.cluster, tuple(moved))
+
+    @cached_property
+    def token(self) -> str:
+        """The form that callers see, store and pass on as `min_cut`."""
+        packed = struct.pack(f">{len(self.positions)}Q", *self.positions)
+        return tokens.seal("cut", bytes.fromhex(self.cluster) + packed)
+
+    @classmethod
+    def parse(cls, token: object) -> Self:
+        payload = tokens.unseal("cut", token)
+        cluster, packed = payload[:CLUSTER_ID_BYTES], payload[CLUSTER_ID_BYTES:]
+        if not packed or len(packed) % 8:
+            raise tokens.malformed("cut", token)
+        return cls(cluster.hex(), struct.unpack(f">{len(packed) // 8}Q", packed))

@@ -1,0 +1,61 @@
+"""The errors that callers see, and those that only tell the client library to try again."""
+
+
+class Error(Exception):
+    """The base of every error that rankband raises."""
+
+
+class InvalidArgument(Error):
+    """The call is wrong as it stands, and repeating it cannot help."""
+
+
+class NotFound(Error):
+    """No leaderboard has this name."""
+
+
+class Conflict(Error):
+    """A name or a match id is already in use with other contents."""
+
+
+class Rejected(Error):
+    """The submit is well formed, but the leaderboard does not accept it."""
+
+
+class Unavailable(Error):
+    """The cluster did not answer in time, or cannot do this now."""
+
+
+class PermissionDenied(Error):
+    """The caller may not do this."""
+
+
+class Retry(Unavailable):
+    """One attempt failed. The client library tries again until the call's timeout."""
+
+
+class Busy(Retry):
+    """The node is overloaded or still starting. It did nothing."""
+
+
+class Moved(Retry):
+    """The node does not serve this partition or band, so the caller's map may be old."""
+
+
+class Outdated(Retry):
+    """The leaderboard has been changed or deleted since the caller read its definition."""
+
+
+class CutTooOld(Retry):
+    """The cut is older than the undo period."""
+
+
+class Unreachable(Retry):
+    """No reply came, so the request may or may not have been carried out."""
+
+
+def quoted(value: object) -> str:
+    """A caller's value for an error message: escaped, and short however long the value is."""
+    if isinstance(value, int) and value.bit_length() > 256:
+        return f"a number of {value.bit_length()} bits"
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

@@ -1,0 +1,24 @@
+"""Every limit that a caller can meet. docs/limits.md lists them for users."""
+
+TEXT_BYTES = 128  # A player id, a match id, a scope's key or value, a leaderboard's name.
+DATA_BYTES = 1024
+DECIMALS = 18
+SUBSCORES = 4
+SCOPES = 16
+SCOPE_KEYS = 8
+LEADERBOARDS = 10_000
+LEADERBOARD_IDS = 0xFFFFFE  # Ids take three bytes of every key and are never reused.
+HISTORY_DAYS = 3650
+FUTURE_SECONDS = 300  # How far ahead of the node's clock a submit's time may be.
+
+PAGE_ENTRIES = 10_000
+READ_PLAYERS = 10_000  # Friends in one list; players that `ranks` reads at one cut.
+SUBMIT_ROWS = 2_000  # Submits in one batch. `submit_many` sends as many batches as it needs.
+TOKEN_CHARACTERS = 16_384  # A page token or a cut.
+MESSAGE_BYTES = 64 * 2**20
+STREAM_CALLS = 512  # Calls on one stream that have not been answered.
+
+PARTITIONS = 1024
+SPLIT_BANDS = 32
+
+DEFAULT_TIMEOUT_SECONDS = 10.0

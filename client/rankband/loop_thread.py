@@ -1,0 +1,34 @@
+"""The thread on which the blocking client runs the asyncio client."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+class LoopThread:
+    """One event loop for the whole process, started on first use and anew after a fork."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def run(self, call: Coroutine[Any, Any, Result]) -> Result:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(
+                    target=self._loop.run_forever, name="rankband", daemon=True
+                ).start()
+        result = asyncio.run_coroutine_threadsafe(call, self._loop)
+        try:
+            return result.result()
+        finally:
+            result.cancel()  # Stops the call if the wait was interrupted.

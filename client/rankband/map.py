@@ -1,0 +1,113 @@
+"""The map: partitions, bands and the nodes that hold them."""
+
+import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from rankband.errors import InvalidArgument, quoted
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str  # Belongs to a data directory, so it outlasts a change of address.
+    address: str  # Empty for a node without etcd: it is wherever the client found it.
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        return cls(value["id"], value["address"])
+
+
+@dataclass(frozen=True)
+class Partition:
+    number: int
+    epoch: int  # Grows each time a node starts as primary. 0 until the first does.
+    primary: str
+    replicas: tuple[str, ...]  # Includes the primary.
+    in_sync: tuple[str, ...]  # The replicas that hold every committed record.
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        replicas, in_sync = tuple(value["replicas"]), tuple(value["in_sync"])
+        return cls(value["number"], value["epoch"], value["primary"], replicas, in_sync)
+
+
+@dataclass(frozen=True)
+class Band:
+    id: int  # Never reused, and a band's range never changes: an id stands for a range.
+    start: bytes
+    end: bytes  # Not included.
+    nodes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "start": self.start.hex(), "end": self.end.hex()}
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        start, end = bytes.fromhex(value["start"]), bytes.fromhex(value["end"])
+        return cls(value["id"], start, end, tuple(value["nodes"]))
+
+
+@dataclass(frozen=True)
+class Map:
+    cluster: str
+    version: int
+    nodes: Mapping[str, Node]
+    partitions: tuple[Partition, ...]  # In order of number.
+    bands: tuple[Band, ...]  # In key order; together they cover every key once.
+
+    def by_partition(self, players: Sequence[bytes]) -> dict[int, Sequence[int]]:
+        """The indexes of these players, under the number of the partition that holds each."""
+        count = len(self.partitions)
+        if count == 1:
+            return {0: range(len(players))} if players else {}
+        groups: dict[int, list[int]] = {}
+        for index, hashed in enumerate(map(zlib.crc32, players)):
+            groups.setdefault(hashed * count >> 32, []).append(index)
+        return dict(groups)
+
+    def bands_between(self, start: bytes, end: bytes) -> tuple[Band, ...]:
+        """The bands that overlap the range from `start` to before `end`."""
+        return self.bands[bisect_right(self._starts, start) - 1 : bisect_left(self._starts, end)]
+
+    @cached_property
+    def _starts(self) -> list[bytes]:
+        return [band.start for band in self.bands]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "cluster": self.cluster,
+            "version": self.version,
+            "nodes": [node.to_json() for node in self.nodes.values()],
+            "partitions": [partition.to_json() for partition in self.partitions],
+            "bands": [band.to_json() for band in self.bands],
+        }
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        return cls(
+            value["cluster"],
+            value["version"],
+            {node["id"]: Node.from_json(node) for node in value["nodes"]},
+            tuple(map(Partition.from_json, value["partitions"])),
+            tuple(map(Band.from_json, value["bands"])),
+        )
+
+
+def split_address(address: object) -> tuple[str, int]:
+    """The host and port of "HOST:PORT". An IPv6 host keeps its brackets."""
+    host, _, port = address.rpartition(":") if isinstance(address, str) else ("", "", "")
+    plain_host = host and host.isprintable() and not set(host) & set(" /,")
+    if not (
+        plain_host and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536
+    ):
+        raise InvalidArgument(f"an address must look like HOST:PORT, not {quoted(address)}")
+    return host, int(port)

@@ -1,0 +1,139 @@
+"""What callers pass in and get back."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from typing import Literal, overload
+
+from rankband.errors import Error
+from rankband.scores import Score, ScoreLike
+
+Ties = Literal["ordinal", "shared"]
+Status = Literal["applied", "duplicate", "held", "rejected", "unknown"]
+
+
+@dataclass(slots=True)
+class Submit:
+    """One result of one player, for `submit_many`. The fields are the arguments of `submit`."""
+
+    player: str
+    score: ScoreLike
+    _: KW_ONLY
+    match_id: str | None = None
+    at: datetime | None = None
+    scope: Mapping[str, str] | None = None
+    subscores: Sequence[int] | None = None
+    data: bytes | None = None
+
+
+@dataclass(slots=True)
+class Entry:
+    """A player's place on a board."""
+
+    rank: int
+    player: str
+    score: Score
+    subscores: tuple[int, ...]
+    at: datetime
+    data: bytes | None  # None unless the read asked for data; then empty if she has none.
+
+
+@dataclass(slots=True)
+class FriendEntry(Entry):
+    """An entry whose `rank` is among friends."""
+
+    board_rank: int
+
+
+@dataclass(slots=True)
+class Standing(Entry):
+    """An entry, with the size of its board and the cut at which both were read."""
+
+    total: int
+    exact: bool
+    cut: str
+
+    @property
+    def percentile(self) -> float:
+        """The share of the board that is at her rank or worse: 100 for the leader."""
+        return 100 * (self.total - self.rank + 1) / self.total
+
+
+@dataclass(slots=True)
+class Page(Sequence[Entry]):
+    """Entries in rank order, all read at one cut."""
+
+    entries: Sequence[Entry]
+    total: int
+    exact: bool
+    cut: str
+    next: str | None = None  # For `page(after=...)`; None at the end.
+    previous: str | None = None  # For `page(before=...)`; None at the start.
+
+    @overload
+    def __getitem__(self, index: int) -> Entry: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Entry]: ...
+    def __getitem__(self, index: int | slice) -> Entry | Sequence[Entry]:
+        return self.entries[index]
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+@dataclass(slots=True)
+class ChangedEntry:
+    """An entry as it was before or after a submit."""
+
+    player: str
+    score: Score
+    subscores: tuple[int, ...]
+    at: datetime
+    rank: int | None = None
+
+
+@dataclass(slots=True)
+class Change:
+    """What a submit did to the player's entry on one board."""
+
+    window: str
+    scope: dict[str, str]  # Empty on the board for everyone.
+    old: ChangedEntry | None  # None if she had no entry.
+    new: ChangedEntry
+
+
+@dataclass(slots=True)
+class Receipt:
+    """What became of one submit."""
+
+    status: Status
+    improved: bool  # Did any of her entries change for the better?
+    player: str
+    match_id: str  # The caller's, or the one the client made. Send it again to retry safely.
+    cut: str | None = None  # None unless the submit is known to have counted.
+    error: Error | None = None  # Set if the status is "rejected" or "unknown".
+    # Few callers look at the changes, so they stay encoded until one does.
+    _changes: bytes = field(default=b"", repr=False)
+    _decode: Callable[[str, bytes], list[Change]] | None = field(
+        default=None, repr=False, compare=False
+    )
+    missed: tuple[str, ...] = ()  # The windows whose period had closed.
+
+    @property
+    def changes(self) -> list[Change]:
+        """One for each board on which her entry changed."""
+        return self._decode(self.player, self._changes) if self._decode else []
+
+
+@dataclass(slots=True)
+class BandInfo:
+    """One band's share of a board."""
+
+    id: int
+    entries: int
+    nodes: list[str]  # Their addresses.
+    best_score: Score | None  # None if the band holds none of the board's entries.
+    worst_score: Score | None

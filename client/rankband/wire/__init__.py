@@ -1,0 +1,1 @@
+"""How calls travel between the client library and nodes. Protobuf messages stop here."""

@@ -1,0 +1,136 @@
+"""The real network: one long-lived gRPC stream to each node, shared by all calls."""
+
+import asyncio
+import itertools
+from typing import Any
+
+import grpc
+
+from rankband import limits
+from rankband.errors import Unreachable
+from rankband.waiting import Signal
+from rankband.wire.methods import Method, Reply, Request, from_failure
+from rankband.wire.outbox import Outbox
+from rankband_protos.internal.exchange_pb2 import Frame, Frames
+
+CHANNEL_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),  # Or `http_proxy` would be used even for loopback.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),  # A new channel does not inherit an old one's backoff.
+    ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+)
+
+# gRPC's keepalive takes a minute to notice a frozen peer. Silence is counted in ticks, not in
+# seconds, so that a stall of the caller's own loop is not blamed on the node.
+_TICK_SECONDS = 0.25
+_SILENT_TICKS = 10
+
+
+def dns_target(address: str) -> str:
+    """Names the resolver, so that a host called "unix" is still a host."""
+    return f"dns:///{address}"
+
+
+def reason_of(error: grpc.aio.AioRpcError) -> str:
+    """The last and most telling part of gRPC's long message, such as "Connection refused"."""
+    return (error.details() or error.code().name).rpartition(": ")[2]
+
+
+class GrpcNetwork:
+    def __init__(self) -> None:
+        self._streams: dict[tuple[str, str], _Stream] = {}
+
+    async def call(
+        self, address: str, cluster: str, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        stream = self._streams.get((address, method.service))
+        if stream is None or stream.task.done():
+            stream = self._streams[address, method.service] = _Stream(address, method.service)
+        frame = await stream.call(method.name, cluster, request.SerializeToString())
+        if frame.HasField("failure"):
+            raise from_failure(frame.failure)
+        return method.reply.FromString(frame.body)
+
+    async def close(self) -> None:
+        tasks = [stream.task for stream in self._streams.values()]
+        self._streams.clear()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Stream:
+    """Lives until its first failure, which fails every call that it has not answered."""
+
+    def __init__(self, address: str, service: str) -> None:
+        self._address = address
+        self._ids = itertools.count(1)
+        self._unanswered: dict[int, asyncio.Future[Frame]] = {}
+        self._changed = Signal()
+        self._outbox = Outbox()
+        self._silent_ticks = 0
+        self._failure = ""
+        self.task = asyncio.create_task(self._run(service))
+        self.task.add_done_callback(lambda _: self._fail("the connection was closed"))
+
+    async def call(self, method: str, cluster: str, body: bytes) -> Frame:
+        await self._changed.until(lambda: len(self._unanswered) < limits.STREAM_CALLS)
+        if self._failure:
+            raise Unreachable(self._failure)
+        frame = Frame(id=next(self._ids), method=method, cluster=cluster, body=body)
+        self._unanswered[frame.id] = asyncio.get_running_loop().create_future()
+        self._outbox.put(frame, len(body))
+        self._changed.notify()
+        return await self._unanswered[frame.id]
+
+    async def _run(self, service: str) -> None:
+        async with grpc.aio.insecure_channel(dns_target(self._address), CHANNEL_OPTIONS) as channel:
+            stream: Any = channel.stream_stream(
+                f"/{service}/Exchange", Frames.SerializeToString, Frames.FromString
+            )()
+            # A failed write also ends the reader, which learns the reason.
+            writer = asyncio.create_task(self._outbox.drain(stream.write))
+            ends = [asyncio.create_task(self._read(stream)), asyncio.create_task(self._watch())]
+            try:
+                ended, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+                self._fail(
+                    "the stream was cancelled" if (end := ended.pop()).cancelled() else end.result()
+                )
+            finally:
+                for task in (writer, *ends):
+                    task.cancel()
+                await asyncio.gather(writer, *ends, return_exceptions=True)
+
+    async def _read(self, stream: Any) -> str:
+        try:
+            async for message in stream:
+                self._silent_ticks = 0
+                for frame in message.frames:
+                    reply = self._unanswered.pop(frame.id, None)
+                    if reply and not reply.done():
+                        reply.set_result(frame)
+                self._changed.notify()
+        except grpc.aio.AioRpcError as error:
+            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                return "what listens there is not a rankband node"
+            return reason_of(error)
+        return "the node closed the connection"
+
+    async def _watch(self) -> str:
+        while self._silent_ticks < _SILENT_TICKS:
+            await self._changed.until(lambda: self._unanswered)
+            await asyncio.sleep(_TICK_SECONDS)
+            self._silent_ticks = self._silent_ticks + 1 if self._unanswered else 0
+            if self._silent_ticks > 2:
+                self._outbox.heartbeat()
+        return f"it has been silent for {_SILENT_TICKS * _TICK_SECONDS} s"
+
+    def _fail(self, reason: str) -> None:
+        self._failure = self._failure or f"cannot reach {self._address}: {reason}"
+        for reply in self._unanswered.values():
+            if not reply.done():
+                reply.set_exception(Unreachable(self._failure))
+        self._unanswered.clear()
+        self._changed.notify()

@@ -1,0 +1,80 @@
+"""The methods that the client library calls on nodes, and the network that carries them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from google.protobuf.message import Message
+
+from rankband import errors
+from rankband.definition import Definition
+from rankband_protos.internal import client_pb2 as pb
+from rankband_protos.internal.exchange_pb2 import Failure
+
+Request = TypeVar("Request", bound=Message)
+Reply = TypeVar("Reply", bound=Message)
+
+CLIENTS = "rankband.internal.Clients"
+
+
+@dataclass(frozen=True)
+class Method(Generic[Request, Reply]):
+    service: str
+    name: str
+    request: type[Request]
+    reply: type[Reply]
+
+
+DocumentMethod = Method[pb.Document, pb.Document]
+
+SUBMIT = Method(CLIENTS, "submit", pb.SubmitRequest, pb.SubmitReply)
+REMOVE = Method(CLIENTS, "remove", pb.RemoveRequest, pb.RemoveReply)
+LOOKUP = Method(CLIENTS, "lookup", pb.LookupRequest, pb.LookupReply)
+COUNT = Method(CLIENTS, "count", pb.CountRequest, pb.CountReply)
+
+MAP = Method(CLIENTS, "map", pb.Document, pb.Document)
+CREATE = Method(CLIENTS, "create", pb.Document, pb.Document)
+DESCRIBE = Method(CLIENTS, "describe", pb.Document, pb.Document)
+UPDATE = Method(CLIENTS, "update", pb.Document, pb.Document)
+DELETE = Method(CLIENTS, "delete", pb.Document, pb.Document)
+LIST = Method(CLIENTS, "list", pb.Document, pb.Document)
+INIT = Method(CLIENTS, "init", pb.Document, pb.Document)
+STATUS = Method(CLIENTS, "status", pb.Document, pb.Document)
+RESHAPE = Method(CLIENTS, "reshape", pb.Document, pb.Document)
+
+
+class Network(Protocol):
+    async def call(
+        self, address: str, cluster: str, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        """One attempt. Raises the node's error, or `Unreachable` if no reply comes."""
+
+    async def close(self) -> None: ...
+
+
+def document(value: object) -> pb.Document:
+    return pb.Document(json=json.dumps(value))
+
+
+def content(message: pb.Document) -> Any:
+    return json.loads(message.json)
+
+
+def reference(definition: Definition) -> pb.DefinitionRef:
+    return pb.DefinitionRef(id=definition.id, revision=definition.revision)
+
+
+_KINDS = {
+    name: kind
+    for name, kind in vars(errors).items()
+    if isinstance(kind, type) and issubclass(kind, errors.Error)
+}
+
+
+def to_failure(error: errors.Error) -> Failure:
+    kind = next(base for base in type(error).__mro__ if base in _KINDS.values())
+    return Failure(kind=kind.__name__, message=str(error))
+
+
+def from_failure(failure: Failure) -> errors.Error:
+    return _KINDS.get(failure.kind, errors.Error)(failure.message)

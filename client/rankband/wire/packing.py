@@ -1,0 +1,29 @@
+"""Arrays of keys, to and from the wire without touching each key."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankband.errors import InvalidArgument
+from rankband_protos.internal.client_pb2 import PackedKeys
+
+Keys = NDArray[np.bytes_]
+Counts = NDArray[np.int64]
+
+_WIDEST_BYTES = 2**16
+
+
+def pack_keys(keys: Keys) -> PackedKeys:
+    return PackedKeys(width=keys.itemsize, packed=keys.tobytes())
+
+
+def unpack_keys(message: PackedKeys) -> Keys:
+    packed, width = message.packed, message.width
+    if not 0 < width <= _WIDEST_BYTES or len(packed) % width:
+        raise InvalidArgument(f"{len(packed)} bytes are not a column of keys {width} bytes wide")
+    return np.frombuffer(packed, f"S{width}")
+
+
+def split_packed(packed: bytes, width: int) -> list[bytes]:
+    """Cuts a column into its values, which keep their trailing zeros."""
+    values: list[bytes] = np.frombuffer(packed, f"V{width}").tolist()
+    return values

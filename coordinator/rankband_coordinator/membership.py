@@ -1,0 +1,72 @@
+"""A node's presence in the store, and its part in the election of the coordinator."""
+
+import contextlib
+import logging
+from typing import NoReturn
+
+from rankband.map import Node
+from rankband_coordinator import records
+from rankband_coordinator.mirror import Mirror
+from rankband_coordinator.records import Holder
+from rankband_coordinator.store import ABSENT, StoreUnavailable, Transaction
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 2
+_RENEW_SECONDS = 0.5
+
+
+class Membership:
+    def __init__(self, mirror: Mirror, node: Node) -> None:
+        self._mirror = mirror
+        self._store = mirror.store
+        self._node = node
+        self._holder: Holder | None = None
+
+    @property
+    def has_joined(self) -> bool:
+        return self._holder is not None and self._holder in self._mirror.state.holders
+
+    @property
+    def is_coordinator(self) -> bool:
+        """May be out of date. The coordinator's transactions check again in the store."""
+        return self._holder is not None and self._mirror.state.coordinator == self._holder
+
+    async def run(self) -> NoReturn:
+        while True:
+            with contextlib.suppress(StoreUnavailable):
+                if not (self._holder and await self._store.renew_lease(self._holder.lease)):
+                    await self._join()
+                if self._holder and not self._mirror.state.coordinator:
+                    await self._stand_for_election(self._holder)
+            await self._pause()
+
+    async def _pause(self) -> None:
+        """Until the next renewal is due, or the coordinator's seat falls vacant."""
+        seen = self._mirror.state.coordinator
+        await self._mirror.changed.until(
+            lambda: seen and not self._mirror.state.coordinator, _RENEW_SECONDS
+        )
+
+    async def _join(self) -> None:
+        self._holder = None
+        holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS))
+        if self._mirror.state.nodes.get(self._node.id) != self._node:
+            put = {records.NODES + self._node.id: records.encode(self._node)}
+            await self._store.commit(Transaction(put=put))
+        put = {records.LIVE + self._node.id: records.encode(holder)}
+        await self._store.commit(Transaction(put=put, lease=holder.lease))
+        self._holder = holder
+        self._mirror.changed.notify()
+
+    async def _stand_for_election(self, holder: Holder) -> None:
+        key = records.COORDINATOR
+        claim = Transaction({key: ABSENT}, {key: records.encode(holder)}, lease=holder.lease)
+        if await self._store.commit(claim):
+            log.info("this node is now the coordinator")
+
+    async def leave(self) -> None:
+        """Gives up the lease, so that the others need not wait for it to lapse."""
+        if self._holder:
+            with contextlib.suppress(StoreUnavailable):
+                await self._store.revoke_lease(self._holder.lease)

@@ -1,0 +1,74 @@
+"""A node's copy of the store, kept current by a watch."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import NoReturn
+
+from rankband.waiting import Signal
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import Store, StoreUnavailable, Transaction
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.2
+_WATCH_LAG_SECONDS = 2.0
+
+
+class Mirror:
+    """While the store is away, `state` stays as it was, and the node goes on serving from it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.state = ClusterState()
+        self.loaded = False
+        self.trouble = "the node has not read the map yet"  # Empty while the watch is running.
+        self.changed = Signal()
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                self._install(ClusterState().updated(await self.store.read("")))
+                async for update in self.store.watch(self.state.revision):
+                    self._install(self.state.updated(update))
+            except StoreUnavailable as error:
+                if self.trouble != str(error):
+                    log.warning("%s; trying again", error)
+                self.trouble = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    def _install(self, state: ClusterState) -> None:
+        self.state, self.loaded, self.trouble = state, True, ""
+        self.changed.notify()
+
+    async def next_state(self, seen: ClusterState, seconds: float | None = None) -> None:
+        await self.changed.until(lambda: self.state is not seen, seconds)
+
+    async def reach(self, revision: int) -> ClusterState:
+        """The state, once it includes a revision that the caller has heard of."""
+        if not await self.changed.until(
+            lambda: self.loaded and self.state.revision >= revision, _WATCH_LAG_SECONDS
+        ):
+            raise StoreUnavailable(self.trouble or "the node's copy of the map is behind")
+        return self.state
+
+    async def current(self, key: str) -> ClusterState:
+        """The state, once it includes the last write to `key`."""
+        item = (await self.store.read(key)).items.get(key)
+        return await self.reach(item.revision if item else 0)
+
+    async def change(
+        self, key: str, decide: Callable[[ClusterState], Transaction | None]
+    ) -> ClusterState:
+        """Commits what `decide` makes of the state, deciding again whenever it loses a race.
+
+        `key` is the one that every rival transaction writes. Returns a state that has the change.
+        """
+        while True:
+            state = await self.current(key)
+            transaction = decide(state)
+            if transaction is None:
+                return state
+            if revision := await self.store.commit(transaction):
+                return await self.reach(revision)
+            await self.reach(state.revision + 1)

@@ -1,0 +1,118 @@
+"""Everything in the store, as one immutable value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self, TypeVar
+
+from rankband.definition import Definition
+from rankband.map import Band, Map, Node, Partition
+from rankband_coordinator import records
+from rankband_coordinator.records import Cluster, Counter, Holder, Record, Step
+from rankband_coordinator.store import ABSENT, Update
+
+Kind = TypeVar("Kind", bound=Record)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The leaderboards that exist."""
+
+    revision: int
+    next_id: int  # A lower id that is not in `by_id` has been deleted.
+    by_id: Mapping[int, Definition]
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Definition]:
+        return {definition.name: definition for definition in self.by_id.values()}
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    revision: int = 0
+    _records: Mapping[str, tuple[Record, int]] = field(default_factory=dict)
+
+    def updated(self, update: Update) -> Self:
+        kept = dict(self._records)
+        for key, item in update.items.items():
+            if item is None:
+                kept.pop(key, None)
+            else:
+                kept[key] = records.decode(key, item), item.revision
+        return type(self)(update.revision, kept)
+
+    def revisions(self, *keys: str) -> dict[str, int]:
+        """For a transaction that must land only if these keys are still as they are here."""
+        return {key: self._records[key][1] if key in self._records else ABSENT for key in keys}
+
+    def _one(self, key: str, kind: type[Kind]) -> Kind | None:
+        record, _ = self._records.get(key, (None, ABSENT))
+        return record if isinstance(record, kind) else None
+
+    def _all(self, folder: str, kind: type[Kind]) -> list[Kind]:
+        found = (record for key, (record, _) in self._records.items() if key.startswith(folder))
+        return [record for record in found if isinstance(record, kind)]
+
+    @property
+    def cluster(self) -> Cluster | None:
+        return self._one(records.CLUSTER, Cluster)
+
+    @property
+    def coordinator(self) -> Holder | None:
+        return self._one(records.COORDINATOR, Holder)
+
+    @property
+    def next_band_id(self) -> int:
+        return (self._one(records.BAND_IDS, Counter) or Counter()).next_id
+
+    @cached_property
+    def nodes(self) -> Mapping[str, Node]:
+        """Every node that has ever joined."""
+        return {
+            node.id: node for node in sorted(self._all(records.NODES, Node), key=lambda n: n.id)
+        }
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        return self._all(records.LIVE, Holder)
+
+    @cached_property
+    def live(self) -> tuple[str, ...]:
+        """The nodes whose lease has not lapsed."""
+        return tuple(sorted(holder.node for holder in self.holders))
+
+    @cached_property
+    def partitions(self) -> Mapping[int, Partition]:
+        found = sorted(self._all(records.PARTITIONS, Partition), key=lambda p: p.number)
+        return {partition.number: partition for partition in found}
+
+    @cached_property
+    def bands(self) -> tuple[Band, ...]:
+        return tuple(sorted(self._all(records.BANDS, Band), key=lambda band: band.start))
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(sorted(self._all(records.STEPS, Step), key=lambda step: step.id))
+
+    @cached_property
+    def all_bands(self) -> tuple[Band, ...]:
+        """The bands of the map, and those that are being built."""
+        return (*self.bands, *(band for step in self.steps for band in step.new))
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        definitions = self._all(records.LEADERBOARDS, Definition)
+        return Catalog(
+            self.revisions(records.CATALOG)[records.CATALOG],
+            (self._one(records.CATALOG, Counter) or Counter()).next_id,
+            {definition.id: definition for definition in definitions},
+        )
+
+    @cached_property
+    def map(self) -> Map | None:
+        """None until the cluster has been created and the coordinator has placed all of it."""
+        cluster = self.cluster
+        if not cluster or len(self.partitions) < cluster.partitions or not self.bands:
+            return None
+        partitions = tuple(self.partitions.values())
+        return Map(cluster.id, self.revision, self.nodes, partitions, self.bands)

@@ -1,0 +1,80 @@
+"""The answer to `cluster status`: a pure function of the state and the nodes' reports."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rankband_coordinator.founding import NOT_FOUNDED
+from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.state import ClusterState
+
+
+def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
+    problems = list(dict.fromkeys(_problems(state, reports)))
+    return {
+        "cluster": state.cluster.id if state.cluster else None,
+        "healthy": not problems,
+        "problems": problems,
+        "coordinator": state.coordinator.node if state.coordinator else None,
+        "leaderboards": len(state.catalog.by_id),
+        "nodes": [
+            {
+                **node.to_json(),
+                "up": node.id in reports,
+                "partitions": [
+                    p.number for p in state.partitions.values() if node.id in p.replicas
+                ],
+                "bands": [band.id for band in state.bands if node.id in band.nodes],
+                "entries": sum(band.entries for band in reports.get(node.id, NO_REPORT).bands),
+            }
+            for node in state.nodes.values()
+        ],
+        "partitions": [
+            {
+                **p.to_json(),
+                "records": reports.get(p.primary, NO_REPORT).partition(p.number).records,
+            }
+            for p in state.partitions.values()
+        ],
+        "bands": [
+            {
+                "id": band.id,
+                "nodes": band.nodes,
+                "entries": max(reports.get(n, NO_REPORT).band(band.id).entries for n in band.nodes),
+            }
+            for band in state.bands
+        ],
+        "steps": [
+            {"id": s.id, "old": s.old, "new": [band.id for band in s.new], "reason": s.reason}
+            for s in state.steps
+        ],
+    }
+
+
+def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
+    """Causes come before their effects."""
+    for node in state.nodes.values():
+        name = f"node {node.address or node.id}"
+        if node.id in reports:
+            yield from (f"{name}: {problem}" for problem in reports[node.id].problems)
+        else:
+            yield f"{name} is down"
+    if not state.cluster:
+        yield NOT_FOUNDED
+    elif not state.map:
+        yield "the coordinator has not placed the partitions yet"
+    if not state.coordinator:
+        yield "no coordinator is elected"
+    partitions = [
+        str(p.number)
+        for p in state.partitions.values()
+        if not reports.get(p.primary, NO_REPORT).partition(p.number).serving
+    ]
+    if partitions:
+        yield f"partitions not serving: {', '.join(partitions)}"
+    bands = [
+        str(band.id)
+        for band in state.bands
+        if not any(reports.get(node, NO_REPORT).band(band.id).serving for node in band.nodes)
+    ]
+    if bands:
+        yield f"bands not serving: {', '.join(bands)}"

@@ -1,0 +1,1 @@
+"""The rank node: sorted sets, the ledger and its log, bands, and the gRPC services."""

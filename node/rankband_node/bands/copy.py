@@ -1,0 +1,43 @@
+"""Fetching a band's range from one partition, a piece at a time."""
+
+import asyncio
+import secrets
+
+from rankband.errors import Retry
+from rankband.map import Band
+from rankband_coordinator.mirror import Mirror
+from rankband_node.peer_methods import COPY, Peers
+from rankband_node.sorted_set import Level
+from rankband_protos.internal import peer_pb2 as pb
+
+_RETRY_SECONDS = 0.05
+
+
+class Copy:
+    """One partition's part of a band's range, as of one position."""
+
+    def __init__(self, peers: Peers, mirror: Mirror, band: Band, partition: int) -> None:
+        self._peers = peers
+        self._mirror = mirror
+        self._source = ""
+        self._request = pb.CopyRequest(
+            partition=partition, start=band.start, end=band.end, pin=secrets.token_hex(12)
+        )
+        self.done = False
+
+    async def begin(self) -> int:
+        """Waits for the partition to have a primary, and returns the position of the copy."""
+        while True:
+            self._source = self._mirror.state.partitions[self._request.partition].primary
+            try:
+                return (await self._ask()).position
+            except Retry:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def next_piece(self) -> Level:
+        return Level.unpack((await self._ask()).runs)
+
+    async def _ask(self) -> pb.CopyReply:
+        reply = await self._peers.call(self._source, COPY, self._request)
+        self._request.cursor, self.done = reply.cursor, reply.done
+        return reply

@@ -1,0 +1,96 @@
+"""The bands' end of the feeds: one chain of pulls for each node that has primaries."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from rankband.errors import Retry
+from rankband.waiting import Signal
+from rankband_coordinator.mirror import Mirror
+from rankband_node.bands.replica import BandReplica
+from rankband_node.bands.undo import Undo
+from rankband_node.peer_methods import PULL, Peers
+from rankband_protos.internal import peer_pb2 as pb
+
+_RETRY_SECONDS = 0.05
+# Each pair of nodes has a feed, so its pace slows as the cluster grows.
+_PAUSE_SECONDS_PER_NODE = 0.002
+
+_Following = Sequence[tuple[BandReplica, Undo]]
+
+
+class Follower:
+    def __init__(
+        self, replicas: Mapping[int, BandReplica], mirror: Mirror, peers: Peers, changed: Signal
+    ) -> None:
+        """`changed` must be notified when the replicas or the map change."""
+        self._replicas = replicas
+        self._mirror = mirror
+        self._peers = peers
+        self._changed = changed
+        self._waiting_reads = 0
+        self._hurried = Signal()
+
+    def hurry(self) -> None:
+        """Pulls at once, for a read that is waiting."""
+        self._waiting_reads += 1
+        self._hurried.notify()
+
+    def _wanted(self) -> tuple[_Following, dict[str, list[int]]]:
+        following = [(replica, replica.undo) for replica in self._replicas.values() if replica.undo]
+        sources: dict[str, list[int]] = {}
+        for partition in self._mirror.state.partitions.values() if following else ():
+            sources.setdefault(partition.primary, []).append(partition.number)
+        return following, sources
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._follow_until_change()
+
+    async def _follow_until_change(self) -> None:
+        following, sources = wanted = self._wanted()
+        pause = _PAUSE_SECONDS_PER_NODE * (len(sources) - 1)
+        async with asyncio.TaskGroup() as tasks:
+            chains = [
+                tasks.create_task(self._follow(*s, following, pause)) for s in sources.items()
+            ]
+            await self._changed.until(lambda: self._wanted() != wanted)
+            for chain in chains:
+                chain.cancel()
+
+    async def _follow(
+        self, source: str, partitions: list[int], following: _Following, pause: float
+    ) -> NoReturn:
+        while True:
+            waiting_reads = self._waiting_reads
+            if await self._pull(source, partitions, following):
+                await self._pause(pause, waiting_reads)
+            else:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _pause(self, seconds: float, waiting_reads: int) -> None:
+        if seconds:
+            await self._hurried.until(lambda: self._waiting_reads != waiting_reads, seconds)
+
+    async def _pull(self, source: str, partitions: list[int], following: _Following) -> bool:
+        """False if the source could not feed every partition."""
+        request = pb.PullRequest()
+        for replica, undo in following:
+            if replica.shelf:
+                await replica.shelf.has_room()
+            request.followers.add(
+                band=replica.band.id,
+                start=replica.band.start,
+                end=replica.band.end,
+                positions={number: undo.positions[number] for number in partitions},
+                eager=not (replica.catching_up | replica.broken_feeds).isdisjoint(partitions),
+            )
+        try:
+            feeds = (await self._peers.call(source, PULL, request)).feeds
+        except Retry:
+            for replica, _ in following:
+                replica.feeds_broke(partitions)
+            return False
+        for replica, undo in following:
+            replica.take(undo, [feed for feed in feeds if feed.band == replica.band.id])
+        return all(feed.state == pb.Feed.STATE_FOLLOWING for feed in feeds)

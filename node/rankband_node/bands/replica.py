@@ -1,0 +1,215 @@
+"""One band on this node: built from the ledger or loaded from its snapshot, then kept current."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from rankband.errors import Busy, Moved, Retry
+from rankband.map import Band
+from rankband.waiting import Signal
+from rankband_coordinator.mirror import Mirror
+from rankband_coordinator.report import BandReport
+from rankband_node.bands.copy import Copy
+from rankband_node.bands.undo import Undo
+from rankband_node.deleted import Deleted
+from rankband_node.offload import offload
+from rankband_node.peer_methods import Peers
+from rankband_node.sorted_set import Level, View
+from rankband_node.storage.disk import Damaged
+from rankband_node.storage.shelf import Shelf, Storage
+from rankband_protos.internal import peer_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+_KEYS = "keys"
+_COPIES_AT_ONCE = 4
+_RETRY_SECONDS = 0.1
+_HOUSEKEEPING_SECONDS = 0.5
+_BRIEF_WAIT_SECONDS = 0.25  # For a cut, even if the feed that it needs is broken.
+_LONG_WAIT_SECONDS = 5.0  # For a cut, while the feed is only slow.
+
+
+@dataclass(frozen=True)
+class Answerable:
+    """A band's keys at one cut."""
+
+    view: View
+    cut: Sequence[int]
+    exact: bool
+
+
+class BandReplica:
+    def __init__(
+        self,
+        band: Band,
+        storage: Storage,
+        folder: Path,
+        mirror: Mirror,
+        peers: Peers,
+        changed: Signal,
+    ) -> None:
+        """`changed` is notified when the band starts or stops following, or begins to serve."""
+        self.band = band
+        self.undo: Undo | None = None  # Set while the band follows the feeds.
+        self.catching_up: set[int] = set()  # Partitions whose newest position it has yet to reach.
+        self.broken_feeds: set[int] = set()
+        self.shelf: Shelf | None = None
+        self._storage = storage
+        self._settings = storage.settings
+        self._folder = folder
+        self._mirror = mirror
+        self._peers = peers
+        self._changed = changed
+        self._moved_on = Signal()
+        self._whole = False  # Every partition's copy is in.
+        self._lost = False
+        self._following_since = math.inf
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                await self._live()
+            except* Retry as retries:
+                log.debug("band %d starts again: %s", self.band.id, retries.exceptions[0])
+            except* Damaged as damage:
+                log.warning("%s; building band %d again", damage.exceptions[0], self.band.id)
+            self.stop()
+            await offload(lambda: self._storage.disk.remove(self._folder))
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def stop(self) -> None:
+        self.undo, self._whole, self._lost = None, False, False
+        self._moved_on.notify()
+        self._changed.notify()
+
+    async def _live(self) -> None:
+        self.shelf = shelf = await offload(lambda: Shelf(self._storage, self._folder, [_KEYS]))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(shelf.keep_merging())
+            tasks.create_task(self._keep_trimming())
+            if shelf.saved_state:
+                self._follow_from(shelf.saved_state["cut"])
+            else:
+                await self._build(shelf)
+            self._whole = True
+            self._changed.notify()
+            tasks.create_task(self._keep_saving(shelf))
+            await self._moved_on.until(lambda: self._lost)
+            raise Damaged("the ledger's log no longer reaches back to the band's cut")
+
+    def _follow_from(self, positions: Sequence[int]) -> Undo:
+        self.undo = Undo(positions)
+        self.catching_up = set(range(len(positions)))
+        self.broken_feeds = set()
+        self._following_since = asyncio.get_running_loop().time()
+        self._changed.notify()
+        return self.undo
+
+    async def _build(self, shelf: Shelf) -> None:
+        """The one way to make a band: copy its range from each partition, and follow from there.
+
+        Changes add up in any order, so the band follows while the copies are still arriving.
+        """
+        turns = asyncio.Semaphore(_COPIES_AT_ONCE)
+        copies = [
+            Copy(self._peers, self._mirror, self.band, n) for n in self._mirror.state.partitions
+        ]
+
+        async def copy_rest(copy: Copy) -> None:
+            while not copy.done:
+                async with turns:
+                    await shelf.has_room()
+                    shelf.apply(_KEYS, await copy.next_piece())
+
+        self._follow_from([await copy.begin() for copy in copies])
+        async with asyncio.TaskGroup() as tasks:
+            for copy in copies:
+                tasks.create_task(copy_rest(copy))
+
+    def take(self, undo: Undo, feeds: Sequence[pb.Feed]) -> None:
+        """Applies what a pull brought. `undo` is the one whose positions the pull asked from."""
+        if undo is not self.undo or not self.shelf:
+            return
+        now, was_serving = asyncio.get_running_loop().time(), self.serving
+        levels = []
+        for feed in feeds:
+            self._lost = self._lost or feed.state == pb.Feed.STATE_LOST
+            if feed.state != pb.Feed.STATE_FOLLOWING:
+                self.broken_feeds.add(feed.partition)
+                continue
+            for change in feed.changes:
+                levels.append(Level.unpack(change.runs))
+                undo.note(feed.partition, change.position, levels[-1], now)
+            undo.positions[feed.partition] = feed.position
+            self.broken_feeds.discard(feed.partition)
+            if feed.position >= feed.newest:
+                self.catching_up.discard(feed.partition)
+        if levels:
+            self.shelf.apply(_KEYS, Level.joined(levels))
+        self._moved_on.notify()
+        if self.serving != was_serving:
+            self._changed.notify()
+
+    def feeds_broke(self, partitions: Collection[int]) -> None:
+        self.broken_feeds.update(partitions)
+        self._moved_on.notify()
+
+    @property
+    def serving(self) -> bool:
+        return self._whole and not self.catching_up
+
+    def lacks(self, cut: Sequence[int]) -> set[int]:
+        """The partitions for which a read at this cut would have to wait."""
+        return self.undo.short_of(cut) | self.catching_up if self.undo else set()
+
+    async def at(self, cut: Sequence[int], fixed: Collection[int]) -> Answerable:
+        """Waits for the cut, and settles for less if the feeds that it needs are broken."""
+        if self._whole and not await self._moved_on.until(
+            lambda: not self.lacks(cut), _BRIEF_WAIT_SECONDS
+        ):
+            await self._moved_on.until(
+                lambda: self.lacks(cut) <= self.broken_feeds, _LONG_WAIT_SECONDS
+            )
+        if not (self._whole and self.undo and self.shelf):
+            raise Moved(f"band {self.band.id} is being built or has been retired")
+        if not self.catching_up <= self.broken_feeds:
+            raise Busy(f"band {self.band.id} is catching up with the ledger")
+        nearest = self.undo.nearest(cut, fixed)
+        view = self.undo.rewind(self.shelf.sets[_KEYS].view(), nearest)
+        return Answerable(view, nearest, exact=not self.lacks(cut))
+
+    def report(self) -> BandReport:
+        entries = self.shelf.sets[_KEYS].view().size if self.shelf and self._whole else 0
+        followed = asyncio.get_running_loop().time() - self._following_since
+        seasoned = (
+            self.serving and not self.broken_feeds and followed >= self._settings.undo_seconds
+        )
+        return BandReport(self.band.id, entries, self.serving, seasoned)
+
+    async def _keep_trimming(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+            if self.undo:
+                self.undo.trim(asyncio.get_running_loop().time() - self._settings.undo_seconds)
+
+    async def _keep_saving(self, shelf: Shelf) -> NoReturn:
+        while True:
+            await asyncio.sleep(self._settings.band_snapshot_seconds)
+            deleted = Deleted(self._mirror.state.catalog)
+            if purging := deleted.occur_in(shelf.sets[_KEYS].view()):
+                await shelf.purge(_KEYS, deleted.spared)
+            await self.save(even_if_idle=purging)
+
+    async def save(self, *, even_if_idle: bool = False) -> None:
+        shelf, undo = self.shelf, self.undo
+        if (
+            self._whole
+            and shelf
+            and undo
+            and (even_if_idle or shelf.saved_state != {"cut": undo.positions})
+        ):
+            await shelf.snapshot(lambda: {"cut": list(undo.positions)})

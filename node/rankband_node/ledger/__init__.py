@@ -1,0 +1,1 @@
+"""The ledger: the truth about every player, split into partitions that each have a log."""

@@ -1,0 +1,81 @@
+"""A record: the effect of one batch on the ledger's tables. Replay needs no rule or clock."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from rankband.definition import Definition
+from rankband_coordinator.state import Catalog
+from rankband_node.ledger.rows import Table
+from rankband_node.sorted_set import Level
+from rankband_protos.internal import record_pb2 as pb
+
+
+@dataclass(frozen=True)
+class CatalogEdit:
+    revision: int
+    next_id: int
+    defined: tuple[Definition, ...]
+    deleted: tuple[int, ...]
+
+    @classmethod
+    def between(cls, old: Catalog, new: Catalog) -> Self:
+        defined = (d for d in new.by_id.values() if old.by_id.get(d.id) != d)
+        deleted = sorted(old.by_id.keys() - new.by_id.keys())
+        return cls(new.revision, new.next_id, tuple(defined), tuple(deleted))
+
+    def applied_to(self, old: Catalog) -> Catalog:
+        by_id = {**old.by_id, **{definition.id: definition for definition in self.defined}}
+        for leaderboard_id in self.deleted:
+            del by_id[leaderboard_id]
+        return Catalog(self.revision, self.next_id, by_id)
+
+
+@dataclass(frozen=True)
+class Record:
+    time_us: int  # The last time that the partition has assigned.
+    edits: Mapping[Table, Level] = field(default_factory=dict)
+    catalog: CatalogEdit | None = None
+
+    def encode(self) -> bytes:
+        message = pb.Record(time_us=self.time_us)
+        for table, level in self.edits.items():
+            message.edits.add(table=table, runs=level.pack())
+        if edit := self.catalog:
+            defined = [json.dumps(definition.to_json()) for definition in edit.defined]
+            message.catalog.CopyFrom(
+                pb.CatalogEdit(
+                    revision=edit.revision,
+                    next_id=edit.next_id,
+                    defined=defined,
+                    deleted=edit.deleted,
+                )
+            )
+        return message.SerializeToString()
+
+    @classmethod
+    def decode(cls, payload: bytes) -> Self:
+        message = pb.Record.FromString(payload)
+        catalog = None
+        if message.HasField("catalog"):
+            edit = message.catalog
+            defined = tuple(Definition.from_json(json.loads(text)) for text in edit.defined)
+            catalog = CatalogEdit(edit.revision, edit.next_id, defined, tuple(edit.deleted))
+        edits = {Table(edit.table): Level.unpack(edit.runs) for edit in message.edits}
+        return cls(message.time_us, edits, catalog)
+
+
+class Edits:
+    """The rows that a record will add and remove, while they are being decided."""
+
+    def __init__(self) -> None:
+        self.added: defaultdict[Table, list[bytes]] = defaultdict(list)
+        self.removed: defaultdict[Table, list[bytes]] = defaultdict(list)
+
+    def record(self, time_us: int) -> Record | None:
+        """None if nothing changes."""
+        tables = [table for table in Table if self.added[table] or self.removed[table]]
+        levels = {table: Level.of(self.added[table], self.removed[table]) for table in tables}
+        return Record(time_us, levels) if levels else None

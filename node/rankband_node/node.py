@@ -1,0 +1,119 @@
+"""A rank node, with its disk, store, network and clock handed in."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from rankband import aio
+from rankband.map import Node
+from rankband.wire.methods import Network
+from rankband_coordinator.coordinator import coordinate
+from rankband_coordinator.membership import Membership
+from rankband_coordinator.mirror import Mirror
+from rankband_coordinator.report import Report
+from rankband_coordinator.store import Store
+from rankband_node import identity as names
+from rankband_node import peer_methods
+from rankband_node.bands.bands import Bands
+from rankband_node.identity import Identity
+from rankband_node.ledger.feed import FeedSource
+from rankband_node.ledger.partitions import Partitions
+from rankband_node.ledger.primary import Clock
+from rankband_node.peer_methods import Peers
+from rankband_node.services.control import ControlService
+from rankband_node.services.data import DataService
+from rankband_node.services.dispatch import Dispatcher, NodeNetwork
+from rankband_node.storage.shelf import Storage
+
+
+def system_clock() -> int:
+    return time.time_ns() // 1000
+
+
+class RankNode:
+    def __init__(
+        self,
+        identity: Identity,
+        address: str,
+        folder: Path,
+        storage: Storage,
+        store: Store,
+        network: Network,
+        clock: Clock = system_clock,
+    ) -> None:
+        """`address` is where others reach the node; empty if it is standalone."""
+        self._identity = identity
+        self._address = address
+        self._folder = folder
+        self._disk = storage.disk
+        self.id = identity.node
+        self.mirror = mirror = Mirror(store)
+        self.dispatcher = Dispatcher(mirror)
+        self._network = NodeNetwork(address, self.dispatcher, network)
+        self._membership = Membership(mirror, Node(self.id, address))
+        peers = Peers(mirror, self._network)
+        self.partitions = Partitions(self.id, storage, folder / names.PARTITIONS, mirror, clock)
+        self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
+        self._control = ControlService(self.id, mirror, peers, self._report)
+        self._control.register(self.dispatcher)
+        DataService(mirror, self.partitions, self.bands, storage.settings).register(self.dispatcher)
+        feeds = FeedSource(self.partitions, storage.settings)
+        self.dispatcher.add(peer_methods.PULL, feeds.pull)
+        self.dispatcher.add(peer_methods.COPY, feeds.copy)
+
+    def client(self) -> aio.Client:
+        """A client that reaches this node without the network. It needs no closing."""
+        return aio.Client([self._address], self._network)
+
+    async def run(self) -> None:
+        """Runs until it is cancelled. Any error that escapes a task ends the whole node."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.mirror.run())
+            await self.mirror.changed.until(lambda: self.mirror.loaded)
+            self._check_cluster()
+            tasks.create_task(self._membership.run())
+            tasks.create_task(coordinate(self.mirror, self._membership, self._control.ask_nodes))
+            tasks.create_task(self.bands.follower.run())
+            if self._identity.standalone:
+                await self.joined()
+                await self._control.init(partitions=1, replicas=1, wait_for=1)
+            while True:
+                state = self.mirror.state
+                self._check_cluster()
+                self.partitions.follow(state, tasks)
+                self.bands.follow(state, tasks)
+                await self.mirror.next_state(state)
+
+    def _check_cluster(self) -> None:
+        self._identity = self._identity.joined(self._disk, self._folder, self.mirror.state.cluster)
+
+    async def joined(self) -> None:
+        await self.mirror.changed.until(lambda: self._membership.has_joined)
+
+    async def recovered(self) -> None:
+        """Returns when the node has joined, and its own partitions take writes."""
+        await self.joined()
+        await self.partitions.news.until(lambda: self.partitions.all_serving)
+
+    async def serving(self) -> None:
+        """Returns when the cluster exists, and all that this node holds of it answers."""
+        await self.mirror.changed.until(lambda: self.mirror.state.map)
+        await self.recovered()
+        await self.bands.changed.until(lambda: self.bands.all_serving)
+
+    def _report(self) -> Report:
+        problems = [self.mirror.trouble, *self.partitions.problems(), *self.bands.problems()]
+        return Report(
+            self.partitions.reports(), self.bands.reports(), tuple(filter(None, problems))
+        )
+
+    async def save(self) -> None:
+        """For a clean stop, after `run` has ended."""
+        await self.partitions.save()
+        await self.bands.save()
+        await self._membership.leave()
+
+    async def close(self) -> None:
+        self.partitions.close()
+        await self._network.close()
+        await self.mirror.store.close()

@@ -1,0 +1,150 @@
+"""A node as a process sees it: a locked directory, a port, and a clean stop."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import grpc
+
+from rankband import limits
+from rankband.errors import Error, InvalidArgument
+from rankband.map import split_address
+from rankband.wire.grpc_network import GrpcNetwork
+from rankband.wire.methods import CLIENTS
+from rankband_coordinator.etcd_store import EtcdStore
+from rankband_coordinator.sqlite_store import SqliteStore
+from rankband_node import identity as names
+from rankband_node.identity import Identity
+from rankband_node.node import RankNode
+from rankband_node.peer_methods import PEERS
+from rankband_node.public import PublicApi
+from rankband_node.services.exchange import add_exchange
+from rankband_node.settings import Settings
+from rankband_node.storage.disk import LocalDisk
+from rankband_node.storage.shelf import Storage
+
+_WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
+_STOP_GRACE_SECONDS = 0.2
+_SERVER_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # Or a second server would share the port without an error.
+    ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+    # gRPC cancels calls past these without saying why. The public API's own limit comes first.
+    ("grpc.server.max_pending_requests", 50_000),
+    ("grpc.server.max_pending_requests_hard_limit", 50_000),
+)
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    data: Path
+    listen: str
+    etcd: Sequence[str] = ()
+    advertise: str | None = None
+    settings: Settings = field(default_factory=Settings)
+
+
+@contextlib.asynccontextmanager
+async def running_server(options: ServerOptions) -> AsyncIterator[str]:
+    """Serves for as long as the block runs, and gives it the address once calls are accepted.
+
+    If the node cannot start or go on, the block is cancelled and an `Error` names the cause.
+    """
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WORKER_THREADS))
+    try:
+        _check_addresses(options)
+        with _locked(options.data):
+            async with _running(options) as address:
+                yield address
+    except (OSError, ExceptionGroup) as failure:
+        raise _cause_of(failure) from None
+
+
+@contextlib.asynccontextmanager
+async def _running(options: ServerOptions) -> AsyncIterator[str]:
+    disk, standalone = LocalDisk(), not options.etcd
+    server = grpc.aio.server(options=_SERVER_OPTIONS)
+    address = _listen(server, options.listen)
+    identity = Identity.load(disk, options.data, standalone=standalone)
+    store = SqliteStore(options.data / names.MAP) if standalone else EtcdStore(options.etcd)
+    advertised = "" if standalone else options.advertise or address
+    storage = Storage(disk, options.settings)
+    node = RankNode(identity, advertised, options.data, storage, store, GrpcNetwork())
+    for service in (CLIENTS, PEERS):
+        add_exchange(server, service, node.dispatcher)
+    public = PublicApi(server, node.client())
+
+    async def report_health() -> None:
+        await node.serving()
+        await public.set_serving(True)
+
+    await public.set_serving(False)
+    await server.start()
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            running, health = tasks.create_task(node.run()), tasks.create_task(report_health())
+            await (health if standalone else node.recovered())
+            yield address
+            health.cancel()
+            await public.set_serving(False)
+            await server.stop(_STOP_GRACE_SECONDS)
+            running.cancel()
+        await node.save()
+    finally:
+        await server.stop(None)
+        await node.close()
+
+
+def _check_addresses(options: ServerOptions) -> None:
+    host, _ = split_address(options.listen)
+    for address in (*options.etcd, *filter(None, [options.advertise])):
+        split_address(address)
+    if options.advertise and not options.etcd:
+        raise InvalidArgument("--advertise is only for a node of a cluster; add --etcd")
+    if options.etcd and not options.advertise and host in ("0.0.0.0", "[::]"):
+        raise InvalidArgument(f"others cannot reach a node at {host}; add --advertise HOST:PORT")
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in created:
+        LocalDisk().sync(path.parent)
+    with (folder / names.LOCK).open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Error(f"{folder} is locked: it is in use by another rankband process") from None
+        yield
+
+
+def _listen(server: grpc.aio.Server, address: str) -> str:
+    """Returns the address with its real port."""
+    host, port = split_address(address)
+    try:
+        # gRPC does not say why it cannot bind, so a plain socket asks first.
+        family, *_, target = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        socket.create_server(target, family=family).close()
+        return f"{host}:{server.add_insecure_port(address)}"
+    except socket.gaierror as error:
+        reason = error.strerror
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+    except (RuntimeError, UnicodeError):
+        reason = "gRPC cannot bind to it"
+    raise Error(f"cannot listen on {address}: {reason}")
+
+
+def _cause_of(failure: BaseException) -> BaseException:
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    if isinstance(failure, OSError):
+        return Error(f"cannot use {failure.filename or 'the data directory'}: {failure.strerror}")
+    return failure

@@ -1,0 +1,1 @@
+"""What a node does with each call that reaches it."""

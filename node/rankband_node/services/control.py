@@ -1,0 +1,128 @@
+"""The calls about the map, the leaderboards and the cluster. Any node answers them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from rankband.definition import Definition
+from rankband.errors import Busy, Retry
+from rankband.wire import methods
+from rankband.wire.methods import DocumentMethod, content, document
+from rankband_coordinator import catalog, founding, records
+from rankband_coordinator.mirror import Mirror
+from rankband_coordinator.report import Report, Reports
+from rankband_coordinator.reshape import Reshape
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.status import cluster_status
+from rankband_coordinator.store import StoreUnavailable
+from rankband_node.peer_methods import REPORT, Peers
+from rankband_node.services.dispatch import Dispatcher
+from rankband_protos.internal.client_pb2 import Document
+
+_RESHAPE_WAIT_SECONDS = 5.0
+
+
+class ControlService:
+    def __init__(
+        self, node_id: str, mirror: Mirror, peers: Peers, report: Callable[[], Report]
+    ) -> None:
+        self._node_id = node_id
+        self._mirror = mirror
+        self._peers = peers
+        self._report = report
+
+    def register(self, dispatcher: Dispatcher) -> None:
+        handlers: dict[DocumentMethod, Callable[..., Awaitable[object]]] = {
+            methods.MAP: self._map,
+            methods.CREATE: self._create,
+            methods.DESCRIBE: self._describe,
+            methods.UPDATE: self._update,
+            methods.DELETE: self._delete,
+            methods.LIST: self._list,
+            methods.INIT: self.init,
+            methods.STATUS: self._status,
+            methods.RESHAPE: self._reshape,
+            REPORT: self._own_report,
+        }
+        for method, handler in handlers.items():
+            dispatcher.add(method, _with_json(handler))
+
+    async def _map(self) -> dict[str, Any]:
+        state = await self._mirror.reach(0)
+        if not state.map:
+            raise Busy("the cluster is starting" if state.cluster else founding.NOT_FOUNDED)
+        return state.map.to_json()
+
+    async def _create(self, name: str, options: dict[str, Any]) -> None:
+        await self._map()
+        wanted = Definition.of(name, options)
+        await self._mirror.change(records.CATALOG, lambda state: catalog.create(state, wanted))
+
+    async def _update(self, name: str, options: dict[str, Any]) -> dict[str, Any]:
+        state = await self._mirror.change(
+            records.CATALOG, lambda s: catalog.update(s, name, options)
+        )
+        return catalog.find(state, name).to_json()
+
+    async def _delete(self, name: str, id: int) -> None:
+        await self._mirror.change(records.CATALOG, lambda state: catalog.delete(state, id))
+
+    async def _describe(self, name: str) -> dict[str, Any]:
+        return catalog.find(await self._newest_catalog(), name).to_json()
+
+    async def _list(self) -> list[dict[str, Any]]:
+        by_name = (await self._newest_catalog()).catalog.by_name
+        return [by_name[name].to_json() for name in sorted(by_name)]
+
+    async def _newest_catalog(self) -> ClusterState:
+        """Includes what was just created through another node, unless etcd is away."""
+        try:
+            return await self._mirror.current(records.CATALOG)
+        except StoreUnavailable:
+            return await self._mirror.reach(0)
+
+    async def init(self, partitions: int | None, replicas: int | None, wait_for: int) -> None:
+        await self._mirror.change(
+            records.CLUSTER, lambda state: founding.found(state, partitions, replicas, wait_for)
+        )
+
+    async def _status(self) -> dict[str, Any]:
+        state = await self._mirror.reach(0)
+        return cluster_status(state, await self.ask_nodes(list(state.nodes)))
+
+    async def _reshape(self, start: str, end: str, boundaries: list[str], reason: str) -> bool:
+        """Starts the step if need be, and after a short wait says whether it is done."""
+        wish = Reshape(
+            bytes.fromhex(start), bytes.fromhex(end), tuple(map(bytes.fromhex, boundaries)), reason
+        )
+        await self._map()
+        await self._mirror.change(records.BAND_IDS, wish.begin)
+        return await self._mirror.changed.until(
+            lambda: wish.is_done(self._mirror.state), _RESHAPE_WAIT_SECONDS
+        )
+
+    async def _own_report(self) -> dict[str, Any]:
+        return {"node": self._node_id, "report": self._report().to_json()}
+
+    async def ask_nodes(self, node_ids: Sequence[str]) -> Reports:
+        reports = {}
+
+        async def ask(node_id: str) -> None:
+            try:
+                reply = content(await self._peers.call(node_id, REPORT, document({})))
+            except Retry:
+                return
+            if reply["node"] == node_id:  # Another node may have taken over its address.
+                reports[node_id] = Report.from_json(reply["report"])
+
+        await asyncio.gather(*map(ask, node_ids))
+        return reports
+
+
+def _with_json(
+    handler: Callable[..., Awaitable[object]],
+) -> Callable[[Document], Awaitable[Document]]:
+    async def handle(request: Document) -> Document:
+        return document(await handler(**content(request)))
+
+    return handle

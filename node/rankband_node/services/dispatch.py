@@ -1,0 +1,57 @@
+"""Handing a call to its handler, whether it came over the network or from this node itself."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from rankband.errors import Busy, InvalidArgument, Moved, quoted
+from rankband.wire.methods import Method, Network, Reply, Request
+from rankband_coordinator.mirror import Mirror
+
+
+class Dispatcher:
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self._methods: dict[tuple[str, str], Method[Any, Any]] = {}
+        self._handlers: dict[Method[Any, Any], Callable[[Any], Awaitable[Any]]] = {}
+
+    def add(
+        self, method: Method[Request, Reply], handler: Callable[[Request], Awaitable[Reply]]
+    ) -> None:
+        self._methods[method.service, method.name] = method
+        self._handlers[method] = handler
+
+    def method(self, service: str, name: str) -> Method[Any, Any]:
+        if method := self._methods.get((service, name)):
+            return method
+        raise InvalidArgument(
+            f"this node has no method {quoted(name)}; is it older than the client?"
+        )
+
+    async def handle(self, cluster: str, method: Method[Request, Reply], request: Request) -> Reply:
+        if cluster:
+            own = self._mirror.state.cluster
+            if not self._mirror.loaded:
+                raise Busy("the node is starting")
+            if not own or own.id != cluster:
+                raise Moved("the node belongs to another cluster")
+        reply: Reply = await self._handlers[method](request)
+        return reply
+
+
+class NodeNetwork:
+    """The network as a node sees it: a call to its own address never leaves the process."""
+
+    def __init__(self, own_address: str, dispatcher: Dispatcher, network: Network) -> None:
+        self._own_address = own_address
+        self._dispatcher = dispatcher
+        self._network = network
+
+    async def call(
+        self, address: str, cluster: str, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        if address == self._own_address:
+            return await self._dispatcher.handle(cluster, method, request)
+        return await self._network.call(address, cluster, method, request)
+
+    async def close(self) -> None:
+        await self._network.close()

@@ -1,0 +1,80 @@
+"""The server's end of the stream that carries the calls of clients and of other nodes."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from rankband import limits
+from rankband.errors import Error, InvalidArgument
+from rankband.wire.methods import to_failure
+from rankband.wire.outbox import Outbox
+from rankband_node.services.dispatch import Dispatcher
+from rankband_protos.internal.exchange_pb2 import Frame, Frames
+
+log = logging.getLogger(__name__)
+
+
+def add_exchange(server: grpc.aio.Server, service: str, dispatcher: Dispatcher) -> None:
+    async def exchange(messages: AsyncIterator[Frames], context: Any) -> None:
+        await _Exchange(service, dispatcher, context).serve(messages)
+
+    handler: Any = grpc.stream_stream_rpc_method_handler(
+        exchange, Frames.FromString, Frames.SerializeToString
+    )
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(service, {"Exchange": handler})]
+    )
+
+
+class _Exchange:
+    def __init__(self, service: str, dispatcher: Dispatcher, context: Any) -> None:
+        self._service = service
+        self._dispatcher = dispatcher
+        self._context = context
+        self._outbox = Outbox()
+        # A caller that exceeds its window, or does not read its replies, is no longer read from.
+        self._window = asyncio.Semaphore(limits.STREAM_CALLS + 1)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def serve(self, messages: AsyncIterator[Frames]) -> None:
+        writer = asyncio.create_task(self._outbox.drain(self._write))
+        try:
+            async for message in messages:
+                if not message.frames:
+                    self._outbox.heartbeat()
+                for frame in message.frames:
+                    await self._window.acquire()
+                    task = asyncio.create_task(self._answer(frame))
+                    self._tasks.add(task)
+                    task.add_done_callback(self._tasks.discard)
+        finally:
+            tasks = [writer, *self._tasks]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _write(self, message: Frames) -> None:
+        await self._context.write(message)
+        for _ in message.frames:
+            self._window.release()
+
+    async def _answer(self, call: Frame) -> None:
+        body, failure = b"", None
+        try:
+            method = self._dispatcher.method(self._service, call.method)
+            request = method.request.FromString(call.body)
+            body = (
+                await self._dispatcher.handle(call.cluster, method, request)
+            ).SerializeToString()
+        except DecodeError:
+            failure = to_failure(InvalidArgument("the request is malformed"))
+        except Error as error:
+            failure = to_failure(error)
+        except Exception:
+            log.exception("%s failed", call.method)
+            failure = to_failure(Error("the node could not handle the request; its log says why"))
+        self._outbox.put(Frame(id=call.id, body=body, failure=failure), len(body))

@@ -1,0 +1,33 @@
+"""A node's sizes and periods. Tests shrink them, so that merges and rolls happen all the time."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Fsync = Literal["always", "everysec"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    fsync: Fsync = "always"
+
+    # Sorted sets
+    head_keys: int = 512  # A head freezes into a run at this size.
+    level_growth: int = 4  # A level is merged once the newer ones reach its size over this.
+    most_levels: int = 24  # Past this, writes wait for merges.
+    chunk_keys: int = 65_536  # What a merge or a copy takes from a run at a time.
+    run_file_bytes: int = 16 * 2**20  # A merge of this much writes to a file, not to memory.
+
+    # The ledger
+    batch_rows: int = 4_000  # Submits in one record.
+    queue_rows: int = 50_000  # Submits that may wait for a partition. More are refused.
+    forget_rows: int = 2_000  # Rows of history that one step of forgetting looks at.
+    segment_bytes: int = 16 * 2**20
+    snapshot_log_bytes: int = 32 * 2**20  # Log written between snapshots.
+    kept_log_bytes: int = 256 * 2**20  # Log kept for followers that are behind.
+
+    # Bands
+    undo_seconds: float = 3.0
+    band_snapshot_seconds: float = 10.0
+    feed_bytes: int = 4 * 2**20  # The size at which a feed's reply is full.
+    pin_seconds: float = 60.0  # How long pinned runs are kept after their last use.
+    most_pins: int = 4_096

@@ -1,0 +1,131 @@
+"""Runs of sorted keys, and levels: the runs that make up one change to a set."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rankband.wire.packing import Counts, Keys, pack_keys, unpack_keys
+from rankband_protos.internal import record_pb2 as pb
+
+# An array is as wide as its longest key. Keys of different classes never share a run, so one
+# long id widens only the keys that are nearly as long.
+_CLASS_WIDTHS = (48, 72, 108, 162, 243, 364, 546, 819, 1228, 1842, 2763)
+
+NO_KEYS: Keys = np.array([], "S1")
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    keys: Keys  # Sorted, not empty, never changed.
+    removed: bool  # These keys cancel equal keys in other runs.
+    file: str = ""  # The file that holds the keys, once one does.
+
+    @property
+    def width_class(self) -> int:
+        return bisect_left(_CLASS_WIDTHS, self.keys.itemsize)
+
+    def below(self, probes: Keys) -> Counts:
+        """How many keys are less than each probe."""
+        # Given wider probes, NumPy would copy the whole run to widen it.
+        fitted = probes.astype(self.keys.dtype, copy=False)
+        counts = self.keys.searchsorted(fitted)
+        if probes.itemsize > self.keys.itemsize and (cut_short := fitted != probes).any():
+            counts[cut_short] = self.keys.searchsorted(fitted[cut_short], "right")
+        return counts
+
+    def between(self, bounds: Keys) -> Keys:
+        """The keys from the first bound to before the second, without copying."""
+        start, end = self.below(bounds).tolist()
+        return self.keys[start:end]
+
+
+class Level:
+    """Keys added and keys removed."""
+
+    __slots__ = ("runs", "size")
+
+    def __init__(self, runs: Iterable[Run] = ()) -> None:
+        self.runs = sorted(runs, key=lambda run: run.removed)  # The added come first.
+        self.size = sum(len(run.keys) for run in self.runs)
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def nbytes(self) -> int:
+        return sum(run.keys.nbytes for run in self.runs)
+
+    @classmethod
+    def of(cls, added: Sequence[bytes] = (), removed: Sequence[bytes] = ()) -> Self:
+        sides = ((added, False), (removed, True))
+        return cls(run for keys, side in sides if keys for run in _sort(np.array(keys), side))
+
+    @classmethod
+    def joined(cls, levels: Sequence[Self]) -> Self:
+        """Small levels as one, to be searched in fewer calls. Not for use with `View.find`."""
+        if len(levels) == 1:
+            return levels[0]
+        groups: dict[tuple[bool, int], list[Keys]] = {}
+        for run in (run for level in levels for run in level.runs):
+            groups.setdefault((run.removed, run.width_class), []).append(run.keys)
+        return cls(Run(sort_together(keys), removed) for (removed, _), keys in groups.items())
+
+    def inverted(self) -> Self:
+        """The level that undoes this one."""
+        return type(self)(Run(run.keys, not run.removed) for run in self.runs)
+
+    def clipped(self, start: bytes, end: bytes) -> Self:
+        bounds = np.array([start, end])
+        parts = ((run.between(bounds), run.removed) for run in self.runs)
+        return type(self)(Run(keys, removed) for keys, removed in parts if len(keys))
+
+    def rekeyed(self, rekey: Callable[[Keys], Keys]) -> Self:
+        """The same change with other keys. `rekey` returns a new array, and may drop keys."""
+        return type(self)(new for run in self.runs for new in _sort(rekey(run.keys), run.removed))
+
+    def pack(self) -> list[pb.Run]:
+        return [pb.Run(removed=run.removed, keys=pack_keys(run.keys)) for run in self.runs]
+
+    @classmethod
+    def unpack(cls, runs: Iterable[pb.Run]) -> Self:
+        return cls(Run(unpack_keys(run.keys), run.removed) for run in runs)
+
+
+def _sort(keys: Keys, removed: bool) -> list[Run]:
+    """Sorts `keys` in place, and returns a run for each class of width among them."""
+    if not len(keys):
+        return []
+    keys.sort(kind="stable")
+    if keys.itemsize <= _CLASS_WIDTHS[0]:
+        return [Run(keys, removed)]
+    lengths = np.strings.str_len(keys)
+    classes = np.searchsorted(_CLASS_WIDTHS, lengths)
+    members = (classes == width_class for width_class in np.flatnonzero(np.bincount(classes)))
+    return [
+        Run(keys[among].astype(f"S{lengths[among].max()}", copy=False), removed)
+        for among in members
+    ]
+
+
+def sort_together(parts: Sequence[Keys]) -> Keys:
+    """Merges sorted arrays. NumPy's stable sort finds the sorted stretches, so this is linear."""
+    if len(parts) <= 1:
+        return parts[0] if parts else NO_KEYS
+    keys = np.concatenate(parts)
+    keys.sort(kind="stable")
+    return keys
+
+
+def cancel(added: Keys, removed: Keys) -> tuple[Keys, Keys]:
+    """Drops equal keys from two sorted arrays in pairs, and returns what is left of each."""
+    if not len(added) or not len(removed):
+        return added, removed
+    places = Run(added, False).below(removed)
+    if (removed[1:] == removed[:-1]).any():
+        # The n-th copy of a removed key pairs with the n-th copy of the added one.
+        places += np.arange(len(removed)) - removed.searchsorted(removed)
+    paired = (places < len(added)) & (added.take(places, mode="clip") == removed)
+    return np.delete(added, places[paired]), removed[~paired]

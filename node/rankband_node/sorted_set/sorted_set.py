@@ -1,0 +1,102 @@
+"""Writing to a sorted set, and choosing what to merge. No I/O, and no threads."""
+
+from collections.abc import Iterable, Sequence
+
+from sortedcontainers import SortedList
+
+from rankband_node.sorted_set.runs import Level
+from rankband_node.sorted_set.view import View
+
+
+class SortedSet:
+    """A set of byte strings. The caller adds only keys that are absent, and removes only its own.
+
+    >>> scores = SortedSet(head_keys=512, level_growth=4)
+    >>> scores.apply(Level.of(added=[b"b", b"c", b"a"]))
+    >>> scores.apply(Level.of(removed=[b"b"]))
+    >>> scores.view().walk(b"a", b"z", 10).tolist()
+    [b'a', b'c']
+    """
+
+    def __init__(self, head_keys: int, level_growth: int, levels: Iterable[Level] = ()) -> None:
+        self._head_keys = head_keys
+        self._level_growth = level_growth
+        self._added: SortedList[bytes] = SortedList()
+        self._removed: SortedList[bytes] = SortedList()
+        self._merging: set[Level] = set()
+        self._view: View | None = None
+        self.levels = list(levels)  # The oldest first. The head is newer than all.
+
+    def apply(self, change: Level) -> None:
+        """A small change costs an insert for each key. A large one becomes a level as it is."""
+        if not change:
+            return
+        self._view = None
+        if len(change) > max(2, self._head_keys // 8):
+            self.freeze()
+            self.levels.append(change)
+            return
+        for run in change.runs:
+            into, against = (
+                (self._removed, self._added) if run.removed else (self._added, self._removed)
+            )
+            for key in run.keys.tolist():
+                if key in against:
+                    against.remove(key)
+                else:
+                    into.add(key)
+        if len(self._added) + len(self._removed) >= self._head_keys:
+            self.freeze()
+
+    def freeze(self) -> None:
+        """Turns the head into a level."""
+        if head := self._head():
+            self.levels.append(head)
+            self._added.clear()
+            self._removed.clear()
+            self._view = None
+
+    def _head(self) -> Level:
+        return Level.of(list(self._added), list(self._removed))
+
+    def view(self) -> View:
+        if self._view is None:
+            self._view = View([*self.levels, self._head()])
+        return self._view
+
+    def begin_merge(self) -> list[Level]:
+        """Neighbouring levels that are due to be merged, if there are any.
+
+        Sizes are kept growing geometrically with age, so there are few levels to search.
+        """
+        for end in range(len(self.levels), 1, -1):
+            start, newer = end, 0
+            while start and self.levels[start - 1] not in self._merging:
+                if newer and len(self.levels[start - 1]) > self._level_growth * newer:
+                    break
+                start -= 1
+                newer += len(self.levels[start])
+            if end - start > 1:
+                self._merging.update(self.levels[start:end])
+                return self.levels[start:end]
+        return []
+
+    @property
+    def is_merging(self) -> bool:
+        return bool(self._merging)
+
+    def begin_full_merge(self) -> list[Level] | None:
+        """Everything, head included; or None while another merge is running."""
+        if self._merging:
+            return None
+        self.freeze()
+        self._merging.update(self.levels)
+        return list(self.levels)
+
+    def end_merge(self, levels: Sequence[Level], merged: Level | None) -> None:
+        """Puts the result of a merge in the place of its levels. None if the merge failed."""
+        self._merging.difference_update(levels)
+        if levels and merged is not None:
+            start = self.levels.index(levels[0])
+            self.levels[start : start + len(levels)] = [merged] if merged else []
+            self._view = None

@@ -1,0 +1,119 @@
+"""Reading a sorted set. Every read is the sum of a search in each run."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+
+from rankband.keys import after_key, after_prefix
+from rankband.wire.packing import Counts, Keys
+from rankband_node.sorted_set.runs import NO_KEYS, Level, cancel, sort_together
+
+_SAMPLES = 64
+_SCAN_KEYS = 2**62
+
+
+class View:
+    """A set as it was at one moment. Holding a view pins its runs."""
+
+    __slots__ = ("levels", "runs")
+
+    def __init__(self, levels: Iterable[Level]) -> None:
+        self.levels = tuple(levels)  # The oldest first.
+        self.runs = [run for level in reversed(self.levels) for run in level.runs]
+
+    @property
+    def size(self) -> int:
+        return sum(-len(run.keys) if run.removed else len(run.keys) for run in self.runs)
+
+    def without(self, levels: Sequence[Level]) -> Self:
+        """The set as it was before these, its newest changes, which are given oldest first."""
+        return type(self)([*self.levels, *(level.inverted() for level in reversed(levels))])
+
+    def count_below(self, probes: Keys) -> Counts:
+        """How many keys are less than each probe. Costs a binary search in each run for each."""
+        order = probes.argsort()  # Sorted probes share the processor's cache.
+        in_order = probes[order]
+        counts = np.zeros(len(probes), np.int64)
+        for run in self.runs:
+            counts += -run.below(in_order) if run.removed else run.below(in_order)
+        counts[order] = counts.copy()
+        return counts
+
+    def find(self, prefixes: Sequence[bytes]) -> list[bytes]:
+        """The key that starts with each prefix, or b"". For sets that never hold two such keys.
+
+        The newest run that has the prefix decides, so a key that was just written is found soonest.
+        """
+        if not self.runs or not prefixes:
+            return [b""] * len(prefixes)
+        found = np.full(len(prefixes), b"", object)
+        probes = np.array(prefixes)
+        pending = probes.argsort()
+        probes = probes[pending]
+        for run in self.runs:
+            places = run.keys.searchsorted(probes.astype(run.keys.dtype))
+            candidates = run.keys.take(places, mode="clip")
+            hit = np.strings.startswith(candidates, probes)
+            if hit.any():
+                if not run.removed:
+                    found[pending[hit]] = candidates[hit]
+                pending, probes = pending[~hit], probes[~hit]
+                if not len(pending):
+                    break
+        keys: list[bytes] = found.tolist()
+        return keys
+
+    def walk(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> Keys:
+        """The first `take` keys from `start` to before `end`, or the last; in ascending order."""
+        parts = []
+        reach = take
+        while take and start < end:
+            keys, start, end = self._walk_part(start, end, reach, backward)
+            parts.append(keys[max(0, len(keys) - take) :] if backward else keys[:take])
+            take -= len(parts[-1])
+            reach *= 2  # Removed keys are in the way.
+        return np.concatenate(parts[::-1] if backward else parts) if parts else NO_KEYS
+
+    def _walk_part(
+        self, start: bytes, end: bytes, reach: int, backward: bool
+    ) -> tuple[Keys, bytes, bytes]:
+        """The keys up to where some run has given `reach` of its own, and the range left."""
+        bounds = np.array([start, end])
+        spans = [run.between(bounds) for run in self.runs]
+        limits = [
+            bytes(span[-reach if backward else reach - 1]) for span in spans if len(span) > reach
+        ]
+        if not limits:
+            start = end
+        elif backward:
+            bounds, end = np.array([max(limits), end]), max(limits)
+        else:
+            bounds, start = np.array([start, after_key(min(limits))]), after_key(min(limits))
+        sides: tuple[list[Keys], list[Keys]] = ([], [])
+        for run, span in zip(self.runs, spans, strict=True):
+            if len(span):
+                sides[run.removed].append(run.between(bounds) if limits else span)
+        return cancel(*map(sort_together, sides))[0], start, end
+
+    def starting_with(self, prefix: bytes) -> list[bytes]:
+        keys: list[bytes] = self.walk(prefix, after_prefix(prefix), _SCAN_KEYS).tolist()
+        return keys
+
+    def skip(self, start: bytes, end: bytes, count: int) -> bytes:
+        """A bound that has `count` keys between `start` and itself, or `end` if there are fewer.
+
+        Each round counts below a sample of every run, which narrows the range 64-fold.
+        """
+        first, last = self.count_below(np.array([start, end])).tolist()
+        if not count or first + count >= last:
+            return end if count else start
+        while True:
+            bounds = np.array([start, end])
+            spans = [run.between(bounds) for run in self.runs if not run.removed]
+            samples = sort_together([span[:: len(span) // _SAMPLES + 1] for span in spans])
+            place = int(self.count_below(samples).searchsorted(first + count, "right"))
+            start = bytes(samples[place - 1])
+            if all(len(span) < _SAMPLES for span in spans):
+                return start
+            end = bytes(samples[place]) if place < len(samples) else end

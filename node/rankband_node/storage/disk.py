@@ -1,0 +1,139 @@
+"""The disk, behind an interface small enough to fake. Every call blocks."""
+
+import mmap
+import os
+import shutil
+from pathlib import Path
+from typing import Protocol
+
+from rankband.errors import Error
+
+
+class Damaged(Error):
+    """A file is not as it was written. The message names it."""
+
+
+class NewerFormat(Error):
+    def __init__(self, path: Path, found: int, known: int) -> None:
+        super().__init__(f"{path} has format {found}; this release reads up to {known}")
+
+
+class SyncFailed(Error):
+    """What the disk holds is now unknown, and trying again could hide that. The node must stop."""
+
+
+class File(Protocol):
+    """A file that is open for appending. A failed `append` may leave a part of its data."""
+
+    def append(self, data: bytes) -> None: ...
+    def truncate(self, size: int) -> None: ...
+    def sync(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Disk(Protocol):
+    """Nothing is durable until it is synced: a file for its contents, a folder for its names."""
+
+    def open(self, path: Path) -> File:
+        """Opens a file for appending, creating it if need be."""
+
+    def read(self, path: Path, offset: int = 0, size: int = -1) -> bytes: ...
+
+    def map(self, path: Path) -> memoryview:
+        """The file's contents, which stay readable after it is removed."""
+
+    def sync(self, path: Path) -> None: ...
+
+    def names(self, folder: Path) -> list[str]:
+        """Sorted; empty if there is no such folder."""
+
+    def make_folder(self, folder: Path) -> None: ...
+    def rename(self, source: Path, target: Path) -> None: ...
+
+    def remove(self, path: Path) -> None:
+        """Removes a file or a whole folder, if it exists."""
+
+
+def ensure_folder(disk: Disk, folder: Path) -> None:
+    """Creates a folder durably. Its parent must exist."""
+    disk.make_folder(folder)
+    disk.sync(folder.parent)
+
+
+def write_whole(disk: Disk, path: Path, data: bytes) -> None:
+    """After a crash the file has either its old contents or all of `data`."""
+    temporary = path.with_suffix(".tmp")
+    disk.remove(temporary)
+    file = disk.open(temporary)
+    try:
+        file.append(data)
+        file.sync()
+    finally:
+        file.close()
+    disk.rename(temporary, path)
+    disk.sync(path.parent)
+
+
+class LocalFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+    def append(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self._descriptor, size)
+
+    def sync(self) -> None:
+        _fsync(self._descriptor, self._path)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class LocalDisk:
+    def open(self, path: Path) -> File:
+        return LocalFile(path)
+
+    def read(self, path: Path, offset: int = 0, size: int = -1) -> bytes:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def map(self, path: Path) -> memoryview:
+        with path.open("rb") as file:
+            if not os.fstat(file.fileno()).st_size:
+                return memoryview(b"")
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def sync(self, path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            _fsync(descriptor, path)
+        finally:
+            os.close(descriptor)
+
+    def names(self, folder: Path) -> list[str]:
+        return sorted(os.listdir(folder)) if folder.is_dir() else []
+
+    def make_folder(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+
+    def rename(self, source: Path, target: Path) -> None:
+        source.replace(target)
+
+    def remove(self, path: Path) -> None:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _fsync(descriptor: int, path: Path) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        raise SyncFailed(f"fsync of {path} failed: {error.strerror}") from None

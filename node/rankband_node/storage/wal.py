@@ -1,0 +1,152 @@
+"""The write-ahead log of one partition. Its calls block, and may come from any thread."""
+
+import logging
+import secrets
+import threading
+from bisect import bisect_right
+from itertools import pairwise
+from pathlib import Path
+
+from rankband_node.storage import segment as segment_file
+from rankband_node.storage.disk import Damaged, Disk, SyncFailed, ensure_folder, write_whole
+from rankband_node.storage.position import START, index_of
+from rankband_node.storage.segment import Segment
+
+log = logging.getLogger(__name__)
+
+
+class Wal:
+    def __init__(self, disk: Disk, folder: Path, segment_bytes: int) -> None:
+        """Opens the log and cuts off a torn tail, or starts an empty log if there is none."""
+        self._disk = disk
+        self._folder = folder
+        self._segment_bytes = segment_bytes
+        self._lock = threading.Lock()
+        ensure_folder(disk, folder)
+        self._segments = self._scan() or [self._create(secrets.randbits(64), START)]
+        self._file = disk.open(self._segments[-1].path)
+        self._file.truncate(self._segments[-1].size)
+        # After `kill -9` the last records and names may be only in the page cache.
+        self._file.sync()
+        disk.sync(folder)
+        self.id = self._segments[0].log_id
+        self.last = self.synced = self._segments[-1].last
+
+    @staticmethod
+    def exists(disk: Disk, folder: Path) -> bool:
+        return any(name.endswith(segment_file.SUFFIX) for name in disk.names(folder))
+
+    def _scan(self) -> list[Segment]:
+        names = [
+            name for name in self._disk.names(self._folder) if name.endswith(segment_file.SUFFIX)
+        ]
+        segments = []
+        for name in names:
+            data = self._disk.read(self._folder / name)
+            segment = Segment.scan(self._folder / name, data, is_last=name == names[-1])
+            if torn := len(data) - segment.size:
+                log.warning(
+                    "cut a torn tail of %d bytes off %s at offset %d",
+                    torn,
+                    segment.path,
+                    segment.size,
+                )
+            segments.append(segment)
+        for earlier, later in pairwise(segments):
+            if (earlier.log_id, earlier.last) != (later.log_id, later.previous):
+                raise Damaged(f"records are missing between {earlier.path} and {later.path}")
+        return segments
+
+    def _create(self, log_id: int, previous: int) -> Segment:
+        segment = Segment.following(self._folder, log_id, previous)
+        write_whole(self._disk, segment.path, segment.header())
+        return segment
+
+    def append(self, position: int, payload: bytes, *, sync: bool) -> None:
+        """If this raises `OSError`, such as on a full disk, the log is as it was before."""
+        with self._lock:
+            if index_of(position) != index_of(self.last) + 1 or position < self.last:
+                raise RuntimeError(f"position {position:x} does not follow {self.last:x}")
+            if self._segments[-1].size >= self._segment_bytes and self._segments[-1].positions:
+                self._roll()
+            segment = self._segments[-1]
+            frame = segment.frame(position, self.synced, payload)
+            try:
+                self._file.append(frame)
+            except OSError:
+                self._take_back(segment)
+                raise
+            segment.note(position, len(frame))
+            self.last = position
+            if sync:
+                self._sync()
+
+    def _take_back(self, segment: Segment) -> None:
+        try:
+            self._file.truncate(segment.size)
+        except OSError as error:
+            raise SyncFailed(
+                f"cannot undo a failed write to {segment.path}: {error.strerror}"
+            ) from None
+
+    def _roll(self) -> None:
+        self._file.sync()
+        self.synced = self.last
+        segment = self._create(self.id, self.last)
+        file = self._disk.open(segment.path)
+        self._file.close()
+        self._file = file
+        self._segments = [*self._segments, segment]
+
+    def sync(self) -> None:
+        with self._lock:
+            self._sync()
+
+    def _sync(self) -> None:
+        if self.synced != self.last:
+            self._file.sync()
+            self.synced = self.last
+
+    def holds(self, position: int) -> bool:
+        """Is this a position of this log, with every later record still kept? Does not block."""
+        return self._segment_with(position) is not None
+
+    def _segment_with(self, position: int) -> Segment | None:
+        for segment in reversed(self._segments):
+            count = index_of(position) - index_of(segment.previous)
+            if 0 <= count <= len(segment.positions):
+                found = segment.positions[count - 1] if count else segment.previous
+                return segment if found == position else None
+        return None
+
+    def read_after(self, position: int, most_bytes: int) -> list[tuple[int, bytes]] | None:
+        """The next records, at least one if there is any; None unless it `holds(position)`."""
+        with self._lock:
+            segment = self._segment_with(position)
+            if segment is None:
+                return None
+            first = index_of(position) - index_of(segment.previous)
+            if first == len(segment.positions):
+                return []
+            start = segment.offsets[first]
+            last = max(first + 1, bisect_right(segment.offsets, start + most_bytes) - 1)
+            data = self._disk.read(segment.path, start, segment.offsets[last] - start)
+        return segment.records(data, start)
+
+    def release(self, covered: int, kept_bytes: int) -> None:
+        """Removes old segments that a durable snapshot covers, while `kept_bytes` would remain."""
+        with self._lock:
+            while len(self._segments) > 1 and self._segments[0].last <= covered:
+                if sum(segment.size for segment in self._segments[1:]) < kept_bytes:
+                    break
+                oldest, *self._segments = self._segments
+                self._disk.remove(oldest.path)
+                self._disk.sync(self._folder)  # One at a time, so that a crash leaves no gap.
+
+    @property
+    def newest_file(self) -> Path:
+        return self._segments[-1].path
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()

@@ -1,0 +1,1 @@
+"""What an operator runs: the `rankband` command, a local cluster, imports and exports."""

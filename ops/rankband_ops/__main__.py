@@ -1,0 +1,3 @@
+from rankband_ops.command import main
+
+main()

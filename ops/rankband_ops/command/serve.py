@@ -1,0 +1,56 @@
+"""`rankband serve`."""
+
+import asyncio
+import gc
+import logging
+import signal
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rankband.aio.client import DEFAULT_ADDRESS
+
+
+def serve(
+    data: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the node keeps its files.")
+    ] = Path("data"),
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Port 0 picks one.")
+    ] = DEFAULT_ADDRESS,
+    etcd: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT[,...]", help="Be a node of the cluster in this etcd."),
+    ] = None,
+    advertise: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Where others reach this node, if not --listen."),
+    ] = None,
+    fsync: Annotated[
+        Literal["always", "everysec"],
+        typer.Option(help="With everysec, a power loss can lose the last second of submits."),
+    ] = "always",
+) -> None:
+    """Run a node until Ctrl-C or SIGTERM."""
+    import uvloop
+
+    from rankband_node.server import ServerOptions, running_server
+    from rankband_node.settings import Settings
+
+    endpoints = [] if etcd is None else etcd.split(",")
+    options = ServerOptions(data, listen, endpoints, advertise, Settings(fsync=fsync))
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+
+    async def run() -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        async with running_server(options) as address:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, stop.set)
+            # By default, the short-lived tuples of every batch would set off the collector.
+            gc.freeze()
+            gc.set_threshold(50_000)
+            print(f"ready {address}", flush=True)
+            await stop.wait()
+
+    uvloop.run(run())

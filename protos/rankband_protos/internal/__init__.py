@@ -1,0 +1,1 @@
+"""What the client library and the nodes say to each other. Not a public API."""

@@ -1,0 +1,1 @@
+"""The public gRPC API, package `rankband.v1`."""

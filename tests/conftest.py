@@ -1,0 +1,28 @@
+import itertools
+
+import pytest
+
+import rankband
+from rankband_ops.processes import NodeProcess
+
+_names = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def node(tmp_path_factory):
+    """A real node without etcd, shared by tests that each use leaderboards of their own."""
+    with NodeProcess(tmp_path_factory.mktemp("node") / "data").wait_ready() as process:
+        yield process
+    assert "Traceback" not in process.log.read_text()
+
+
+@pytest.fixture
+def client(node):
+    with rankband.connect(node.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def name():
+    """A leaderboard name that no other test uses."""
+    return f"board-{next(_names)}"
