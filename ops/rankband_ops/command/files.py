@@ -1,0 +1,121 @@
+"""`rankband import` and `rankband export`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rankband_ops.command.options import (
+    DEFAULT_ADDRESS,
+    Address,
+    Json,
+    Name,
+    Period,
+    Scope,
+    Ties,
+    Window,
+    parse_pairs,
+)
+from rankband_ops.command.output import complain, print_result
+
+File = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="A .csv, .tsv or .jsonl file, each also .gz, or .parquet."),
+]
+
+
+def import_file(
+    name: Name,
+    file: File,
+    player: Annotated[str, typer.Option(metavar="COLUMN", help="The player's id.")],
+    score: Annotated[str, typer.Option(metavar="COLUMN", help="The score.")],
+    at: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="When it was achieved. By default, now.")
+    ] = None,
+    match_id: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="By default, made from the file and the row's number."),
+    ] = None,
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="K=COLUMN", help="A scope's values. Repeatable.")
+    ] = None,
+    subscore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Once for each subscore, in order.")
+    ] = None,
+    window: Annotated[
+        list[str] | None, typer.Option(metavar="W", help="The windows to count in. Repeatable.")
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="Of times that name none, such as UTC or Europe/Paris."),
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 03/04/2025.")
+    ] = None,
+    decimal_mark: Annotated[
+        Literal["point", "comma"] | None, typer.Option(help="How to read 1,234.")
+    ] = None,
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="Of a text file, such as cp1252 or utf-16.")
+    ] = "utf-8",
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Import the good rows, and name the others.")
+    ] = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Submit every row of a file. Running it again counts no row twice."""
+    import rankband
+    from rankband.definition import windows_unsupported
+    from rankband.errors import quoted
+    from rankband_ops.files.importing import import_rows
+    from rankband_ops.files.numbers import Numbers
+    from rankband_ops.files.progress import progress_bar
+    from rankband_ops.files.source import Source
+    from rankband_ops.files.submits import Columns, Submits
+    from rankband_ops.files.times import Times
+
+    for each in window or ():
+        if each != "all":
+            raise windows_unsupported(f"--window {quoted(each)}")
+    columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
+    source, times = Source(file, encoding), Times(date_order, timezone)
+    on_skip = (lambda row: complain(f"skipped {row}")) if skip_bad_rows else None
+    with rankband.connect(address) as client:
+        definition = client.leaderboard(name).definition()
+    submits = Submits(definition, columns, Numbers(decimal_mark), times)
+    with progress_bar() as progress:
+        counts = asdict(import_rows(address, source, submits, on_skip, progress))
+    print_result(counts, ", ".join(f"{what}: {n:,}" for what, n in counts.items()), as_json)
+
+
+def export_file(
+    name: Name,
+    file: File,
+    scope: Scope = None,
+    window: Window = None,
+    period: Period = None,
+    ties: Ties = "ordinal",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Write a whole board, as it is at one cut, to a file."""
+    import asyncio
+
+    from rankband import aio
+    from rankband_ops.files.exporting import export_pages
+    from rankband_ops.files.progress import progress_bar
+
+    values = parse_pairs(scope, "--scope")
+
+    async def run() -> int:
+        async with aio.connect(address) as client:
+            leaderboard = client.leaderboard(name)
+            pages = leaderboard.board(window, scope=values, period=period).scan(ties=ties)
+            with progress_bar() as progress:
+                return await export_pages(pages, await leaderboard.definition(), file, progress)
+
+    entries = asyncio.run(run())
+    sentence = f"wrote {entries:,} {'entry' if entries == 1 else 'entries'} to {file}"
+    print_result({"entries": entries, "file": str(file)}, sentence, as_json)

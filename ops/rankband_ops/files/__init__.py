@@ -1,0 +1,1 @@
+"""Files in and out: what `rankband import` and `rankband export` do."""

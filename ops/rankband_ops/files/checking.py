@@ -1,0 +1,62 @@
+"""The pass over a file that comes before anything is written."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from rankband.errors import InvalidArgument
+from rankband.results import Submit
+from rankband_ops.files.conventions import Ambiguous
+from rankband_ops.files.progress import Progress
+from rankband_ops.files.repeats import first_conflict
+from rankband_ops.files.source import Source
+from rankband_ops.files.submits import BadRow, Submits
+
+_PROGRESS_ROWS = 10_000
+
+
+def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_rows: bool) -> int:
+    """Settles the file's conventions and returns its number of rows, or raises what is wrong."""
+    found = _Pass(source, submits, progress, allow_bad_rows)
+    if any(convention.settled_late for convention in submits.conventions):
+        found = _Pass(source, submits, progress, allow_bad_rows)
+    if found.first_ambiguous:
+        raise InvalidArgument(f"{found.first_ambiguous}. Nothing was imported")
+    if found.first_bad and not allow_bad_rows:
+        which = f"these {found.bad_rows:,} bad rows" if found.bad_rows > 1 else "the row"
+        raise InvalidArgument(
+            f"{found.first_bad}. Nothing was imported: mend {which}, or pass --skip-bad-rows"
+        )
+    return found.rows
+
+
+class _Pass:
+    """What one reading of the whole file finds."""
+
+    def __init__(
+        self, source: Source, submits: Submits, progress: Progress, allow_bad_rows: bool
+    ) -> None:
+        self.rows = self.bad_rows = 0
+        self.first_bad: BadRow | None = None
+        self.first_ambiguous: BadRow | None = None
+        good = self._good_rows(source, submits, progress)
+        # Where bad rows are allowed, it is enough that the cluster refuses a conflict.
+        if allow_bad_rows or submits.columns.match_id is None:
+            deque(good, maxlen=0)
+        else:
+            conflict = first_conflict(good, submits.definition.decimals)
+            self.first_bad = self.first_bad or conflict
+
+    def _good_rows(
+        self, source: Source, submits: Submits, progress: Progress
+    ) -> Iterator[tuple[int, Submit]]:
+        for row in submits.read(source.rows(submits.wanted)):
+            if not self.rows % _PROGRESS_ROWS:
+                progress("Checking", self.rows, None)
+            self.rows += 1
+            if not isinstance(row, BadRow):
+                yield row
+            elif isinstance(row.error, Ambiguous):
+                self.first_ambiguous = self.first_ambiguous or row
+            else:
+                self.bad_rows += 1
+                self.first_bad = self.first_bad or row

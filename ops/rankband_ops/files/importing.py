@@ -1,0 +1,107 @@
+"""An import: check the whole file, then submit its rows."""
+
+import asyncio
+import base64
+import hashlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from rankband import aio
+from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable
+from rankband.results import Submit
+from rankband_ops.files.checking import check
+from rankband_ops.files.lanes import Batch, send_in_lanes
+from rankband_ops.files.progress import Progress
+from rankband_ops.files.source import Source
+from rankband_ops.files.submits import BadRow, Columns, Submits
+from rankband_ops.files.table import fold
+
+_BATCH_TIMEOUT_SECONDS = 30.0
+_FILE_ID_BYTES = 9
+
+
+@dataclass
+class Summary:
+    """Each of the `rows` ends up in one of the other counts."""
+
+    rows: int
+    applied: int = 0
+    duplicates: int = 0
+    skipped: int = 0
+
+    @property
+    def done(self) -> int:
+        return self.applied + self.duplicates + self.skipped
+
+
+def import_rows(
+    address: str,
+    source: Source,
+    submits: Submits,
+    on_skip: Callable[[BadRow], None] | None,
+    progress: Progress,
+) -> Summary:
+    """With `on_skip`, bad rows go there. Without, the first is raised as an error."""
+    summary = Summary(check(source, submits, progress, allow_bad_rows=on_skip is not None))
+    file_id = _file_id(source, submits.columns) if submits.columns.match_id is None else ""
+    source.require_unchanged()
+    first_refused: BadRow | None = None
+
+    def skip(row: BadRow) -> None:
+        nonlocal first_refused
+        summary.skipped += 1
+        first_refused = first_refused or row
+        if on_skip:
+            on_skip(row)
+
+    async def good_rows() -> AsyncIterator[tuple[int, Submit]]:
+        for row in submits.read(source.rows(submits.wanted)):
+            if isinstance(row, BadRow):
+                skip(row)
+                await asyncio.sleep(0)  # A long run of these must not stall the batches in flight.
+            else:
+                number, submit = row
+                submit.match_id = submit.match_id or f"{file_id}{number}"
+                yield row
+
+    async def send(leaderboard: aio.Leaderboard, batch: Batch) -> None:
+        receipts = await leaderboard.submit_many(
+            [submit for _, submit in batch], timeout=_BATCH_TIMEOUT_SECONDS
+        )
+        for (number, _), receipt in zip(batch, receipts, strict=True):
+            if receipt.status == "duplicate":
+                summary.duplicates += 1
+            elif receipt.error is None:
+                summary.applied += 1
+            elif isinstance(receipt.error, Conflict | InvalidArgument | Rejected):
+                skip(BadRow(number, receipt.error))
+            else:
+                raise receipt.error
+        progress("Importing", summary.done, summary.rows)
+
+    async def send_all() -> None:
+        async with aio.connect(address) as client:
+            leaderboard = client.leaderboard(submits.definition.name)
+            await send_in_lanes(good_rows(), summary.rows, partial(send, leaderboard))
+
+    try:
+        asyncio.run(send_all())
+    except Unavailable as error:
+        raise Unavailable(
+            f"the import stopped after {summary.done:,} of {summary.rows:,} rows: {error}. "
+            "Run it again to finish: no row counts twice"
+        ) from None
+    if first_refused and not on_skip:
+        raise Rejected(
+            f"{first_refused}. The cluster refused {summary.skipped:,} of {summary.rows:,} rows; "
+            "the others were imported"
+        )
+    return summary
+
+
+def _file_id(source: Source, columns: Columns) -> str:
+    """Starts the match ids of rows that have none. Other columns of a file are other results."""
+    chosen = ascii((fold(columns.player), fold(columns.score))).encode()
+    digest = hashlib.sha256(source.digest() + chosen).digest()
+    return base64.urlsafe_b64encode(digest[:_FILE_ID_BYTES]).decode() + ":"

@@ -1,0 +1,53 @@
+"""JSON Lines: one object on each line."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import TextIO
+
+from rankband.errors import InvalidArgument
+from rankband_ops.files.table import Rows, find_column, no_column
+
+_DECODER = json.JSONDecoder(parse_float=Decimal)
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+def read(lines: Iterator[str], columns: Sequence[str]) -> Rows:
+    """A key that an object lacks is an empty cell, but one that all lack is a wrong name."""
+    unseen = dict.fromkeys(columns)
+
+    @lru_cache(maxsize=64)
+    def keys_among(names: tuple[str, ...]) -> list[str | None]:
+        places = [find_column(names, column) for column in columns]
+        for column, place in zip(columns, places, strict=True):
+            if place is not None:
+                unseen.pop(column, None)
+        return [None if place is None else names[place] for place in places]
+
+    names = None
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                record = _decode(line)
+            except InvalidArgument as error:
+                yield number, error
+            else:
+                names = tuple(record)
+                yield number, [None if key is None else record[key] for key in keys_among(names)]
+    if unseen and names:
+        raise no_column(names, next(iter(unseen)))
+
+
+def write(text: TextIO, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text.writelines(_ENCODER.encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+
+
+def _decode(line: str) -> dict[str, object]:
+    try:
+        record = _DECODER.decode(line)
+    except (ValueError, ArithmeticError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise InvalidArgument("not a JSON object; JSON Lines has a whole one on each line")
+    return record

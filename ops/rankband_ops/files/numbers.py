@@ -1,0 +1,54 @@
+"""Numbers as people write them. Text is respelled, and never goes through a float."""
+
+import re
+from decimal import Decimal
+from typing import Literal
+
+from rankband.errors import InvalidArgument, quoted
+from rankband.scores import ScoreLike
+from rankband_ops.files.conventions import Convention
+
+DecimalMark = Literal["point", "comma"]
+
+_PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
+_SPELLINGS = {
+    name: re.compile(
+        rf"(?P<sign>[-+\u2212]?)(?=[{mark}]?[0-9])"
+        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{grouping} \xa0\u202f'\u2019][0-9]{{3}})+)"
+        rf"(?:[{mark}](?P<fraction>[0-9]*))?(?P<exponent>[eE][-+]?[0-9]+)?"
+    )
+    for name, mark, grouping in [("point", ".", ","), ("comma", ",", ".")]
+}
+_NOT_DIGITS = re.compile("[^0-9]")
+
+
+class Numbers:
+    def __init__(self, decimal_mark: DecimalMark | None) -> None:
+        self.convention = Convention("--decimal-mark", decimal_mark)
+
+    def read(self, cell: object, decimals: int) -> ScoreLike:
+        """The number in a cell, for a leaderboard's value that has this many `decimals`."""
+        if not isinstance(cell, str):
+            if isinstance(cell, int | float | Decimal):
+                return cell
+            raise InvalidArgument(f"{quoted(cell)} is not a number")
+        if len(cell) < 20 and cell.isdecimal():
+            return int(cell)
+        if self.convention.choice == "point" and _PLAIN.fullmatch(cell):
+            return cell
+        readings = {
+            name: _respell(match)
+            for name, spelling in _SPELLINGS.items()
+            if (match := spelling.fullmatch(cell.strip()))
+        }
+        if not readings:
+            raise InvalidArgument(f"{quoted(cell)} is not a number")
+        # Where scores have three decimals, 1.234 is simply how they are written.
+        guess = "point" if decimals >= 3 and "." in cell else None
+        return self.convention.pick(cell, readings, guess)
+
+
+def _respell(match: re.Match[str]) -> str:
+    sign = "" if match["sign"] in ("", "+") else "-"
+    fraction = f".{match['fraction']}" if match["fraction"] else ""
+    return f"{sign}{_NOT_DIGITS.sub('', match['whole'])}{fraction}{match['exponent'] or ''}"

@@ -1,0 +1,45 @@
+"""Finds a match id that a file uses twice for different results."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+
+from rankband.errors import Conflict, Error, quoted
+from rankband.results import Submit
+from rankband.scores import to_steps
+from rankband_ops.files.submits import BadRow
+
+# Beside min(), SQLite takes a bare column from the row that has the minimum.
+_FIRST_CONFLICT = """
+    SELECT later.number, first.number, player, match_id
+    FROM submits AS later JOIN (
+        SELECT player, match_id, min(number) AS number, result FROM submits
+        GROUP BY player, match_id HAVING count(*) > 1
+    ) AS first USING (player, match_id)
+    WHERE later.result != first.result ORDER BY later.number LIMIT 1
+"""
+
+
+def first_conflict(rows: Iterable[tuple[int, Submit]], decimals: int) -> BadRow | None:
+    """Sorts the rows in a temporary database, which spills to disk and leaves nothing behind."""
+    values = (
+        (number, s.player, s.match_id, f"{to_steps(s.score, decimals)} {s.subscores} {s.scope}")
+        for number, s in rows
+    )
+    try:
+        with closing(sqlite3.connect("")) as database:
+            database.execute("CREATE TABLE submits (number, player, match_id, result)")
+            database.executemany("INSERT INTO submits VALUES (?, ?, ?, ?)", values)
+            found = database.execute(_FIRST_CONFLICT).fetchone()
+    except sqlite3.Error as error:
+        raise Error(f"cannot compare match ids in the temporary folder (TMPDIR): {error}") from None
+    if found is None:
+        return None
+    number, first, player, match_id = found
+    return BadRow(
+        number,
+        Conflict(
+            f"match id {quoted(match_id)} of player {quoted(player)} is also in row {first}, with "
+            "another score, subscores or scope"
+        ),
+    )

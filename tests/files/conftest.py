@@ -1,0 +1,44 @@
+import json
+import sys
+
+import pytest
+
+from rankband_ops.command.files import export_file, import_file
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, file_name="scores.csv"):
+        path = tmp_path / file_name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def load(node, name, capsys):
+    """Imports a file in this process, and returns the summary and the lines on standard error."""
+
+    def load(path, into=name, **options):
+        options = {"player": "player", "score": "score", **options}
+        import_file(into, path, address=node.address, as_json=True, **options)
+        printed = capsys.readouterr()
+        return json.loads(printed.out), printed.err.splitlines()
+
+    return load
+
+
+@pytest.fixture
+def dump(node, name, tmp_path, capsys):
+    def dump(file_name, **options):
+        export_file(name, tmp_path / file_name, address=node.address, **options)
+        capsys.readouterr()
+        return tmp_path / file_name
+
+    return dump
+
+
+@pytest.fixture
+def command(node):
+    return [sys.executable, "-m", "rankband_ops", "--address", node.address]
