@@ -1,15 +1,13 @@
 """`rankband serve`."""
 
-import asyncio
 import gc
-import logging
 import signal
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from rankband.aio.client import DEFAULT_ADDRESS
+from rankband_ops.command.options import DEFAULT_ADDRESS
 
 
 def serve(
@@ -33,6 +31,9 @@ def serve(
     ] = "always",
 ) -> None:
     """Run a node until Ctrl-C or SIGTERM."""
+    import asyncio
+    import logging
+
     import uvloop
 
     from rankband_node.server import ServerOptions, running_server

@@ -1,0 +1,69 @@
+"""Every command, under its name. Each loads its heavy modules only when it runs."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from rankband_ops.command import bands, cluster, demo, files, leaderboards, reads, serve, writes
+from rankband_ops.command.options import (
+    ADDRESS_VARIABLE,
+    DEFAULT_ADDRESS,
+    JSON_VARIABLE,
+    Address,
+    Json,
+    TakesNegativeNumbers,
+)
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rankband {version('rankband')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """A sharded leaderboard database with exact ranks."""
+    # Given before the command, these two become the defaults of its own options.
+    os.environ[ADDRESS_VARIABLE] = address
+    os.environ[JSON_VARIABLE] = str(as_json)
+
+
+app.command()(serve.serve)
+app.command()(demo.demo)
+app.command()(leaderboards.create)
+app.command()(leaderboards.update)
+app.command("list")(leaderboards.list_leaderboards)
+app.command()(leaderboards.delete)
+app.command(cls=TakesNegativeNumbers)(writes.submit)
+app.command(cls=TakesNegativeNumbers)(writes.remove)
+app.command()(reads.top)
+app.command(cls=TakesNegativeNumbers)(reads.rank)
+app.command(cls=TakesNegativeNumbers)(reads.around)
+app.command("import")(files.import_file)
+app.command("export")(files.export_file)
+
+_bands = typer.Typer(help="See and split the score ranges that hold a board.")
+_bands.command("list")(bands.list_bands)
+_bands.command()(bands.split)
+app.add_typer(_bands, name="bands")
+
+_cluster = typer.Typer(help="Create, run and inspect a cluster.")
+_cluster.command()(cluster.init)
+_cluster.command()(cluster.up)
+_cluster.command()(cluster.status)
+app.add_typer(_cluster, name="cluster")

@@ -1,0 +1,78 @@
+"""The command as a real process."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+COMMAND = [sys.executable, "-m", "rankband_ops"]
+
+
+class Command:
+    """Runs `rankband` with these variables set."""
+
+    def __init__(self, **variables):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("RANKBAND_")}
+        self.environment = inherited | {name: str(value) for name, value in variables.items()}
+
+    def run(self, *arguments, stdout=subprocess.PIPE):
+        return subprocess.run(
+            [*COMMAND, *arguments],
+            env=self.environment,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def text(self, *arguments):
+        result = self.run(*arguments)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    def json(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"))
+
+    def failure(self, *arguments, **options):
+        """The one line that a failure must be."""
+        result = self.run(*arguments, **options)
+        assert result.returncode > 0
+        assert not result.stdout
+        (line,) = result.stderr.splitlines()
+        assert line.startswith("rankband: ")
+        assert "unexpected" not in line.split()[:2]
+        return line
+
+    @contextlib.contextmanager
+    def started(self, *arguments, stdout=subprocess.PIPE):
+        with subprocess.Popen(
+            [*COMMAND, *arguments],
+            env=self.environment,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+
+def processes_using(folder):
+    """The command lines of the live processes that name something in this folder."""
+    listing = subprocess.run(["ps", "-A", "-ww", "-o", "args="], capture_output=True, check=True)
+    return [line for line in os.fsdecode(listing.stdout).splitlines() if f"={folder}/" in line]
+
+
+def assert_nothing_left_in(folder):
+    assert processes_using(folder) == []
+    assert list(Path(folder).iterdir()) == []
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
