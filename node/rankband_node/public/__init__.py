@@ -1,3 +1,6 @@
-class PublicApi:
-    def __init__(self, server, client): ...
-    async def set_serving(self, serving): ...
+"""The public gRPC API, `rankband.v1`: plain rows, answered by running the client library."""
+
+from rankband_node.public.admission import Capacity
+from rankband_node.public.api import PublicApi
+
+__all__ = ["Capacity", "PublicApi"]

@@ -1,0 +1,43 @@
+"""What a node shows to any gRPC client: the leaderboard service, health and reflection."""
+
+import logging
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from rankband import aio
+from rankband_node.public.admission import Capacity
+from rankband_node.public.handlers import Handlers
+from rankband_node.public.reflection import add_reflection
+from rankband_node.public.service import LeaderboardService
+from rankband_protos.v1 import leaderboard_pb2 as pb
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["LeaderboardService"]
+
+
+class PublicApi:
+    def __init__(
+        self, server: grpc.aio.Server, client: aio.Client, capacity: Capacity | None = None
+    ) -> None:
+        """Adds the services to a server. Call `set_serving(False)` before it starts."""
+        handlers = Handlers(LeaderboardService(client), capacity or Capacity())
+        methods = {method.name: handlers.of(method) for method in _SERVICE.methods}
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(_SERVICE.full_name, methods)]
+        )
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
+        self._health: Any = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        add_reflection(server, [_SERVICE.full_name, health.SERVICE_NAME])
+
+    async def set_serving(self, serving: bool) -> None:
+        """Sets what health checks answer, for the whole server and for the service."""
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", _SERVICE.full_name):
+            await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback when a caller leaves just as its reply is being sent."""
+    return not record.getMessage().startswith("ExecuteBatchError raised in core")

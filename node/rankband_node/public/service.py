@@ -1,0 +1,179 @@
+"""The RPCs of `rankband.v1.LeaderboardService`. The .proto file says what each means."""
+
+from collections.abc import AsyncGenerator
+
+from rankband import aio
+from rankband.errors import InvalidArgument
+from rankband_node.public import requests, responses
+from rankband_node.public.deadline import Deadline
+from rankband_node.public.submits import submit_rows
+from rankband_protos.v1 import leaderboard_pb2 as pb
+
+
+class LeaderboardService:
+    """All callers share one client, so calls that wait together travel in one batch."""
+
+    def __init__(self, client: aio.Client) -> None:
+        self._client = client
+
+    async def create_leaderboard(
+        self, request: pb.CreateLeaderboardRequest, deadline: Deadline
+    ) -> pb.CreateLeaderboardResponse:
+        name, options = request.definition.name, requests.create_options(request.definition)
+        leaderboard = await self._client.create(name, timeout=deadline.timeout, **options)
+        created = await leaderboard.definition(timeout=deadline.timeout)
+        return pb.CreateLeaderboardResponse(definition=responses.definition(created))
+
+    async def get_leaderboard(
+        self, request: pb.GetLeaderboardRequest, deadline: Deadline
+    ) -> pb.GetLeaderboardResponse:
+        leaderboard = self._client.leaderboard(request.leaderboard)
+        definition = await leaderboard.definition(timeout=deadline.timeout)
+        return pb.GetLeaderboardResponse(definition=responses.definition(definition))
+
+    async def update_leaderboard(
+        self, request: pb.UpdateLeaderboardRequest, deadline: Deadline
+    ) -> pb.UpdateLeaderboardResponse:
+        leaderboard = self._client.leaderboard(request.leaderboard)
+        options = requests.update_options(request)
+        updated = await leaderboard.update(timeout=deadline.timeout, **options)
+        return pb.UpdateLeaderboardResponse(definition=responses.definition(updated))
+
+    async def list_leaderboards(
+        self, request: pb.ListLeaderboardsRequest, deadline: Deadline
+    ) -> pb.ListLeaderboardsResponse:
+        definitions = await self._client.leaderboards(timeout=deadline.timeout)
+        return pb.ListLeaderboardsResponse(definitions=map(responses.definition, definitions))
+
+    async def delete_leaderboard(
+        self, request: pb.DeleteLeaderboardRequest, deadline: Deadline
+    ) -> pb.DeleteLeaderboardResponse:
+        await self._client.delete(request.leaderboard, timeout=deadline.timeout)
+        return pb.DeleteLeaderboardResponse()
+
+    async def submit(self, request: pb.SubmitRequest, deadline: Deadline) -> pb.SubmitResponse:
+        leaderboard = self._client.leaderboard(request.leaderboard)
+        (receipt,) = await submit_rows(leaderboard, [request.submission], deadline)
+        if receipt.error:
+            raise receipt.error
+        return pb.SubmitResponse(receipt=responses.receipt(receipt), cut=receipt.cut or "")
+
+    async def submit_many(
+        self, request: pb.SubmitManyRequest, deadline: Deadline
+    ) -> pb.SubmitManyResponse:
+        leaderboard = self._client.leaderboard(request.leaderboard)
+        receipts = await submit_rows(leaderboard, request.submissions, deadline)
+        return pb.SubmitManyResponse(
+            receipts=map(responses.receipt, receipts), cut=responses.joint_cut(receipts)
+        )
+
+    async def remove(self, request: pb.RemoveRequest, deadline: Deadline) -> pb.RemoveResponse:
+        leaderboard = self._client.leaderboard(request.leaderboard)
+        had_entries = await leaderboard.remove(request.player, timeout=deadline.timeout)
+        return pb.RemoveResponse(had_entries=had_entries)
+
+    async def top(self, request: pb.TopRequest, deadline: Deadline) -> pb.TopResponse:
+        page = await self._board(request.board).top(
+            requests.size(request),
+            with_data=request.options.with_data,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.TopResponse(page=responses.page(page))
+
+    async def page(self, request: pb.PageRequest, deadline: Deadline) -> pb.PageResponse:
+        place = request.WhichOneof("place")
+        page = await self._board(request.board).page(
+            start=request.start if place == "start" else None,
+            after=request.after if place == "after" else None,
+            before=request.before if place == "before" else None,
+            min_score=request.min_score or None,
+            max_score=request.max_score or None,
+            size=requests.size(request),
+            with_data=request.options.with_data,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.PageResponse(page=responses.page(page))
+
+    async def rank(self, request: pb.RankRequest, deadline: Deadline) -> pb.RankResponse:
+        standing = await self._board(request.board).rank(
+            request.player,
+            with_data=request.options.with_data,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.RankResponse(
+            standing=responses.standing(standing), cut=standing.cut if standing else ""
+        )
+
+    async def ranks(self, request: pb.RanksRequest, deadline: Deadline) -> pb.RanksResponse:
+        standings = await self._board(request.board).ranks(
+            request.players,
+            with_data=request.options.with_data,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        rows = (
+            pb.PlayerStanding(player=player, standing=responses.standing(standing))
+            for player, standing in zip(request.players, standings, strict=True)
+        )
+        return pb.RanksResponse(players=rows, cut=responses.joint_cut(standings))
+
+    async def around(self, request: pb.AroundRequest, deadline: Deadline) -> pb.AroundResponse:
+        page = await self._board(request.board).around(
+            request.player,
+            requests.each_side(request),
+            with_data=request.options.with_data,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.AroundResponse(page=responses.page(page))
+
+    async def friends(self, request: pb.FriendsRequest, deadline: Deadline) -> pb.FriendsResponse:
+        page = await self._board(request.board).friends(
+            request.players,
+            with_data=request.options.with_data,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.FriendsResponse(page=responses.page(page))
+
+    async def count(self, request: pb.CountRequest, deadline: Deadline) -> pb.CountResponse:
+        count = await self._board(request.board).count(
+            min_score=request.min_score or None,
+            max_score=request.max_score or None,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.CountResponse(count=count)
+
+    async def rank_of_score(
+        self, request: pb.RankOfScoreRequest, deadline: Deadline
+    ) -> pb.RankOfScoreResponse:
+        rank = await self._board(request.board).rank_of_score(
+            requests.required_score(request.score),
+            subscores=list(request.subscores) or None,
+            timeout=deadline.timeout,
+            **requests.read_options(request.options),
+        )
+        return pb.RankOfScoreResponse(rank=rank)
+
+    async def scan(
+        self, request: pb.ScanRequest, deadline: Deadline
+    ) -> AsyncGenerator[pb.ScanResponse, None]:
+        if request.options.with_data:
+            raise InvalidArgument("a scan cannot fetch data; use Page")
+        options = requests.read_options(request.options)
+        pages = self._board(request.board).scan(
+            size=requests.size(request),
+            ties=options["ties"],
+            min_cut=options["min_cut"],
+            timeout=deadline.timeout,
+        )
+        async for page in pages:
+            yield pb.ScanResponse(page=responses.page(page))
+
+    def _board(self, board: pb.Board) -> aio.Board:
+        leaderboard = self._client.leaderboard(board.leaderboard)
+        return leaderboard.board(board.window or None, scope=dict(board.scope) or None)

@@ -1,0 +1,51 @@
+"""A caller that knows only the .proto file."""
+
+import grpc
+from google.protobuf.message_factory import GetMessageClass
+
+from rankband_protos.v1 import leaderboard_pb2 as pb
+
+SERVICE = pb.DESCRIPTOR.services_by_name["LeaderboardService"]
+CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0)]
+
+
+class Stub:
+    """Has a method for each RPC, which takes the fields of its request."""
+
+    def __init__(self, channel):
+        self.channel = channel
+
+    def __getattr__(self, name):
+        method = SERVICE.methods_by_name[name]
+        request, response = map(GetMessageClass, (method.input_type, method.output_type))
+        kind = self.channel.unary_stream if method.server_streaming else self.channel.unary_unary
+        call = kind(f"/{SERVICE.full_name}/{name}", request.SerializeToString, response.FromString)
+        return lambda timeout=None, **fields: call(request(**fields), timeout=timeout)
+
+    def create(self, name, **options):
+        """Returns the selector of its board for everyone."""
+        self.CreateLeaderboard(definition={"name": name, **options})
+        return {"leaderboard": name}
+
+    def submit(self, name, player, score, **fields):
+        submission = {"player": player, "score": score, **fields}
+        return self.Submit(leaderboard=name, submission=submission).receipt
+
+
+def connect(address):
+    return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+
+
+def refusal(call, *args, **fields):
+    """The name of the code that the call fails with, and its details, as one line."""
+    try:
+        response = call(*args, **fields)
+        if isinstance(response, grpc.Call):
+            list(response)
+    except grpc.RpcError as error:
+        return f"{error.code().name}: {error.details()}"
+    raise AssertionError("the call succeeded")
+
+
+def rows(page):
+    return [(entry.rank, entry.player, entry.score) for entry in page.entries]
