@@ -1,6 +1,7 @@
 """Who a data directory belongs to, and the names of what is in it."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -17,6 +18,10 @@ PARTITIONS = "partitions"
 BANDS = "bands"
 
 
+def _random_id() -> str:
+    return secrets.token_hex(4)
+
+
 @dataclass(frozen=True)
 class Identity:
     node: str
@@ -24,7 +29,9 @@ class Identity:
     cluster: str | None = None  # Set before the node stores anything for a cluster.
 
     @classmethod
-    def load(cls, disk: Disk, folder: Path, *, standalone: bool) -> Self:
+    def load(
+        cls, disk: Disk, folder: Path, standalone: bool, new_id: Callable[[], str] = _random_id
+    ) -> Self:
         """Reads the directory's identity, or gives it one."""
         if saved := read_document(disk, folder / IDENTITY, IDENTITY):
             identity = cls(**saved)
@@ -35,7 +42,7 @@ class Identity:
                 f"{folder / BANDS} holds files that are not rankband's; use an empty directory"
             )
         else:
-            identity = cls(secrets.token_hex(4), standalone)
+            identity = cls(new_id(), standalone)
             write_document(disk, folder / IDENTITY, IDENTITY, asdict(identity))
         if identity.standalone != standalone:
             how = "without" if identity.standalone else "with"

@@ -57,7 +57,7 @@ class Writes:
                 try:
                     await self.router.retrying(timeout, delivery.attempt)
                 except Error as error:
-                    if not (receipts or delivery.receipts or isinstance(error, Unavailable)):
+                    if not (receipts or delivery.has_begun or isinstance(error, Unavailable)):
                         raise
                     failure = error
             receipts += delivery.finish(failure)
@@ -104,6 +104,10 @@ class _Delivery:
         self._match_ids = [next(own_ids) if s.match_id is None else s.match_id for s in submits]
         self._maybe_applied: set[int] = set()  # Sent in an attempt that got no reply.
         self.receipts: dict[int, Receipt] = {}
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.receipts or self._maybe_applied)
 
     async def attempt(self) -> None:
         router = self._writes.router

@@ -1,0 +1,123 @@
+"""`make bench`: one client process against one node that holds one large board."""
+
+import asyncio
+import gc
+import random
+import re
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from rankband import Error, Submit, aio
+from rankband_ops.processes import NodeProcess
+
+_BATCH = 1_000
+_IN_FLIGHT = 4
+_SINGLE_CALLS = 5_000
+_SETTLE_SECONDS = 15  # Long enough for the undo period to pass and the last merges to end.
+
+
+def _player(number: int) -> str:
+    """14 bytes. The multiplication scatters neighbouring numbers, as real ids are scattered."""
+    return f"p{number * 2_654_435_761 % 10**13:013d}"
+
+
+async def _rate(
+    batches: Iterable[Iterable[int]], call: Callable[[list[str]], Awaitable[None]]
+) -> float:
+    """Rows a second, from building each batch to checking its answers."""
+    pending, rows, start = iter(batches), 0, time.perf_counter()
+
+    async def lane() -> None:
+        nonlocal rows
+        for batch in pending:
+            players = list(map(_player, batch))
+            await call(players)
+            rows += len(players)
+
+    await asyncio.gather(*(lane() for _ in range(_IN_FLIGHT)))
+    return rows / (time.perf_counter() - start)
+
+
+async def _latency(call: Callable[[], Awaitable[object]]) -> str:
+    seconds = []
+    for _ in range(_SINGLE_CALLS):
+        start = time.perf_counter()
+        await call()
+        seconds.append(time.perf_counter() - start)
+    p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+    return f"p50 {p50:.2f} ms, p99 {p99:.2f} ms"
+
+
+def _memory_bytes(node: NodeProcess) -> int:
+    """What the process has resident, with every mapped run counted whole, and history not."""
+    total = 0
+    for mapping in re.split(
+        r"\n(?=[0-9a-f]+-)", Path(f"/proc/{node.process.pid}/smaps").read_text()
+    ):
+        header, *lines = mapping.splitlines()
+        kilobytes = {line.split(":")[0]: line.split()[1] for line in lines if line.endswith("kB")}
+        if "/history-" not in header:
+            total += int(kilobytes["Size" if ".run" in header else "Rss"]) * 1024
+    return total
+
+
+async def _measure(node: NodeProcess, entries: int) -> None:
+    pick = random.Random(1)
+    async with aio.connect(node.address) as client:
+        arena = await client.create("benchmark")
+        board, empty_bytes = arena.board(), _memory_bytes(node)
+
+        def sample(rows: int) -> Iterable[Iterable[int]]:
+            return (pick.choices(range(entries), k=_BATCH) for _ in range(rows // _BATCH))
+
+        async def submit(players: list[str]) -> None:
+            submits = [Submit(player, pick.getrandbits(24)) for player in players]
+            if any(receipt.status != "applied" for receipt in await arena.submit_many(submits)):
+                raise Error("a submit was not applied")
+
+        async def rank(players: list[str]) -> None:
+            if not all(standing and standing.exact for standing in await board.ranks(players)):
+                raise Error("a rank was missing or inexact")
+
+        async def report_memory(when: str) -> None:
+            await asyncio.sleep(_SETTLE_SECONDS)
+            print(
+                f"Memory {when}: {(_memory_bytes(node) - empty_bytes) / entries:.0f} bytes an entry"
+            )
+
+        new = (range(first, min(first + _BATCH, entries)) for first in range(0, entries, _BATCH))
+        print(f"Submits of {entries:,} new players: {await _rate(new, submit):,.0f} a second")
+        await report_memory("after loading")
+        history = sum(path.stat().st_size for path in node.data.glob("partitions/*/history-*"))
+        print(f"History on disk: {history / entries:.0f} bytes a submit")
+        print(
+            f"Submits of known players: {await _rate(sample(entries // 5), submit):,.0f} a second"
+        )
+        await report_memory("after those")
+        print(f"Exact ranks: {await _rate(sample(entries // 5), rank):,.0f} a second")
+        print(f"One rank: {await _latency(lambda: rank([_player(pick.randrange(entries))]))}")
+        print(f"One submit: {await _latency(lambda: submit([_player(pick.randrange(entries))]))}")
+        print(f"Top 100: {await _latency(lambda: board.top(100))}")
+        if await board.count() != entries:
+            raise Error("the board does not hold every player once")
+
+
+def main(entries: Annotated[int, typer.Option(min=5 * _BATCH)] = 5_000_000) -> None:
+    """Measures one node, with `--fsync always`, in a temporary folder under the current one."""
+    gc.freeze()
+    # The system's temporary folder is often in memory, where fsync is free.
+    with (
+        tempfile.TemporaryDirectory(prefix="benchmark-", dir=".") as folder,
+        NodeProcess(Path(folder, "data")).wait_ready() as node,
+    ):
+        asyncio.run(_measure(node, entries))
+
+
+if __name__ == "__main__":
+    typer.run(main)
