@@ -66,8 +66,11 @@ def import_file(
     as_json: Json = False,
 ) -> None:
     """Submit every row of a file. Running it again counts no row twice."""
-    import rankband
-    from rankband.definition import windows_unsupported
+    import asyncio
+    import gc
+
+    from rankband import aio
+    from rankband.definition import Definition, windows_unsupported
     from rankband.errors import quoted
     from rankband_ops.files.importing import import_rows
     from rankband_ops.files.numbers import Numbers
@@ -82,11 +85,15 @@ def import_file(
     columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
     source, times = Source(file, encoding), Times(date_order, timezone)
     on_skip = (lambda row: complain(f"skipped {row}")) if skip_bad_rows else None
-    with rankband.connect(address) as client:
-        definition = client.leaderboard(name).definition()
-    submits = Submits(definition, columns, Numbers(decimal_mark), times)
-    with progress_bar() as progress:
-        counts = asdict(import_rows(address, source, submits, on_skip, progress))
+    gc.set_threshold(50_000)  # By default, each batch of rows would set off the collector.
+
+    async def fetch_definition() -> Definition:
+        async with aio.connect(address) as client:
+            return await client.leaderboard(name).definition()
+
+    with asyncio.Runner() as runner, progress_bar() as progress:
+        submits = Submits(runner.run(fetch_definition()), columns, Numbers(decimal_mark), times)
+        counts = asdict(import_rows(runner, address, source, submits, on_skip, progress))
     print_result(counts, ", ".join(f"{what}: {n:,}" for what, n in counts.items()), as_json)
 
 

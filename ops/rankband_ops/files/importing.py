@@ -36,13 +36,17 @@ class Summary:
 
 
 def import_rows(
+    runner: asyncio.Runner,
     address: str,
     source: Source,
     submits: Submits,
     on_skip: Callable[[BadRow], None] | None,
     progress: Progress,
 ) -> Summary:
-    """With `on_skip`, bad rows go there. Without, the first is raised as an error."""
+    """With `on_skip`, bad rows go there. Without, the first is raised as an error.
+
+    The check runs outside the event loop, where Ctrl-C would have to wait for it to end.
+    """
     summary = Summary(check(source, submits, progress, allow_bad_rows=on_skip is not None))
     file_id = _file_id(source, submits.columns) if submits.columns.match_id is None else ""
     source.require_unchanged()
@@ -86,7 +90,7 @@ def import_rows(
             await send_in_lanes(good_rows(), summary.rows, partial(send, leaderboard))
 
     try:
-        asyncio.run(send_all())
+        runner.run(send_all())
     except Unavailable as error:
         raise Unavailable(
             f"the import stopped after {summary.done:,} of {summary.rows:,} rows: {error}. "

@@ -1,5 +1,6 @@
 """Rows become submits, and are checked as the cluster would check them."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -78,12 +79,12 @@ class Submits:
                 continue
             values: list[Any] = []
             try:
-                for reader, cell in zip(readers, cells, strict=True):
-                    values.append(reader(cell))
+                for value in map(operator.call, readers, cells):
+                    values.append(value)  # After an error, their number tells its column.
                 player, (score, steps) = values[:2]
                 if steps == total_steps and scoring_rows > 1 and player.lower() in _TOTALS:
                     raise InvalidArgument(f"{quoted(player)} is the sum of the rows above it")
-                scope = self._scope(*values[scopes_start:scopes_end])
+                scope = self._scope(*values[scopes_start:scopes_end]) if columns.scopes else None
             except InvalidArgument as error:
                 column = self.wanted[len(values)] if len(values) < len(readers) else None
                 yield BadRow(number, error, column)
