@@ -9,6 +9,8 @@ from rankband.results import Submit
 
 LANES = 4
 
+_ROWS_A_TURN = 50  # Batches and their replies move only while the reading pauses.
+
 Batch = list[tuple[int, Submit]]
 
 
@@ -34,6 +36,8 @@ async def send_in_lanes(
             filling[lane].append(row)
             if len(filling[lane]) == limits.SUBMIT_ROWS:
                 await flush(lane)
+            elif not len(filling[lane]) % _ROWS_A_TURN:
+                await asyncio.sleep(0)
         for lane in range(lanes):
             await flush(lane)
         await asyncio.gather(*in_flight.values())
