@@ -94,6 +94,7 @@ class Client(_Blocking[aio.Client]):
     delete = _blocking(aio.Client.delete)
     cluster_status = _blocking(aio.Client.cluster_status)
     init_cluster = _blocking(aio.Client.init_cluster)
+    force_partition = _blocking(aio.Client.force_partition)
     close = _blocking(aio.Client.close)
 
     def __enter__(self) -> Self:

@@ -19,6 +19,7 @@ MESSAGE_BYTES = 64 * 2**20
 STREAM_CALLS = 512  # Calls on one stream that have not been answered.
 
 PARTITIONS = 1024
+REPLICAS = 7
 SPLIT_BANDS = 32
 
 DEFAULT_TIMEOUT_SECONDS = 10.0

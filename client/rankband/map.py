@@ -14,29 +14,34 @@ from rankband.errors import InvalidArgument, quoted
 class Node:
     id: str  # Belongs to a data directory, so it outlasts a change of address.
     address: str  # Empty for a node without etcd: it is wherever the client found it.
+    zone: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(value["id"], value["address"])
+        return cls(value["id"], value["address"], value["zone"])
 
 
 @dataclass(frozen=True)
 class Partition:
     number: int
-    epoch: int  # Grows each time a node starts as primary. 0 until the first does.
-    primary: str
-    replicas: tuple[str, ...]  # Includes the primary.
-    in_sync: tuple[str, ...]  # The replicas that hold every committed record.
+    epoch: int  # Grows when a primary is chosen, and again each time that one starts.
+    primary: str  # Empty while there is none.
+    replicas: tuple[str, ...]  # The nodes that should hold it. The first should be its primary.
+    # The logs that hold every committed record, by node. Empty until the first record commits.
+    in_sync: Mapping[str, str]
+
+    def is_on(self, node_id: str) -> bool:
+        return node_id in self.replicas or node_id in self.in_sync
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        replicas, in_sync = tuple(value["replicas"]), tuple(value["in_sync"])
+        replicas, in_sync = tuple(value["replicas"]), dict(value["in_sync"])
         return cls(value["number"], value["epoch"], value["primary"], replicas, in_sync)
 
 
@@ -63,6 +68,7 @@ class Map:
     nodes: Mapping[str, Node]
     partitions: tuple[Partition, ...]  # In order of number.
     bands: tuple[Band, ...]  # In key order; together they cover every key once.
+    away: tuple[str, ...]  # Nodes that are down or stopping.
 
     def by_partition(self, players: Sequence[bytes]) -> dict[int, Sequence[int]]:
         """The indexes of these players, under the number of the partition that holds each."""
@@ -89,6 +95,7 @@ class Map:
             "nodes": [node.to_json() for node in self.nodes.values()],
             "partitions": [partition.to_json() for partition in self.partitions],
             "bands": [band.to_json() for band in self.bands],
+            "away": self.away,
         }
 
     @classmethod
@@ -99,6 +106,7 @@ class Map:
             {node["id"]: Node.from_json(node) for node in value["nodes"]},
             tuple(map(Partition.from_json, value["partitions"])),
             tuple(map(Band.from_json, value["bands"])),
+            tuple(value["away"]),
         )
 
 

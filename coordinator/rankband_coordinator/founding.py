@@ -5,13 +5,14 @@ import secrets
 from rankband import limits
 from rankband.cut import CLUSTER_ID_BYTES
 from rankband.definition import check_whole
-from rankband.errors import Busy, Conflict, InvalidArgument
+from rankband.errors import Busy, Conflict
 from rankband_coordinator import records
 from rankband_coordinator.records import Cluster
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 
 DEFAULT_PARTITIONS = 16
+DEFAULT_REPLICAS = 3
 NOT_FOUNDED = "the cluster has not been created; run `rankband cluster init`"
 
 
@@ -23,13 +24,20 @@ def found(
         "partitions", DEFAULT_PARTITIONS if partitions is None else partitions, 1, limits.PARTITIONS
     )
     check_whole("the number of nodes to wait for", wait_for, 1, 10_000)
-    if replicas not in (None, 1):
-        raise InvalidArgument("replication is not supported yet, so replicas must be 1")
+    check_whole("replicas", DEFAULT_REPLICAS if replicas is None else replicas, 1, limits.REPLICAS)
     if cluster := state.cluster:
-        if partitions not in (None, cluster.partitions):
-            raise Conflict(f"the cluster already exists, with {cluster.partitions} partitions")
+        if partitions not in (None, cluster.partitions) or replicas not in (None, cluster.replicas):
+            raise Conflict(
+                f"the cluster already exists, with {cluster.partitions} partitions "
+                f"and {cluster.replicas} replicas"
+            )
         return None
-    if len(state.live) < wait_for:
-        raise Busy(f"only {len(state.live)} of {wait_for} nodes have joined")
-    cluster = Cluster(secrets.token_hex(CLUSTER_ID_BYTES), partitions or DEFAULT_PARTITIONS, 1)
+    nodes, needed = len(state.staying), max(wait_for, replicas or 1)
+    if nodes < needed:
+        raise Busy(f"only {nodes} of the {needed} nodes that are needed have joined")
+    cluster = Cluster(
+        id=secrets.token_hex(CLUSTER_ID_BYTES),
+        partitions=partitions or DEFAULT_PARTITIONS,
+        replicas=replicas or min(DEFAULT_REPLICAS, nodes),
+    )
     return Transaction(state.revisions(records.CLUSTER), {records.CLUSTER: records.encode(cluster)})

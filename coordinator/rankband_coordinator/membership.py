@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from dataclasses import replace
 from typing import NoReturn
 
 from rankband.map import Node
@@ -22,10 +23,12 @@ class Membership:
         self._store = mirror.store
         self._node = node
         self._holder: Holder | None = None
+        self._leaving = False
 
     @property
     def has_joined(self) -> bool:
-        return self._holder is not None and self._holder in self._mirror.state.holders
+        state = self._mirror.state
+        return self._holder in state.holders and state.nodes.get(self._node.id) == self._node
 
     @property
     def is_coordinator(self) -> bool:
@@ -51,13 +54,25 @@ class Membership:
     async def _join(self) -> None:
         self._holder = None
         holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS))
-        if self._mirror.state.nodes.get(self._node.id) != self._node:
-            put = {records.NODES + self._node.id: records.encode(self._node)}
-            await self._store.commit(Transaction(put=put))
-        put = {records.LIVE + self._node.id: records.encode(holder)}
-        await self._store.commit(Transaction(put=put, lease=holder.lease))
+        await self._announce(holder)
+        # Second, because the coordinator may drop the record of a node that is not live.
+        put = {records.NODES + self._node.id: records.encode(self._node)}
+        await self._store.commit(Transaction(put=put))
         self._holder = holder
         self._mirror.changed.notify()
+
+    async def _announce(self, holder: Holder) -> None:
+        put = {records.LIVE + self._node.id: records.encode(replace(holder, leaving=self._leaving))}
+        await self._store.commit(Transaction(put=put, lease=holder.lease))
+
+    async def begin_leaving(self) -> bool:
+        """Asks the cluster to take over this node's duties. False if the store is away."""
+        self._leaving = True
+        with contextlib.suppress(StoreUnavailable):
+            if self._holder:
+                await self._announce(self._holder)
+                return True
+        return False
 
     async def _stand_for_election(self, holder: Holder) -> None:
         key = records.COORDINATOR

@@ -32,6 +32,10 @@ class Cluster:
     partitions: int
     replicas: int
 
+    @property
+    def least_in_sync(self) -> int:
+        return min(2, self.replicas)
+
 
 @dataclass(frozen=True)
 class Holder:
@@ -39,6 +43,7 @@ class Holder:
 
     node: str
     lease: int
+    leaving: bool = False  # It has been told to stop, and waits for others to take over.
 
 
 @dataclass(frozen=True)

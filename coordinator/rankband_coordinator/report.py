@@ -8,8 +8,10 @@ from typing import Any, Self
 @dataclass(frozen=True)
 class PartitionReport:
     number: int
-    records: int
-    serving: bool
+    log: str = ""  # The id of its log. Empty until the node has opened one.
+    last: int = 0  # The position at which its log ends.
+    records: int = 0  # How many records that is.
+    serving: bool = False  # It is the primary, and has committed its whole log.
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Report:
 
     def partition(self, number: int) -> PartitionReport:
         found = (report for report in self.partitions if report.number == number)
-        return next(found, PartitionReport(number, 0, serving=False))
+        return next(found, PartitionReport(number))
 
     def band(self, band_id: int) -> BandReport:
         found = (report for report in self.bands if report.id == band_id)

@@ -1,6 +1,5 @@
 """Starting a step: new bands, with other boundaries, in place of those that cover a range."""
 
-from collections import Counter as Tally
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,9 +7,9 @@ from rankband import limits
 from rankband.errors import InvalidArgument
 from rankband.keys import END_OF_KEYS, FIRST_KEY
 from rankband.map import Band
-from rankband_coordinator import records
-from rankband_coordinator.records import Counter, Step
+from rankband_coordinator.placement import Placement
 from rankband_coordinator.state import ClusterState
+from rankband_coordinator.steps import begin_step, is_busy
 from rankband_coordinator.store import Transaction
 
 
@@ -45,24 +44,16 @@ class Reshape:
     def begin(self, state: ClusterState) -> Transaction | None:
         """Records the step, unless the wish is met or another step has one of these bands."""
         old = self.replaced(state)
-        taken = {band_id for step in state.steps for band_id in step.old}
-        if self.is_done(state) or not state.live or any(band.id in taken for band in old):
+        if self.is_done(state) or any(is_busy(state, band) for band in old):
+            return None
+        if not state.cluster or not state.staying:
             return None
         if len(old) > limits.SPLIT_BANDS:
             raise InvalidArgument(f"one step replaces at most {limits.SPLIT_BANDS} bands")
         ranges = pairwise([old[0].start, *self.boundaries, old[-1].end])
-        held = Tally(node for band in state.all_bands if band not in old for node in band.nodes)
-        # The board's bands go to different nodes for as long as there are any.
-        nodes = sorted(state.live, key=lambda node: held[node])
-        new = tuple(
-            Band(state.next_band_id + index, start, end, (nodes[index % len(nodes)],))
-            for index, (start, end) in enumerate(ranges)
-        )
-        step = Step(new[0].id, tuple(band.id for band in old), new, self.reason)
-        return Transaction(
-            state.revisions(records.BAND_IDS, *(f"{records.BANDS}{band.id}" for band in old)),
-            {
-                records.BAND_IDS: records.encode(Counter(new[-1].id + 1)),
-                f"{records.STEPS}{step.id}": records.encode(step),
-            },
-        )
+        placement = Placement(state, (band.nodes for band in state.all_bands if band not in old))
+        new = [
+            Band(band_id, start, end, placement.complete([], state.cluster.replicas))
+            for band_id, (start, end) in enumerate(ranges, state.next_band_id)
+        ]
+        return begin_step(state, old, new, self.reason)

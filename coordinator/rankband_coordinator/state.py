@@ -67,7 +67,7 @@ class ClusterState:
 
     @cached_property
     def nodes(self) -> Mapping[str, Node]:
-        """Every node that has ever joined."""
+        """Every node that is live, or holds something, or was lost only lately."""
         return {
             node.id: node for node in sorted(self._all(records.NODES, Node), key=lambda n: n.id)
         }
@@ -79,7 +79,17 @@ class ClusterState:
     @cached_property
     def live(self) -> tuple[str, ...]:
         """The nodes whose lease has not lapsed."""
-        return tuple(sorted(holder.node for holder in self.holders))
+        return tuple(sorted(holder.node for holder in self.holders if holder.node in self.nodes))
+
+    @cached_property
+    def staying(self) -> tuple[str, ...]:
+        """The live nodes that are not stopping."""
+        leaving = {holder.node for holder in self.holders if holder.leaving}
+        return tuple(node for node in self.live if node not in leaving)
+
+    def name_of(self, node_id: str) -> str:
+        """What an operator knows a node by."""
+        return f"node {(node_id in self.nodes and self.nodes[node_id].address) or node_id}"
 
     @cached_property
     def partitions(self) -> Mapping[int, Partition]:
@@ -115,4 +125,5 @@ class ClusterState:
         if not cluster or len(self.partitions) < cluster.partitions or not self.bands:
             return None
         partitions = tuple(self.partitions.values())
-        return Map(cluster.id, self.revision, self.nodes, partitions, self.bands)
+        away = tuple(node for node in self.nodes if node not in self.staying)
+        return Map(cluster.id, self.revision, self.nodes, partitions, self.bands, away)

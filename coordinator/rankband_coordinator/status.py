@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rankband.map import Band, Partition
+from rankband_coordinator.failover import intact_replicas
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.state import ClusterState
@@ -53,7 +55,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
 def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
     """Causes come before their effects."""
     for node in state.nodes.values():
-        name = f"node {node.address or node.id}"
+        name = state.name_of(node.id)
         if node.id in reports:
             yield from (f"{name}: {problem}" for problem in reports[node.id].problems)
         else:
@@ -64,17 +66,32 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
         yield "the coordinator has not placed the partitions yet"
     if not state.coordinator:
         yield "no coordinator is elected"
-    partitions = [
-        str(p.number)
-        for p in state.partitions.values()
-        if not reports.get(p.primary, NO_REPORT).partition(p.number).serving
-    ]
-    if partitions:
-        yield f"partitions not serving: {', '.join(partitions)}"
-    bands = [
-        str(band.id)
-        for band in state.bands
-        if not any(reports.get(node, NO_REPORT).band(band.id).serving for node in band.nodes)
-    ]
-    if bands:
-        yield f"bands not serving: {', '.join(bands)}"
+    wanted = state.cluster.replicas if state.cluster else 0
+    troubled: dict[str, list[str]] = {}
+    for partition in state.partitions.values():
+        trouble = _partition_trouble(partition, reports, wanted)
+        troubled.setdefault(trouble, []).append(str(partition.number))
+    for band in state.bands:
+        troubled.setdefault(_band_trouble(band, reports, wanted), []).append(str(band.id))
+    yield from (trouble.format(", ".join(ids)) for trouble, ids in troubled.items() if trouble)
+
+
+def _partition_trouble(partition: Partition, reports: Reports, wanted: int) -> str:
+    intact = intact_replicas(partition, reports)
+    if partition.in_sync and not intact:
+        return (
+            "partitions down, with no in-sync replica left: {}; bring one back, "
+            "or see `rankband cluster force`"
+        )
+    if not reports.get(partition.primary, NO_REPORT).partition(partition.number).serving:
+        return "partitions not serving: {}"
+    return (
+        f"partitions with {len(intact)} of {wanted} replicas in sync: {{}}"
+        if len(intact) < wanted
+        else ""
+    )
+
+
+def _band_trouble(band: Band, reports: Reports, wanted: int) -> str:
+    serving = sum(reports.get(node, NO_REPORT).band(band.id).serving for node in band.nodes)
+    return f"bands with {serving} of {wanted} replicas serving: {{}}" if serving < wanted else ""

@@ -1,6 +1,7 @@
 """A rank node, with its disk, store, network and clock handed in."""
 
 import asyncio
+import contextlib
 import time
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from rankband import aio
 from rankband.map import Node
 from rankband.wire.methods import Network
 from rankband_coordinator.coordinator import coordinate
+from rankband_coordinator.failover import can_commit
 from rankband_coordinator.membership import Membership
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import Report
@@ -15,15 +17,19 @@ from rankband_coordinator.store import Store
 from rankband_node import identity as names
 from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
+from rankband_node.feed_source import FeedSource
 from rankband_node.identity import Identity
-from rankband_node.ledger.feed import FeedSource
-from rankband_node.ledger.partitions import Partitions
 from rankband_node.ledger.primary import Clock
 from rankband_node.peer_methods import Peers
+from rankband_node.replication.lead import Host
+from rankband_node.replication.partitions import Partitions
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
 from rankband_node.services.dispatch import Dispatcher, NodeNetwork
 from rankband_node.storage.shelf import Storage
+
+_CATCH_UP_SECONDS = 10.0
+_HAND_OVER_SECONDS = 10.0
 
 
 def system_clock() -> int:
@@ -45,14 +51,15 @@ class RankNode:
         self._identity = identity
         self._address = address
         self._folder = folder
-        self._disk = storage.disk
+        self._disk, self._settings = storage.disk, storage.settings
         self.id = identity.node
         self.mirror = mirror = Mirror(store)
         self.dispatcher = Dispatcher(mirror)
         self._network = NodeNetwork(address, self.dispatcher, network)
-        self._membership = Membership(mirror, Node(self.id, address))
+        self._membership = Membership(mirror, Node(self.id, address, storage.settings.zone))
         peers = Peers(mirror, self._network)
-        self.partitions = Partitions(self.id, storage, folder / names.PARTITIONS, mirror, clock)
+        host = Host(self.id, storage, mirror, peers, clock)
+        self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
         self._control = ControlService(self.id, mirror, peers, self._report)
         self._control.register(self.dispatcher)
@@ -60,6 +67,8 @@ class RankNode:
         feeds = FeedSource(self.partitions, storage.settings)
         self.dispatcher.add(peer_methods.PULL, feeds.pull)
         self.dispatcher.add(peer_methods.COPY, feeds.copy)
+        self.dispatcher.add(peer_methods.APPEND, self.partitions.append)
+        self.dispatcher.add(peer_methods.INSTALL, self.partitions.install)
 
     def client(self) -> aio.Client:
         """A client that reaches this node without the network. It needs no closing."""
@@ -72,7 +81,8 @@ class RankNode:
             await self.mirror.changed.until(lambda: self.mirror.loaded)
             self._check_cluster()
             tasks.create_task(self._membership.run())
-            tasks.create_task(coordinate(self.mirror, self._membership, self._control.ask_nodes))
+            ask_nodes, rebuild_after = self._control.ask_nodes, self._settings.rebuild_after_seconds
+            tasks.create_task(coordinate(self.mirror, self._membership, ask_nodes, rebuild_after))
             tasks.create_task(self.bands.follower.run())
             if self._identity.standalone:
                 await self.joined()
@@ -91,14 +101,22 @@ class RankNode:
         await self.mirror.changed.until(lambda: self._membership.has_joined)
 
     async def recovered(self) -> None:
-        """Returns when the node has joined, and its own partitions take writes."""
+        """Returns when the node has opened its files, and has caught up if it can do so soon.
+
+        So a rolling restart can go on to the next node as soon as this one says it is ready.
+        """
         await self.joined()
-        await self.partitions.news.until(lambda: self.partitions.all_serving)
+        await self.partitions.news.until(lambda: self.partitions.all_open)
+        state = self.mirror.state
+        if state.map and all(can_commit(state, partition) for partition in state.map.partitions):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.serving(), _CATCH_UP_SECONDS)
 
     async def serving(self) -> None:
         """Returns when the cluster exists, and all that this node holds of it answers."""
         await self.mirror.changed.until(lambda: self.mirror.state.map)
-        await self.recovered()
+        await self.joined()
+        await self.partitions.news.until(lambda: self.partitions.all_settled)
         await self.bands.changed.until(lambda: self.bands.all_serving)
 
     def _report(self) -> Report:
@@ -106,6 +124,15 @@ class RankNode:
         return Report(
             self.partitions.reports(), self.bands.reports(), tuple(filter(None, problems))
         )
+
+    async def hand_over(self) -> None:
+        """Before a clean stop: waits briefly for other nodes to take over what they can."""
+        if self.partitions.all_handed_over:
+            return
+        if await self._membership.begin_leaving():
+            await self.partitions.news.until(
+                lambda: self.partitions.all_handed_over, _HAND_OVER_SECONDS
+            )
 
     async def save(self) -> None:
         """For a clean stop, after `run` has ended."""

@@ -10,6 +10,8 @@ PEERS = "rankband.internal.Peers"
 
 PULL = Method(PEERS, "pull", pb.PullRequest, pb.PullReply)
 COPY = Method(PEERS, "copy", pb.CopyRequest, pb.CopyReply)
+APPEND = Method(PEERS, "append", pb.AppendRequest, pb.AppendReply)
+INSTALL = Method(PEERS, "install", pb.InstallRequest, pb.InstallReply)
 REPORT = Method(PEERS, "report", Document, Document)
 
 

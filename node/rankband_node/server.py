@@ -30,7 +30,7 @@ from rankband_node.storage.disk import LocalDisk
 from rankband_node.storage.shelf import Storage
 
 _WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
-_STOP_GRACE_SECONDS = 0.2
+_STOP_GRACE_SECONDS = 2.0  # For calls of the public API that are in progress.
 _SERVER_OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port without an error.
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
@@ -76,8 +76,9 @@ async def _running(options: ServerOptions) -> AsyncIterator[str]:
     advertised = "" if standalone else options.advertise or address
     storage = Storage(disk, options.settings)
     node = RankNode(identity, advertised, options.data, storage, store, GrpcNetwork())
+    stopping = asyncio.Event()
     for service in (CLIENTS, PEERS):
-        add_exchange(server, service, node.dispatcher)
+        add_exchange(server, service, node.dispatcher, stopping)
     public = PublicApi(server, node.client())
 
     async def report_health() -> None:
@@ -93,6 +94,8 @@ async def _running(options: ServerOptions) -> AsyncIterator[str]:
             yield address
             health.cancel()
             await public.set_serving(False)
+            await node.hand_over()
+            stopping.set()
             await server.stop(_STOP_GRACE_SECONDS)
             running.cancel()
         await node.save()

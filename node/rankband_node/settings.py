@@ -10,6 +10,9 @@ Fsync = Literal["always", "everysec"]
 class Settings:
     fsync: Fsync = "always"
 
+    zone: str = ""  # Copies go to nodes of different zones.
+    rebuild_after_seconds: float = 300.0  # How long a node is away before it counts as lost.
+
     # Sorted sets
     head_keys: int = 512  # A head freezes into a run at this size.
     level_growth: int = 4  # A level is merged once the newer ones reach its size over this.

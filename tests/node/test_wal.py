@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from rankband_node.storage.disk import Damaged, NewerFormat, SyncFailed
+from rankband_node.storage.disk import Damaged, NewerFormat, SyncFailed, ensure_folder
 from rankband_node.storage.position import position_of
 from rankband_node.storage.wal import Wal
 from tests.simulation.disk import ROOT, FakeDisk
@@ -20,6 +20,8 @@ def record(index):
 
 def written(count, segment_bytes=10_000, sync=True):
     disk = FakeDisk()
+    ensure_folder(disk, FOLDER)
+    Wal.create(disk, FOLDER, 0)
     wal = Wal(disk, FOLDER, segment_bytes)
     for index in range(1, count + 1):
         wal.append(*record(index), sync=sync)
@@ -125,6 +127,17 @@ def test_a_position_of_another_epoch_is_not_held():
     _, wal = written(3)
     assert wal.holds(position_of(1, 2))
     assert not wal.holds(position_of(2, 2))
+
+
+@pytest.mark.parametrize("kept", range(12))
+def test_a_divergent_tail_is_cut_off_durably(kept):
+    disk, wal = written(12, segment_bytes=200)
+    wal.cut_after(kept and record(kept)[0])
+    expected = list(map(record, range(1, kept + 1)))
+    assert contents(reopened(disk.after_power_loss())) == expected
+    wal.append(position_of(2, kept + 1), b"new", sync=True)
+    assert contents(reopened(disk)) == [*expected, (position_of(2, kept + 1), b"new")]
+    assert wal.latest_within(position_of(1, 20)) == (kept and record(kept)[0])
 
 
 def test_a_newer_format_is_refused_by_name():

@@ -5,6 +5,7 @@ import dataclasses
 from datetime import UTC, datetime, timedelta
 
 from rankband import aio
+from rankband_coordinator.state import ClusterState
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
 from rankband_node.settings import Settings
@@ -95,6 +96,7 @@ class Machine:
         """SIGTERM."""
 
         async def stop(running, node):
+            await node.hand_over()
             running.cancel()
             await asyncio.wait([running])
             await node.save()
@@ -116,6 +118,9 @@ class SimulatedCluster:
         self._clients += 1
         network = FakeNetwork(self.wires, Process(f"c{self._clients}"))
         return aio.Client(addresses or [machine.name for machine in self.machines], network)
+
+    def state(self):
+        return ClusterState().updated(self.etcd.read(""))
 
     def start(self):
         for machine in self.machines:

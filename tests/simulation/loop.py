@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import gc
 import itertools
 import random
@@ -30,8 +31,8 @@ class Process:
     def resume(self):
         self.paused = False
         held, self.held = self.held, []
-        for callback, args, context in held:
-            asyncio.get_running_loop().call_soon(callback, *args, context=context)
+        for gate, context in held:
+            asyncio.get_running_loop().call_soon(gate, context=context)
 
     def kill(self):
         self.dead = True
@@ -81,27 +82,26 @@ class SimulatedLoop(asyncio.BaseEventLoop):
     def _write_to_self(self):
         pass
 
-    def _gated(self, callback, args, context):
+    def _gated(self, schedule, callback, args, context):
         context = context or contextvars.copy_context()
         process = context.get(PROCESS)
         if process is None:
-            return (callback, *args), context
+            return schedule(callback, *args, context=context)
 
         def gate():
             if process.paused:
-                process.held.append((callback, args, context))
-            else:
+                process.held.append((gate, context))
+            elif not handle.cancelled():
                 callback(*args)
 
-        return (gate,), context
+        handle = schedule(gate, context=context)
+        return handle
 
     def call_soon(self, callback, *args, context=None):
-        call, context = self._gated(callback, args, context)
-        return super().call_soon(*call, context=context)
+        return self._gated(super().call_soon, callback, args, context)
 
     def call_at(self, when, callback, *args, context=None):
-        call, context = self._gated(callback, args, context)
-        return super().call_at(when, *call, context=context)
+        return self._gated(functools.partial(super().call_at, when), callback, args, context)
 
     def run_in_executor(self, executor, work):
         """The work happens at once at some later moment, and its result is seen later still."""

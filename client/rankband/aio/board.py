@@ -17,6 +17,7 @@ from rankband.definition import Definition, check_choice, check_whole
 from rankband.errors import Busy, InvalidArgument, quoted
 from rankband.keys import after_prefix
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband.map import Map
 from rankband.results import BandInfo, Page, Standing, Ties
 from rankband.scores import ScoreLike
 from rankband.text import encode_text
@@ -275,6 +276,7 @@ class Board:
 
     async def bands(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[BandInfo]:
         """The bands that hold this board, the best scores first."""
+        await self._router.retrying(timeout, self._router.fresh_map)
         return await self._read(
             lambda reading: bands.list_bands(self._router, reading), None, timeout
         )
@@ -314,8 +316,9 @@ class Board:
         arguments = await self._read(plan, None, min(timeout, DEFAULT_TIMEOUT_SECONDS))
 
         async def reshape() -> None:
-            if not await self._router.ask(methods.RESHAPE, arguments):
+            if not (reshaped := await self._router.ask(methods.RESHAPE, arguments)):
                 raise Busy("the new bands are still being built")
+            self._router.adopt(Map.from_json(reshaped))
 
         await self._router.retrying(timeout, reshape)
         return await self.bands()

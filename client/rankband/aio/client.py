@@ -118,6 +118,19 @@ class Client:
         status = await self._router.retrying(timeout, lambda: self._router.ask(methods.STATUS, {}))
         return dict(status)
 
+    async def force_partition(
+        self, number: int, *, accept_loss: bool = False, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> str:
+        """Resumes a partition that has no in-sync replica left, from the best of what remains.
+
+        Returns a statement of what may be lost. Without `accept_loss`, that is all it does.
+        """
+        arguments = {"number": number, "accept_loss": accept_loss}
+        said = await self._router.retrying(
+            timeout, lambda: self._router.ask(methods.FORCE, arguments)
+        )
+        return str(said)
+
     async def init_cluster(
         self,
         *,

@@ -65,7 +65,7 @@ class Reading:
         self._router = router
         self._pin = pin
         self._fixed: set[int] = set()  # The partitions whose position in `cut` is decided.
-        self._counted = False
+        self._answered: dict[int, str] = {}  # The node that last answered for each band.
         self.map = map
         self.definition = definition
         self.marks = Marks(definition)
@@ -148,7 +148,6 @@ class Reading:
             self.cut = Cut(self.cut.cluster, tuple(replies[0].cut))
         self._fixed.update(everything)
         replies += unwrap(await settle([self._ask_band(*share, walks) for share in shares]))
-        self._counted = True
         return replies
 
     async def _ask_band(self, band: Band, probes: Keys, walks: Sequence[Walk]) -> pb.CountReply:
@@ -163,9 +162,14 @@ class Reading:
                 for w in walks
             ],
             pin=self._pin,
-            pinned=bool(self._pin) and self._counted,
+            pinned=bool(self._pin) and band.id in self._answered,
         )
-        reply = await self._router.call_band(self.map, band, methods.COUNT, request)
+
+        async def ask(node_id: str) -> pb.CountReply:
+            return await self._router.call_node(self.map, node_id, methods.COUNT, request)
+
+        nodes = [self._answered[band.id]] if request.pinned else band.nodes
+        self._answered[band.id], reply = await self._router.replicas.ask(nodes, self.map.away, ask)
         if not request.pinned:
             self._router.saw_positions(self.map, reply.newest)
         self.exact = self.exact and reply.exact

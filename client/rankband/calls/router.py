@@ -8,9 +8,11 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from rankband.calls.gather import Gatherer
+from rankband.calls.replicas import ReplicaChoice
 from rankband.cut import Cut
 from rankband.definition import Definition
 from rankband.errors import (
+    Busy,
     CutTooOld,
     InvalidArgument,
     Moved,
@@ -21,7 +23,7 @@ from rankband.errors import (
     Unreachable,
     quoted,
 )
-from rankband.map import Band, Map
+from rankband.map import Map
 from rankband.text import encode_text
 from rankband.wire import methods
 from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request
@@ -42,6 +44,8 @@ class Router:
         self.closed = False
         self._contacts = list(addresses)  # Nodes to ask for the map, the last to answer first.
         self._map: Map | None = None
+        self._map_source = ""
+        self.replicas = ReplicaChoice()
         self._definitions: dict[str, Definition] = {}
         self._map_fetches = Gatherer(self._fetch_map, window=1)
         self._definition_fetches = Gatherer(self._fetch_definition, window=1)
@@ -76,7 +80,15 @@ class Router:
         return await self._map_fetches.put(None, None)
 
     async def _fetch_map(self, _: None, callers: list[None]) -> list[Map]:
-        fetched = Map.from_json(await self.ask(methods.MAP, {}))
+        source, value = await self._ask(methods.MAP, {})
+        self._map_source, known = source, self._map
+        adopted = self.adopt(Map.from_json(value))
+        if adopted is known and len(adopted.nodes) > 1:
+            self._contacts.sort(key=source.__eq__)  # No news: it may be cut off from etcd.
+        return [adopted] * len(callers)
+
+    def adopt(self, fetched: Map) -> Map:
+        """Keeps the newer of two maps, and returns it."""
         if self._map is None or fetched.cluster != self._map.cluster:
             self._map = fetched
             self._definitions.clear()
@@ -86,7 +98,7 @@ class Router:
             self._map = fetched
         addresses = (node.address for node in self._map.nodes.values())
         self._contacts += [new for new in addresses if new and new not in self._contacts]
-        return [self._map] * len(callers)
+        return self._map
 
     async def definition(self, name: str) -> Definition:
         cached = self._definitions.get(name) if isinstance(name, str) else None
@@ -116,6 +128,9 @@ class Router:
 
     async def ask(self, method: DocumentMethod, arguments: object) -> Any:
         """Asks whichever node answers."""
+        return (await self._ask(method, arguments))[1]
+
+    async def _ask(self, method: DocumentMethod, arguments: object) -> tuple[str, Any]:
         request = methods.document(arguments)
         failures = []
         for address in list(self._contacts):
@@ -123,24 +138,27 @@ class Router:
                 reply = await self._call(address, "", method, request)
             except Unreachable as error:
                 failures.append(error)
-                self._contacts.sort(key=address.__eq__)
+            except Busy:
+                self._contacts.sort(key=address.__eq__)  # It may be cut off from etcd.
+                raise
             else:
-                return methods.content(reply)
+                return address, methods.content(reply)
         raise failures[0]
 
     async def call_primary(
         self, map: Map, partition: int, method: Method[Request, Reply], request: Request
     ) -> Reply:
-        address = self.address_of(map, map.partitions[partition].primary)
-        return await self._call(address, map.cluster, method, request)
+        if not (primary := map.partitions[partition].primary):
+            raise Moved(f"partition {partition} has no primary; see `rankband cluster status`")
+        return await self.call_node(map, primary, method, request)
 
-    async def call_band(
-        self, map: Map, band: Band, method: Method[Request, Reply], request: Request
+    async def call_node(
+        self, map: Map, node_id: str, method: Method[Request, Reply], request: Request
     ) -> Reply:
-        return await self._call(self.address_of(map, band.nodes[0]), map.cluster, method, request)
+        return await self._call(self.address_of(map, node_id), map.cluster, method, request)
 
     def address_of(self, map: Map, node_id: str) -> str:
-        return map.nodes[node_id].address or self._contacts[0]
+        return map.nodes[node_id].address or self._map_source
 
     async def _call(
         self, address: str, cluster: str, method: Method[Request, Reply], request: Request
@@ -149,6 +167,9 @@ class Router:
             raise Unreachable("the client is closed")
         try:
             return await self.network.call(address, cluster, method, request)
+        except Unreachable:
+            self._contacts.sort(key=address.__eq__)
+            raise
         except Outdated:
             self._definitions.clear()
             raise

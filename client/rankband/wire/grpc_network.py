@@ -26,6 +26,8 @@ CHANNEL_OPTIONS = (
 # seconds, so that a stall of the caller's own loop is not blamed on the node.
 _TICK_SECONDS = 0.25
 _SILENT_TICKS = 10
+# A node that has just been silent gets less time, so that a retry does not sit out a failover.
+_SILENT_TICKS_AFTER = {10: 2, 2: 3, 3: 4}
 
 
 def dns_target(address: str) -> str:
@@ -47,7 +49,9 @@ class GrpcNetwork:
     ) -> Reply:
         stream = self._streams.get((address, method.service))
         if stream is None or stream.task.done():
-            stream = self._streams[address, method.service] = _Stream(address, method.service)
+            patience = _SILENT_TICKS_AFTER.get(stream.silent_ticks if stream else 0, _SILENT_TICKS)
+            stream = _Stream(address, method.service, patience)
+            self._streams[address, method.service] = stream
         frame = await stream.call(method.name, cluster, request.SerializeToString())
         if frame.HasField("failure"):
             raise from_failure(frame.failure)
@@ -64,14 +68,16 @@ class GrpcNetwork:
 class _Stream:
     """Lives until its first failure, which fails every call that it has not answered."""
 
-    def __init__(self, address: str, service: str) -> None:
+    def __init__(self, address: str, service: str, patience_ticks: int) -> None:
         self._address = address
         self._ids = itertools.count(1)
         self._unanswered: dict[int, asyncio.Future[Frame]] = {}
         self._changed = Signal()
         self._outbox = Outbox()
-        self._silent_ticks = 0
+        self._patience_ticks = patience_ticks
+        self.silent_ticks = 0
         self._failure = ""
+        self._outbox.heartbeat()
         self.task = asyncio.create_task(self._run(service))
         self.task.add_done_callback(lambda _: self._fail("the connection was closed"))
 
@@ -106,7 +112,7 @@ class _Stream:
     async def _read(self, stream: Any) -> str:
         try:
             async for message in stream:
-                self._silent_ticks = 0
+                self.silent_ticks, self._patience_ticks = 0, _SILENT_TICKS
                 for frame in message.frames:
                     reply = self._unanswered.pop(frame.id, None)
                     if reply and not reply.done():
@@ -119,13 +125,13 @@ class _Stream:
         return "the node closed the connection"
 
     async def _watch(self) -> str:
-        while self._silent_ticks < _SILENT_TICKS:
+        while self.silent_ticks < self._patience_ticks:
             await self._changed.until(lambda: self._unanswered)
             await asyncio.sleep(_TICK_SECONDS)
-            self._silent_ticks = self._silent_ticks + 1 if self._unanswered else 0
-            if self._silent_ticks > 2:
+            self.silent_ticks = self.silent_ticks + 1 if self._unanswered else 0
+            if self.silent_ticks > 2:
                 self._outbox.heartbeat()
-        return f"it has been silent for {_SILENT_TICKS * _TICK_SECONDS} s"
+        return "it does not answer"
 
     def _fail(self, reason: str) -> None:
         self._failure = self._failure or f"cannot reach {self._address}: {reason}"

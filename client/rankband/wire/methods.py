@@ -41,6 +41,7 @@ LIST = Method(CLIENTS, "list", pb.Document, pb.Document)
 INIT = Method(CLIENTS, "init", pb.Document, pb.Document)
 STATUS = Method(CLIENTS, "status", pb.Document, pb.Document)
 RESHAPE = Method(CLIENTS, "reshape", pb.Document, pb.Document)
+FORCE = Method(CLIENTS, "force", pb.Document, pb.Document)
 
 
 class Network(Protocol):

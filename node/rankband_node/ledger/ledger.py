@@ -47,7 +47,7 @@ class Ledger:
             self._tables.apply(table, level)
         if record.catalog:
             self.catalog = record.catalog.applied_to(self.catalog)
-        self.position, self.time_us = position, record.time_us
+        self.position, self.time_us = position, max(self.time_us, record.time_us)
 
     def next_time_us(self, now_us: int) -> int:
         return max(now_us, self.time_us + 1)

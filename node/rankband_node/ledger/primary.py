@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from rankband.definition import Definition
-from rankband.errors import Busy, Error, Outdated, Unavailable, Unreachable, quoted
+from rankband.errors import Busy, Error, Moved, Outdated, Unavailable, Unreachable, quoted
 from rankband.waiting import Signal
 from rankband.wire.submits import Row, Verdicts
 from rankband_coordinator.state import Catalog
@@ -28,6 +28,14 @@ Result = TypeVar("Result")
 Clock = Callable[[], int]  # Microseconds since 1970.
 
 _HOUSEKEEPING_SECONDS = 1.0
+_STALL_SECONDS = 2.0
+_GAVE_WAY = "the node is no longer the partition's primary"
+
+
+class Replication(Protocol):
+    async def log(self, position: int, payload: bytes) -> None: ...
+    async def committed(self, position: int, seconds: float) -> bool: ...
+    def why_waiting(self, position: int) -> str: ...
 
 
 @dataclass(slots=True)
@@ -46,14 +54,24 @@ class _Write:
 
 class Primary:
     def __init__(
-        self, replica: LedgerReplica, epoch: int, settings: Settings, clock: Clock, news: Signal
+        self,
+        replica: LedgerReplica,
+        replication: Replication,
+        epoch: int,
+        settings: Settings,
+        clock: Clock,
+        news: Signal,
     ) -> None:
         """`news` is notified of every commit."""
         self.replica = replica
         self.ledger = replica.ledger
         self.epoch = epoch
         self.recent = Recent(self.ledger.position)
-        self.trouble = ""  # Why the last write failed, until one succeeds.
+        self.serving = False  # Its whole log is committed and applied.
+        self.refusal = ""  # Why the disk refused the last write, until it takes one.
+        self.stall = ""  # Why the record in flight is not committing.
+        self._replication = replication
+        self._opening = 0
         self._settings = settings
         self._clock = clock
         self._news = news
@@ -61,8 +79,12 @@ class Primary:
         self._queue: deque[_Write] = deque()
         self._in_flight: list[_Write] = []
         self._queued_rows = 0
-        self._stopped = False
+
         self._changed = Signal()
+
+    @property
+    def trouble(self) -> str:
+        return self.refusal or self.stall
 
     def learn(self, catalog: Catalog) -> None:
         """The catalog goes into the log before the next write is judged."""
@@ -92,8 +114,8 @@ class Primary:
         submits: list[Row],
         decide: Callable[[], tuple[Record | None, Any]] | None = None,
     ) -> asyncio.Future[Any]:
-        if self._stopped:
-            raise Busy("the node is stopping")
+        if self.stall or not self.serving:
+            raise Moved(self.stall or _GAVE_WAY)
         if self._queued_rows >= self._settings.queue_rows:
             raise Busy(f"the node is overloaded: {self._queued_rows:,} submits are waiting")
         write = _Write(definition, asyncio.get_running_loop().create_future(), submits, decide)
@@ -103,20 +125,26 @@ class Primary:
         return write.result
 
     async def run(self) -> None:
+        """Comes after `log_opening`."""
+        if self._opening:
+            await self._wait_for_commit(self._opening)
+        self.replica.commit(self.replica.wal.last)
+        await self.replica.caught_up()
+        self.recent, self.serving = Recent(self.ledger.position), True
+        self._news.notify()
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keep_committing())
                 tasks.create_task(self._keep_forgetting())
                 tasks.create_task(self._keep_trimming())
         finally:
-            self._stopped = True
-            _fail(self._in_flight, Unreachable("the node stopped during the write"))
-            _fail(list(self._queue), Busy("the node is stopping"))
+            self.serving = False
+            self._turn_away(_GAVE_WAY)
 
     async def _keep_committing(self) -> NoReturn:
         while True:
             await self._changed.until(
-                lambda: self._queue or (self._catalog_is_new() and not self.trouble)
+                lambda: self._queue or (self._catalog_is_new() and not self.refusal)
             )
             self._in_flight = writes = self._take()
             try:
@@ -128,7 +156,7 @@ class Primary:
                 await self._carry_out([write for write in writes if self._is_current(write)])
             except _Refused as refusal:
                 self._note(str(refusal))
-                _fail(writes, Unavailable(self.trouble))
+                _fail(writes, Unavailable(self.refusal))
 
     def _catalog_is_new(self) -> bool:
         return self._catalog.revision > self.ledger.catalog.revision
@@ -182,30 +210,55 @@ class Primary:
         return record, results
 
     async def _commit(self, record: Record) -> None:
-        position = position_of(self.epoch, index_of(self.ledger.position) + 1)
-        payload = record.encode()
-        try:
-            await self.replica.append(position, payload)
-        except OSError as error:
-            raise _Refused(
-                f"cannot write to {self.replica.wal.newest_file}: {error.strerror}"
-            ) from None
-        self.trouble = ""
-        self.replica.apply(position, record, len(payload))
+        position, size = await self._log(record)
+        await self._wait_for_commit(position)
+        self.replica.apply(position, record, size)
         self.recent.add(Committed.of(position, record, asyncio.get_running_loop().time()))
         self._news.notify()
 
-    async def open_epoch(self) -> None:
-        """Writes an empty record, which puts the partition past every earlier epoch."""
+    async def _log(self, record: Record) -> tuple[int, int]:
+        wal, payload = self.replica.wal, record.encode()
+        position = position_of(self.epoch, index_of(wal.last) + 1)
         try:
-            await self._commit(Record(self.ledger.time_us))
-        except _Refused as refusal:
-            self._note(str(refusal))
+            await self._replication.log(position, payload)
+        except OSError as error:
+            raise _Refused(f"cannot write to {wal.newest_file}: {error.strerror}") from None
+        self.refusal = ""
+        return position, len(payload)
 
-    def _note(self, trouble: str) -> None:
-        if trouble != self.trouble:
-            log.error("%s; refusing writes until that changes", trouble)
-        self.trouble = trouble
+    async def _wait_for_commit(self, position: int) -> None:
+        """A record that is in the log cannot be taken back, but its callers need not wait."""
+        while not await self._replication.committed(position, _STALL_SECONDS):
+            self.stall = self._replication.why_waiting(position)
+            self._news.notify()
+            self._turn_away(self.stall)
+        self.stall = ""
+
+    def _turn_away(self, why: str) -> None:
+        _fail(self._in_flight, Unreachable(why))
+        _fail(list(self._queue), Moved(why))
+        self._queue.clear()
+        self._queued_rows = 0
+
+    async def log_opening(self, *, alone: bool) -> None:
+        """Starts the epoch with an empty record. When that commits, so has the whole log.
+
+        A replica that is `alone` has nothing to agree on, so a full disk does not stop its reads.
+        """
+        while True:
+            try:
+                self._opening, _ = await self._log(Record(0))
+            except _Refused as refusal:
+                self._note(str(refusal))
+            if self._opening or alone:
+                return
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+
+    def _note(self, refusal: str) -> None:
+        if refusal != self.refusal:
+            log.error("%s; refusing writes until that changes", refusal)
+        self.refusal = refusal
+        self._news.notify()
 
     async def _keep_trimming(self) -> NoReturn:
         while True:

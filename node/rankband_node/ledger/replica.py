@@ -1,6 +1,9 @@
 """One partition on this node's disk: its log, its snapshot, and the ledger that they add up to."""
 
 import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,11 +12,14 @@ from rankband_node.deleted import Deleted
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table, keys_of
+from rankband_node.ledger.standing import Standing
 from rankband_node.offload import offload
 from rankband_node.storage.disk import Damaged
-from rankband_node.storage.position import index_of
+from rankband_node.storage.position import START, epoch_of, index_of
 from rankband_node.storage.shelf import Shelf, Storage
 from rankband_node.storage.wal import Wal
+
+log = logging.getLogger(__name__)
 
 _SYNC_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
@@ -21,51 +27,140 @@ _REPLAY_BYTES = 2**20
 
 
 class LedgerReplica:
-    def __init__(self, storage: Storage, folder: Path) -> None:
-        """Opens the snapshot and the log, or creates them. Blocks. `replay` comes next."""
-        self._settings = storage.settings
+    """The log may end in records that are not committed. The ledger has only those that are."""
+
+    def __init__(self, storage: Storage, folder: Path, has_peers: bool) -> None:
+        """Opens the snapshot and the log, or creates them. Blocks."""
+        self._settings, self._disk, self._folder = storage.settings, storage.disk, folder
         self.shelf = Shelf(storage, folder, Table)
         saved = self.shelf.saved_state
         self.ledger = Ledger(self.shelf, saved)
-        if saved and not Wal.exists(storage.disk, folder):
-            raise Damaged(f"the log in {folder} is missing")
-        self.wal = Wal(storage.disk, folder, storage.settings.segment_bytes)
-        self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
-        self._unsaved_bytes = 0
-        self._changed = Signal()
+        self._standing = Standing.load(self._disk, folder)
+        if not Wal.exists(self._disk, folder):
+            if saved or self._standing != Standing():
+                raise Damaged(f"the log in {folder} is missing")
+            Wal.create(self._disk, folder, START)
+        # With no peer to catch up from, what is left of the log has to do.
+        self._stand(self._standing.restarted(has_peers and self._settings.fsync == "everysec"))
+        self.wal = Wal(self._disk, folder, self._settings.segment_bytes)
         if not self.wal.holds(self.ledger.position):
             self.wal.close()
             raise Damaged(
                 f"the log that ends in {self.wal.newest_file} is damaged: it does not hold record "
                 f"{index_of(self.ledger.position)}, where the snapshot ends"
             )
+        self.committed = self.ledger.position  # As far as this replica knows.
+        self.trouble = ""
+        self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
+        self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
+        self._unsaved_bytes = 0
+        self._changed = Signal()
 
-    async def replay(self) -> None:
-        """Applies the records that the snapshot does not cover. Needs `run` beside it, to merge."""
-        while records := await offload(
-            lambda: self.wal.read_after(self.ledger.position, _REPLAY_BYTES)
-        ):
-            await self.shelf.has_room()
-            for position, payload in records:
-                self.apply(position, Record.decode(payload), len(payload))
+    @property
+    def log_id(self) -> str:
+        return f"{self.wal.id:016x}.{self._standing.generation}"
 
-    async def append(self, position: int, payload: bytes) -> None:
-        sync = self._settings.fsync == "always"
+    @property
+    def promised(self) -> int:
+        """The latest epoch that this replica has heard of."""
+        return max(self._standing.epoch, epoch_of(self.wal.last))
+
+    def _stand(self, standing: Standing) -> None:
+        if standing != self._standing:
+            standing.save(self._disk, self._folder)
+            self._standing = standing
+
+    async def promise(self, epoch: int) -> None:
+        if epoch > self._standing.epoch:
+            await offload(lambda: self._stand(replace(self._standing, epoch=epoch)))
+
+    async def renounce(self) -> None:
+        """Becomes a new replica that happens to have most of the log already."""
+        generation = self._standing.generation + 1
+        await offload(lambda: self._stand(replace(self._standing, generation=generation)))
+
+    async def settle(self) -> None:
+        """Makes a stop lose nothing, whatever `--fsync` says."""
+        await offload(self.wal.sync)
+        await offload(lambda: self._stand(replace(self._standing, unsynced=False)))
+
+    async def append(self, position: int, payload: bytes, *, sync: bool) -> None:
+        """As primary. `sync` applies only under `--fsync always`."""
+        previous, sync = self.wal.last, sync and self._settings.fsync == "always"
         await offload(lambda: self.wal.append(position, payload, sync=sync))
+        self._newest = previous, position, payload
+
+    async def sync_as_promised(self) -> None:
+        if self._settings.fsync == "always":
+            await offload(self.wal.sync)
+
+    async def store(self, records: Sequence[tuple[int, bytes]], after: int) -> None:
+        """As backup: makes the log go on from `after` with these records."""
+
+        def write() -> None:
+            if records:
+                self.wal.cut_after(after)
+            for position, payload in records:
+                self.wal.append(position, payload, sync=False)
+            if self._settings.fsync == "always":
+                self.wal.sync()
+
+        self._newest = None
+        if records or self.wal.synced != self.wal.last:
+            await offload(write)
+
+    async def records_after(self, position: int) -> list[tuple[int, bytes]] | None:
+        """For a follower. None if the log cannot supply them."""
+        if position == self.wal.last:
+            return []
+        if self._newest and self._newest[0] == position:
+            return [self._newest[1:]]
+        try:
+            return await offload(lambda: self.wal.read_after(position, self._settings.feed_bytes))
+        except Damaged as damage:
+            log.error("%s", damage)
+            return None
+
+    def commit(self, position: int) -> None:
+        """The log's records up to here are committed. They are applied in the background."""
+        if position > self.committed:
+            self.committed = position
+            self._changed.notify()
+
+    async def caught_up(self) -> None:
+        await self._changed.until(lambda: self.ledger.position == self.committed)
 
     def apply(self, position: int, record: Record, size: int) -> None:
         self.ledger.apply(position, record)
+        self.committed = max(self.committed, position)
         self._unsaved_bytes += size
         if record.catalog or self._snapshot_is_due():
             self._changed.notify()
 
+    def state(self) -> dict[str, Any]:
+        return {**self.ledger.state(), "purged": self._purged}
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.shelf.keep_merging())
+            tasks.create_task(self._keep_applying())
             tasks.create_task(self._keep_saving())
             tasks.create_task(self._keep_purging())
             if self._settings.fsync == "everysec":
                 tasks.create_task(self._keep_syncing())
+
+    async def _keep_applying(self) -> NoReturn:
+        while True:
+            await self._changed.until(lambda: self.ledger.position < self.committed)
+            await self.shelf.has_room()
+            committed = self.committed  # What lies beyond it may be cut off during the read.
+            records = await offload(
+                lambda: self.wal.read_after(self.ledger.position, _REPLAY_BYTES)
+            )
+            for position, payload in records or ():
+                if position <= committed:
+                    self.apply(position, Record.decode(payload), len(payload))
+            self._changed.notify()
 
     async def _keep_syncing(self) -> NoReturn:
         while True:
@@ -84,12 +179,8 @@ class LedgerReplica:
     async def snapshot(self) -> bool:
         """Saves the ledger, and only then releases the log that the snapshot covers."""
         covered_bytes = self._unsaved_bytes
-
-        def state() -> dict[str, Any]:
-            return {**self.ledger.state(), "purged": self._purged}
-
         # The log is synced first, so that a snapshot is never ahead of it.
-        if not await self.shelf.snapshot(state, first=self.wal.sync):
+        if not await self.shelf.snapshot(self.state, first=self.wal.sync):
             return False
         self._unsaved_bytes -= covered_bytes
         covered = self.shelf.saved_state["position"]

@@ -1,6 +1,7 @@
 """The calls about the map, the leaderboards and the cluster. Any node answers them."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from rankband.errors import Busy, Retry
 from rankband.wire import methods
 from rankband.wire.methods import DocumentMethod, content, document
 from rankband_coordinator import catalog, founding, records
+from rankband_coordinator.force import force
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import Report, Reports
 from rankband_coordinator.reshape import Reshape
@@ -19,7 +21,12 @@ from rankband_node.peer_methods import REPORT, Peers
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal.client_pb2 import Document
 
+log = logging.getLogger(__name__)
+
 _RESHAPE_WAIT_SECONDS = 5.0
+_SPARE_STORE_SECONDS = 5.0  # After etcd has kept a caller waiting, the next ones do not ask it.
+_REPORT_SECONDS = 3.0
+_LAST_WORD_SECONDS = 0.2  # For a node whose lease has lapsed. A failover waits for this.
 
 
 class ControlService:
@@ -30,6 +37,7 @@ class ControlService:
         self._mirror = mirror
         self._peers = peers
         self._report = report
+        self._spare_store_until = 0.0
 
     def register(self, dispatcher: Dispatcher) -> None:
         handlers: dict[DocumentMethod, Callable[..., Awaitable[object]]] = {
@@ -42,6 +50,7 @@ class ControlService:
             methods.INIT: self.init,
             methods.STATUS: self._status,
             methods.RESHAPE: self._reshape,
+            methods.FORCE: self._force,
             REPORT: self._own_report,
         }
         for method, handler in handlers.items():
@@ -76,10 +85,13 @@ class ControlService:
 
     async def _newest_catalog(self) -> ClusterState:
         """Includes what was just created through another node, unless etcd is away."""
-        try:
-            return await self._mirror.current(records.CATALOG)
-        except StoreUnavailable:
-            return await self._mirror.reach(0)
+        loop = asyncio.get_running_loop()
+        if loop.time() >= self._spare_store_until:
+            try:
+                return await self._mirror.current(records.CATALOG)
+            except StoreUnavailable:
+                self._spare_store_until = loop.time() + _SPARE_STORE_SECONDS
+        return await self._mirror.reach(0)
 
     async def init(self, partitions: int | None, replicas: int | None, wait_for: int) -> None:
         await self._mirror.change(
@@ -90,16 +102,29 @@ class ControlService:
         state = await self._mirror.reach(0)
         return cluster_status(state, await self.ask_nodes(list(state.nodes)))
 
-    async def _reshape(self, start: str, end: str, boundaries: list[str], reason: str) -> bool:
-        """Starts the step if need be, and after a short wait says whether it is done."""
+    async def _reshape(
+        self, start: str, end: str, boundaries: list[str], reason: str
+    ) -> dict[str, Any] | None:
+        """Starts the step if need be, and returns the new map if it is done after a short wait."""
         wish = Reshape(
             bytes.fromhex(start), bytes.fromhex(end), tuple(map(bytes.fromhex, boundaries)), reason
         )
         await self._map()
         await self._mirror.change(records.BAND_IDS, wish.begin)
-        return await self._mirror.changed.until(
+        done = await self._mirror.changed.until(
             lambda: wish.is_done(self._mirror.state), _RESHAPE_WAIT_SECONDS
         )
+        return await self._map() if done else None
+
+    async def _force(self, number: int, accept_loss: bool) -> str:
+        await self._map()
+        state = await self._mirror.current(f"{records.PARTITIONS}{number}")
+        decision = force(state, await self.ask_nodes(list(state.nodes)), number)
+        if accept_loss:
+            if not await self._mirror.store.commit(decision.transaction):
+                raise Busy(f"partition {number} changed meanwhile")
+            log.warning("an operator forced a partition. %s", decision.reason)
+        return decision.reason
 
     async def _own_report(self) -> dict[str, Any]:
         return {"node": self._node_id, "report": self._report().to_json()}
@@ -108,9 +133,11 @@ class ControlService:
         reports = {}
 
         async def ask(node_id: str) -> None:
+            seconds = _REPORT_SECONDS if node_id in self._mirror.state.live else _LAST_WORD_SECONDS
             try:
-                reply = content(await self._peers.call(node_id, REPORT, document({})))
-            except Retry:
+                async with asyncio.timeout(seconds):
+                    reply = content(await self._peers.call(node_id, REPORT, document({})))
+            except (Retry, TimeoutError):
                 return
             if reply["node"] == node_id:  # Another node may have taken over its address.
                 reports[node_id] = Report.from_json(reply["report"])

@@ -2,7 +2,7 @@
 
 from rankband import limits
 from rankband.definition import Definition
-from rankband.errors import Busy, InvalidArgument, Outdated, Unavailable
+from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
 from rankband.keys import Marks
 from rankband.text import split_texts
 from rankband.wire import methods
@@ -12,8 +12,8 @@ from rankband_coordinator.mirror import Mirror
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.replica import Answerable
 from rankband_node.ledger.lookup import look_up
-from rankband_node.ledger.partitions import Partitions
 from rankband_node.pins import Pins
+from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 from rankband_node.settings import Settings
 from rankband_protos.internal import client_pb2 as pb
@@ -61,7 +61,7 @@ class DataService:
         definition = await self._definition(request.definition)
         primary = self._partitions.primary(request.partition)
         if primary.ledger.position < request.position:
-            raise Busy(
+            raise Moved(
                 f"partition {request.partition} has not reached the position that was asked for"
             )
         position = request.position if request.fixed else primary.ledger.position
@@ -92,6 +92,7 @@ class DataService:
             exact=band.exact,
             counts=view.count_below(probes).astype("<i8").tobytes(),
             size=view.size,
+            cut_off=bool(replica and replica.broken_feeds),
         )
         for walk in request.walks:
             start = view.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start

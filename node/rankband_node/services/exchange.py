@@ -18,9 +18,13 @@ from rankband_protos.internal.exchange_pb2 import Frame, Frames
 log = logging.getLogger(__name__)
 
 
-def add_exchange(server: grpc.aio.Server, service: str, dispatcher: Dispatcher) -> None:
+def add_exchange(
+    server: grpc.aio.Server, service: str, dispatcher: Dispatcher, stopping: asyncio.Event
+) -> None:
+    """Streams end when `stopping` is set. Their callers then try again elsewhere."""
+
     async def exchange(messages: AsyncIterator[Frames], context: Any) -> None:
-        await _Exchange(service, dispatcher, context).serve(messages)
+        await _Exchange(service, dispatcher, context).serve(messages, stopping)
 
     handler: Any = grpc.stream_stream_rpc_method_handler(
         exchange, Frames.FromString, Frames.SerializeToString
@@ -40,22 +44,26 @@ class _Exchange:
         self._window = asyncio.Semaphore(limits.STREAM_CALLS + 1)
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def serve(self, messages: AsyncIterator[Frames]) -> None:
-        writer = asyncio.create_task(self._outbox.drain(self._write))
+    async def serve(self, messages: AsyncIterator[Frames], stopping: asyncio.Event) -> None:
+        jobs = (self._read(messages), self._outbox.drain(self._write), stopping.wait())
+        ends = [asyncio.create_task(job) for job in jobs]
         try:
-            async for message in messages:
-                if not message.frames:
-                    self._outbox.heartbeat()
-                for frame in message.frames:
-                    await self._window.acquire()
-                    task = asyncio.create_task(self._answer(frame))
-                    self._tasks.add(task)
-                    task.add_done_callback(self._tasks.discard)
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            tasks = [writer, *self._tasks]
+            tasks = [*ends, *self._tasks]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _read(self, messages: AsyncIterator[Frames]) -> None:
+        async for message in messages:
+            if not message.frames:
+                self._outbox.heartbeat()
+            for frame in message.frames:
+                await self._window.acquire()
+                task = asyncio.create_task(self._answer(frame))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
 
     async def _write(self, message: Frames) -> None:
         await self._context.write(message)

@@ -60,6 +60,16 @@ def ensure_folder(disk: Disk, folder: Path) -> None:
     disk.sync(folder.parent)
 
 
+def discard(disk: Disk, folder: Path) -> None:
+    """Removes a folder so that a crash leaves all of it or none, never a log without its end."""
+    doomed = folder.with_suffix(".discarded")
+    disk.remove(doomed)
+    if folder.name in disk.names(folder.parent):
+        disk.rename(folder, doomed)
+        disk.sync(folder.parent)
+        disk.remove(doomed)
+
+
 def write_whole(disk: Disk, path: Path, data: bytes) -> None:
     """After a crash the file has either its old contents or all of `data`."""
     temporary = path.with_suffix(".tmp")

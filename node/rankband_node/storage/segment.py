@@ -3,12 +3,13 @@
 import struct
 import zlib
 from array import array
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from rankband_node.storage.disk import Damaged, NewerFormat
-from rankband_node.storage.position import index_of
+from rankband_node.storage.position import epoch_of, index_of, position_of
 
 SUFFIX = ".wal"
 
@@ -61,6 +62,17 @@ class Segment:
     def note(self, position: int, size: int) -> None:
         self.positions.append(position)
         self.offsets.append(self.size + size)
+
+    def keep_through(self, position: int) -> None:
+        count = index_of(position) - index_of(self.previous)
+        del self.positions[count:], self.offsets[count + 1 :]
+
+    def latest_within(self, position: int) -> int | None:
+        count = index_of(position) - index_of(self.previous)
+        if count < 0 or epoch_of(self.previous) > epoch_of(position):
+            return None
+        count = min(count, bisect_left(self.positions, position_of(epoch_of(position) + 1, 0)))
+        return self.positions[count - 1] if count else self.previous
 
     @classmethod
     def scan(cls, path: Path, data: bytes, *, is_last: bool) -> Self:

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from rankband_node.storage import segment as segment_file
-from rankband_node.storage.disk import Damaged, Disk, SyncFailed, ensure_folder, write_whole
-from rankband_node.storage.position import START, index_of
+from rankband_node.storage.disk import Damaged, Disk, SyncFailed, write_whole
+from rankband_node.storage.position import index_of
 from rankband_node.storage.segment import Segment
 
 log = logging.getLogger(__name__)
@@ -17,13 +17,12 @@ log = logging.getLogger(__name__)
 
 class Wal:
     def __init__(self, disk: Disk, folder: Path, segment_bytes: int) -> None:
-        """Opens the log and cuts off a torn tail, or starts an empty log if there is none."""
+        """Opens a log that exists, and cuts off a torn tail."""
         self._disk = disk
         self._folder = folder
         self._segment_bytes = segment_bytes
         self._lock = threading.Lock()
-        ensure_folder(disk, folder)
-        self._segments = self._scan() or [self._create(secrets.randbits(64), START)]
+        self._segments = self._scan()
         self._file = disk.open(self._segments[-1].path)
         self._file.truncate(self._segments[-1].size)
         # After `kill -9` the last records and names may be only in the page cache.
@@ -31,6 +30,11 @@ class Wal:
         disk.sync(folder)
         self.id = self._segments[0].log_id
         self.last = self.synced = self._segments[-1].last
+
+    @staticmethod
+    def create(disk: Disk, folder: Path, previous: int) -> None:
+        """Starts an empty log, with a new id, whose first record will follow `previous`."""
+        _create_segment(disk, folder, secrets.randbits(64), previous)
 
     @staticmethod
     def exists(disk: Disk, folder: Path) -> bool:
@@ -56,11 +60,6 @@ class Wal:
             if (earlier.log_id, earlier.last) != (later.log_id, later.previous):
                 raise Damaged(f"records are missing between {earlier.path} and {later.path}")
         return segments
-
-    def _create(self, log_id: int, previous: int) -> Segment:
-        segment = Segment.following(self._folder, log_id, previous)
-        write_whole(self._disk, segment.path, segment.header())
-        return segment
 
     def append(self, position: int, payload: bytes, *, sync: bool) -> None:
         """If this raises `OSError`, such as on a full disk, the log is as it was before."""
@@ -92,11 +91,29 @@ class Wal:
     def _roll(self) -> None:
         self._file.sync()
         self.synced = self.last
-        segment = self._create(self.id, self.last)
-        file = self._disk.open(segment.path)
+        self._switch(
+            [*self._segments, _create_segment(self._disk, self._folder, self.id, self.last)]
+        )
+
+    def _switch(self, segments: list[Segment]) -> None:
+        file = self._disk.open(segments[-1].path)
         self._file.close()
-        self._file = file
-        self._segments = [*self._segments, segment]
+        self._file, self._segments = file, segments
+
+    def cut_after(self, position: int) -> None:
+        """Durably drops the records after a position that the log holds."""
+        with self._lock:
+            while self._segments[-1].previous > position:
+                newest = self._segments[-1]
+                self._switch(self._segments[:-1])
+                self._disk.remove(newest.path)
+                self._disk.sync(self._folder)
+                self.last = self.synced = newest.previous
+            if position != self.last:
+                self._segments[-1].keep_through(position)
+                self._take_back(self._segments[-1])
+                self._file.sync()
+                self.last = self.synced = position
 
     def sync(self) -> None:
         with self._lock:
@@ -111,13 +128,17 @@ class Wal:
         """Is this a position of this log, with every later record still kept? Does not block."""
         return self._segment_with(position) is not None
 
+    def latest_within(self, position: int) -> int | None:
+        """The log's latest position with neither a later epoch nor a higher index than this.
+
+        Another log that holds `position` cannot share anything later with this one.
+        """
+        found = (segment.latest_within(position) for segment in reversed(self._segments))
+        return next((latest for latest in found if latest is not None), None)
+
     def _segment_with(self, position: int) -> Segment | None:
-        for segment in reversed(self._segments):
-            count = index_of(position) - index_of(segment.previous)
-            if 0 <= count <= len(segment.positions):
-                found = segment.positions[count - 1] if count else segment.previous
-                return segment if found == position else None
-        return None
+        found = (s for s in reversed(self._segments) if s.latest_within(position) == position)
+        return next(found, None)
 
     def read_after(self, position: int, most_bytes: int) -> list[tuple[int, bytes]] | None:
         """The next records, at least one if there is any; None unless it `holds(position)`."""
@@ -150,3 +171,9 @@ class Wal:
     def close(self) -> None:
         with self._lock:
             self._file.close()
+
+
+def _create_segment(disk: Disk, folder: Path, log_id: int, previous: int) -> Segment:
+    segment = Segment.following(folder, log_id, previous)
+    write_whole(disk, segment.path, segment.header())
+    return segment

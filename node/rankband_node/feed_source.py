@@ -6,13 +6,13 @@ import numpy as np
 
 from rankband.errors import CutTooOld
 from rankband.wire.packing import Keys
-from rankband_node.ledger.partitions import Partitions
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.recent import Committed
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
 from rankband_node.pins import Pins
+from rankband_node.replication.partitions import Partitions
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, Run, View
 from rankband_protos.internal import peer_pb2 as pb
@@ -29,11 +29,12 @@ class FeedSource:
         self._copies: Pins[tuple[int, View]] = Pins(settings)
 
     async def pull(self, request: pb.PullRequest) -> pb.PullReply:
-        primaries = self._partitions.primaries
+        serving = self._partitions.serving
         wanted = [(f, *item) for f in request.followers for item in sorted(f.positions.items())]
 
         def has_news(number: int, position: int) -> bool:
-            return number not in primaries or primaries[number].ledger.position != position
+            primary = serving(number)
+            return not primary or primary.ledger.position != position
 
         if not any(follower.eager for follower in request.followers):
             await self._partitions.news.until(
@@ -46,7 +47,7 @@ class FeedSource:
         for follower, number, position in sorted(wanted, key=lambda want: want[0].eager):
             if room > 0 and (follower.eager or has_news(number, position)):
                 feed = reply.feeds.add(band=follower.band, partition=number, position=position)
-                room -= await self._fill(feed, follower, primaries.get(number), room)
+                room -= await self._fill(feed, follower, serving(number), room)
         return reply
 
     async def _fill(
@@ -77,7 +78,7 @@ class FeedSource:
             return None
         if position >= primary.recent.floor:
             return primary.recent.after(position)
-        logged = await offload(lambda: wal.read_after(position, self._settings.feed_bytes))
+        logged = await primary.replica.records_after(position)
         if logged is None:
             return None
         return [Committed.of(at, Record.decode(payload)) for at, payload in logged if at <= newest]

@@ -1,0 +1,33 @@
+"""What the planner looks at, and what it returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rankband.map import Partition
+from rankband_coordinator import records
+from rankband_coordinator.records import Cluster
+from rankband_coordinator.report import Reports
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import Transaction
+
+
+@dataclass(frozen=True)
+class Situation:
+    state: ClusterState
+    cluster: Cluster
+    reports: Reports
+    # For each node that is not live, for how long this coordinator has seen it so.
+    absent_seconds: Mapping[str, float]
+    rebuild_after_seconds: float
+
+
+@dataclass(frozen=True)
+class Decision:
+    reason: str
+    transaction: Transaction
+
+
+def rewrite(state: ClusterState, partition: Partition) -> Transaction:
+    """Replaces a partition's record, if it is still as it is in `state`."""
+    key = f"{records.PARTITIONS}{partition.number}"
+    return Transaction(state.revisions(key), {key: records.encode(partition)})

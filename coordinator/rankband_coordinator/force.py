@@ -1,0 +1,47 @@
+"""Resuming a partition that has no in-sync replica left. Only an operator decides this."""
+
+from dataclasses import replace
+
+from rankband.definition import check_whole
+from rankband.errors import Busy, Conflict
+from rankband_coordinator.decision import Decision, rewrite
+from rankband_coordinator.failover import intact_replicas
+from rankband_coordinator.report import Reports
+from rankband_coordinator.state import ClusterState
+
+
+def force(state: ClusterState, reports: Reports, number: int) -> Decision:
+    """Its reason says what may be lost."""
+    check_whole("the partition", number, 0, len(state.partitions) - 1)
+    partition = state.partitions[number]
+    if not partition.in_sync or intact_replicas(partition, reports):
+        raise Conflict(f"partition {number} still has an in-sync replica, so it needs no force")
+    found = {node: reports[node].partition(number) for node in state.staying if node in reports}
+    if opening := [node for node in found if partition.is_on(node) and not found[node].log]:
+        raise Busy(f"{state.name_of(opening[0])} is still opening its copy of partition {number}")
+    if not found:
+        raise Busy("no node is up")
+
+    best = max(found, key=lambda node: (found[node].last, node in partition.replicas))
+    away = [state.name_of(node) for node in partition.in_sync if node not in reports]
+    if found[best].last:
+        in_sync = {best: found[best].log}
+        loss = (
+            f"Partition {number} resumes from the log on {state.name_of(best)}, which ends at "
+            f"record {found[best].records:,}. Any submit that was acknowledged after it is lost."
+        )
+    else:
+        in_sync = {}
+        loss = (
+            f"Partition {number} starts again empty on {state.name_of(best)}. Its players, about 1 "
+            f"in {len(state.partitions)} of all, lose every entry and match id."
+        )
+    if away:
+        loss += f" Nothing need be lost if {' or '.join(away)} comes back with its disk first."
+    others = [node for node in partition.replicas if node != best]
+    others.sort(key=lambda node: node not in state.live)
+    replicas = (best, *others)[: len(partition.replicas)]
+    forced = replace(
+        partition, epoch=partition.epoch + 1, primary=best, replicas=replicas, in_sync=in_sync
+    )
+    return Decision(loss, rewrite(state, forced))

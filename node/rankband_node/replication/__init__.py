@@ -1,0 +1,1 @@
+"""Keeping the copies of a partition alike: the rules, and the shells that follow them."""

@@ -1,0 +1,167 @@
+"""One spell as a partition's primary, from taking an epoch to giving way."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from rankband.errors import Error
+from rankband.map import Partition
+from rankband.waiting import Signal
+from rankband_coordinator import records
+from rankband_coordinator.decision import rewrite
+from rankband_coordinator.failover import can_commit
+from rankband_coordinator.mirror import Mirror
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import StoreUnavailable, Transaction
+from rankband_node.ledger.primary import Clock, Primary
+from rankband_node.ledger.replica import LedgerReplica
+from rankband_node.peer_methods import Peers
+from rankband_node.replication import rules
+from rankband_node.replication.replicator import Replicator
+from rankband_node.replication.rules import InSync, Member
+from rankband_node.replication.sender import Deposed, RecordsMissing, Term
+from rankband_node.storage.disk import Damaged
+from rankband_node.storage.position import index_of, position_of
+from rankband_node.storage.shelf import Storage
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.1
+_STUCK_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a node lends to each of its partitions."""
+
+    node_id: str
+    storage: Storage
+    mirror: Mirror
+    peers: Peers
+    clock: Clock
+    roles: Signal = field(default_factory=Signal)  # The map has changed, or a primary has called.
+    news: Signal = field(default_factory=Signal)  # A primary has started, stopped or committed.
+
+
+async def lead(
+    host: Host,
+    number: int,
+    replica: LedgerReplica,
+    started: Callable[[Primary], None],
+    replaced: Callable[[], bool],
+) -> None:
+    """Returns when `replaced` holds, or when the node has to start as primary anew."""
+    spell = _Spell(host, number, replica)
+
+    async def watch() -> None:
+        await host.roles.until(lambda: replaced() or spell.is_over())
+        raise Deposed
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(watch())
+            await spell.run(started)
+    except* RecordsMissing:
+        log.error(
+            "partition %d: this log lacks a committed record, so it is no longer in sync", number
+        )
+        await replica.renounce()
+    except* Deposed:
+        # A backup may know of the next epoch before this node's map does.
+        await host.roles.until(lambda: replaced() or spell.is_over(), _RETRY_SECONDS)
+
+
+class _Spell:
+    def __init__(self, host: Host, number: int, replica: LedgerReplica) -> None:
+        self._host = host
+        self._number = number
+        self._replica = replica
+        self._me = Member(host.node_id, replica.log_id)
+        self._epoch: int | None = None
+
+    def is_over(self) -> bool:
+        epoch = self._host.mirror.state.partitions[self._number].epoch
+        return self._epoch is not None and epoch > self._epoch
+
+    async def run(self, started: Callable[[Primary], None]) -> None:
+        host, replica = self._host, self._replica
+        partition = await self._rewrite(self._take_epoch)
+        cluster = host.mirror.state.cluster
+        if not (partition.primary and cluster):
+            raise Deposed
+        self._epoch = partition.epoch
+        host.roles.notify()
+        opening = position_of(partition.epoch, index_of(replica.wal.last) + 1)
+        in_sync = InSync(self._me, rules.members(partition.in_sync), cluster.least_in_sync, opening)
+        settings = host.storage.settings
+        term = Term(
+            self._number, partition.epoch, replica, in_sync, host.peers, host.mirror, settings
+        )
+        replicator = Replicator(term, self._me)
+        primary = Primary(replica, replicator, partition.epoch, settings, host.clock, host.news)
+        primary.learn(host.mirror.state.catalog)
+        started(primary)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._give_way_if_stuck(primary, term))
+            await primary.log_opening(alone=cluster.replicas == 1)
+            tasks.create_task(replicator.run())
+            await primary.run()
+
+    def _take_epoch(self, state: ClusterState, partition: Partition) -> Partition:
+        """Or steps aside, if this log is not the one that the map knows to be in sync."""
+        if partition.epoch < self._replica.promised:
+            raise Error(
+                f"the map has epoch {partition.epoch} for partition {self._number}, but this node "
+                f"has seen epoch {self._replica.promised}: the map was restored from an older copy"
+            )
+        if rules.may_lead(self._me, partition.in_sync):
+            return replace(partition, epoch=partition.epoch + 1)
+        if len(partition.replicas) == 1:
+            raise Damaged(f"{self._replica.wal.newest_file} is not the log that the map knows")
+        return replace(partition, epoch=partition.epoch + 1, primary="")
+
+    async def _give_way_if_stuck(self, primary: Primary, term: Term) -> None:
+        """The coordinator cannot see that a live node has lost its disk space or its peers."""
+        while True:
+            await self._host.news.until(lambda: primary.trouble)
+            heard_at = term.heard_at
+            await asyncio.sleep(_STUCK_SECONDS)
+            if primary.refusal or (primary.stall and term.heard_at == heard_at):
+                with contextlib.suppress(_NoSuccessor):
+                    await self._rewrite(self._hand_over)
+                    log.warning("%s; giving way to another replica", primary.trouble)
+                    raise Deposed
+
+    def _hand_over(self, state: ClusterState, partition: Partition) -> Partition:
+        me = self._me.node
+        others = sorted(node for node in partition.in_sync if node != me and node in state.staying)
+        if not others or not can_commit(state, partition, without=me):
+            raise _NoSuccessor
+        # Going round in order gives each replica its turn.
+        successor = next((node for node in others if node > me), others[0])
+        return replace(partition, epoch=partition.epoch + 1, primary=successor)
+
+    async def _rewrite(self, change: Callable[[ClusterState, Partition], Partition]) -> Partition:
+        """Changes the partition's record, if it still names this node, and returns the new one."""
+        written: list[Partition] = []
+
+        def decide(state: ClusterState) -> Transaction:
+            partition = state.partitions[self._number]
+            if partition.primary != self._me.node or self._epoch not in (None, partition.epoch):
+                raise Deposed
+            written.append(change(state, partition))
+            return rewrite(state, written[-1])
+
+        while True:
+            try:
+                await self._host.mirror.change(f"{records.PARTITIONS}{self._number}", decide)
+            except StoreUnavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                return written[-1]
+
+
+class _NoSuccessor(Exception):
+    pass

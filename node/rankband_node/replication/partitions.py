@@ -1,0 +1,126 @@
+"""The partitions that this node holds, kept in line with the map."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from rankband.errors import Busy, Moved
+from rankband_coordinator.failover import can_commit
+from rankband_coordinator.report import PartitionReport
+from rankband_coordinator.state import ClusterState
+from rankband_node.ledger.primary import Primary
+from rankband_node.offload import offload
+from rankband_node.replication.lead import Host
+from rankband_node.replication.partition import DAMAGED, INCOMING, LocalPartition
+from rankband_node.storage.disk import discard
+from rankband_protos.internal import peer_pb2 as pb
+
+
+class Partitions:
+    def __init__(self, host: Host, folder: Path) -> None:
+        self._host = host
+        self._folder = folder
+        self._running: dict[int, asyncio.Task[NoReturn]] = {}
+        self._dropping: set[int] = set()
+        self._on_disk = {int(n) for n in host.storage.disk.names(folder) if n.isdecimal()}
+        self.local: dict[int, LocalPartition] = {}
+        self.news = host.news
+
+    def serving(self, number: int) -> Primary | None:
+        primary = self.local[number].primary if number in self.local else None
+        return primary if primary and primary.serving else None
+
+    def primary(self, number: int) -> Primary:
+        if primary := self.serving(number):
+            primary.learn(self._host.mirror.state.catalog)
+            return primary
+        if (local := self.local.get(number)) and local.is_named_primary:
+            raise Moved(
+                (local.primary and local.primary.trouble) or f"partition {number} is starting"
+            )
+        raise Moved(f"this node is not the primary of partition {number}")
+
+    async def append(self, request: pb.AppendRequest) -> pb.AppendReply:
+        return await self._backup(request.partition).call(request)
+
+    async def install(self, request: pb.InstallRequest) -> pb.InstallReply:
+        await self._backup(request.partition).call(request)
+        return pb.InstallReply()
+
+    def _backup(self, number: int) -> LocalPartition:
+        if local := self.local.get(number):
+            return local
+        raise Busy(f"this node does not hold partition {number}")
+
+    def follow(self, state: ClusterState, tasks: asyncio.TaskGroup) -> None:
+        for number, partition in state.partitions.items():
+            if number in self._dropping:
+                continue
+            if partition.is_on(self._host.node_id):
+                if number not in self.local:
+                    self.local[number] = LocalPartition(
+                        self._host, number, self._folder / str(number)
+                    )
+                    self._running[number] = tasks.create_task(self.local[number].run())
+                    self._on_disk.add(number)
+            # A copy that is not wanted here is kept until the partition is whole without it.
+            elif number in self._on_disk and set(partition.replicas) == set(partition.in_sync):
+                self._dropping.add(number)
+                tasks.create_task(self._drop(number, tasks))
+        for local in self.local.values():
+            if local.primary:
+                local.primary.learn(state.catalog)
+        self._host.roles.notify()
+        self.news.notify()
+
+    async def _drop(self, number: int, tasks: asyncio.TaskGroup) -> None:
+        if local := self.local.pop(number, None):
+            running = self._running.pop(number)
+            running.cancel()
+            await asyncio.wait([running])
+            if local.replica:
+                local.replica.close()
+        await offload(lambda: self._discard(self._folder / str(number)))
+        self._on_disk.remove(number)
+        self._dropping.remove(number)
+        self.follow(self._host.mirror.state, tasks)
+
+    def _discard(self, folder: Path) -> None:
+        for suffix in (INCOMING, DAMAGED, ""):
+            discard(self._host.storage.disk, folder.with_suffix(suffix))
+
+    def _mine(self) -> list[LocalPartition | None]:
+        partitions = self._host.mirror.state.partitions.values()
+        return [self.local.get(p.number) for p in partitions if p.is_on(self._host.node_id)]
+
+    @property
+    def all_open(self) -> bool:
+        return all(local and local.replica for local in self._mine())
+
+    @property
+    def all_settled(self) -> bool:
+        return all(local and local.is_settled for local in self._mine())
+
+    @property
+    def all_handed_over(self) -> bool:
+        """No partition that could go on without this node still counts on it."""
+        state, me = self._host.mirror.state, self._host.node_id
+        counting = (p for p in state.partitions.values() if me in p.in_sync or p.primary == me)
+        return not any(can_commit(state, partition, without=me) for partition in counting)
+
+    def reports(self) -> tuple[PartitionReport, ...]:
+        return tuple(local.report() for local in self.local.values())
+
+    def problems(self) -> Iterator[str]:
+        return (problem for local in self.local.values() for problem in local.problems())
+
+    async def save(self) -> None:
+        for local in self.local.values():
+            if local.replica:
+                await local.replica.settle()
+
+    def close(self) -> None:
+        for local in self.local.values():
+            if local.replica:
+                local.replica.close()

@@ -1,0 +1,99 @@
+"""A primary's end of replication: it logs a record, and returns once the record has committed."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from typing import NoReturn
+
+from rankband_coordinator import records
+from rankband_coordinator.decision import rewrite
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import StoreUnavailable, Transaction
+from rankband_node.replication.rules import Member
+from rankband_node.replication.sender import Deposed, Sender, Term
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.1
+
+
+class Replicator:
+    def __init__(self, term: Term, me: Member) -> None:
+        self._term = term
+        self._me = me
+        self._senders: dict[str, asyncio.Task[NoReturn]] = {}
+
+    async def log(self, position: int, payload: bytes) -> None:
+        """Raises `OSError` if this node's disk refuses the record. Then no backup has seen it."""
+        term = self._term
+        if self._senders:
+            await term.replica.append(position, payload, sync=False)
+            term.changed.notify()  # The backups sync their copies while this one is synced.
+            await term.replica.sync_as_promised()
+        else:
+            await term.replica.append(position, payload, sync=True)
+        term.rules.stored(self._me, position)
+        term.changed.notify()
+
+    async def committed(self, position: int, seconds: float) -> bool:
+        return await self._term.changed.until(
+            lambda: self._term.rules.committed >= position, seconds
+        )
+
+    def why_waiting(self, position: int) -> str:
+        term = self._term
+        names = [term.mirror.state.name_of(node) for node in term.rules.holdouts(position)]
+        cause = f"it waits for {' and '.join(names)}" if names else "too few replicas are in sync"
+        return f"partition {term.number} cannot commit: {cause}"
+
+    async def run(self) -> NoReturn:
+        term = self._term
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_proposing())
+            while True:
+                state = term.mirror.state
+                self._follow(state, tasks)
+                await term.mirror.next_state(state)
+
+    def _follow(self, state: ClusterState, tasks: asyncio.TaskGroup) -> None:
+        term = self._term
+        partition = state.partitions[term.number]
+        leaving = set(state.live) - set(state.staying)
+        term.rules.place([node for node in partition.replicas if node not in leaving])
+        backups = {*partition.replicas, *(m.node for m in term.rules.awaited)} - {self._me.node}
+        for node in sorted(self._senders.keys() - backups):
+            self._senders.pop(node).cancel()
+        for node in sorted(backups - self._senders.keys()):
+            self._senders[node] = tasks.create_task(Sender(term, node).run())
+        term.changed.notify()
+
+    async def _keep_proposing(self) -> NoReturn:
+        term = self._term
+        while True:
+            await term.changed.until(term.rules.next_set)
+            try:
+                await self._propose()
+            except StoreUnavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _propose(self) -> None:
+        term = self._term
+        in_sync = None
+
+        def decide(state: ClusterState) -> Transaction | None:
+            nonlocal in_sync
+            partition = state.partitions[term.number]
+            if partition.epoch != term.epoch:
+                raise Deposed
+            if not (in_sync := term.rules.next_set()):
+                return None
+            term.rules.proposing(in_sync)
+            return rewrite(state, replace(partition, in_sync=dict(sorted(in_sync))))
+
+        state = await term.mirror.change(f"{records.PARTITIONS}{term.number}", decide)
+        if in_sync:
+            if in_sync != term.rules.confirmed and len(term.rules.confirmed) > 0:
+                names = ", ".join(state.name_of(member.node) for member in sorted(in_sync))
+                log.info("partition %d is in sync on %s", term.number, names)
+            term.rules.accepted(in_sync)
+            term.changed.notify()

@@ -1,0 +1,150 @@
+"""The rules of replication. Events go in and decisions come out: no await, clock or disk."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from rankband_node.storage.position import START, index_of
+
+
+class Member(NamedTuple):
+    """A replica is known by its log. A node with another log is another replica."""
+
+    node: str
+    log: str
+
+
+def members(in_sync: Mapping[str, str]) -> frozenset[Member]:
+    return frozenset(Member(*item) for item in in_sync.items())
+
+
+def may_lead(me: Member, in_sync: Mapping[str, str]) -> bool:
+    """Only an in-sync replica becomes primary. With an empty set, nothing has committed yet."""
+    return not in_sync or me in members(in_sync)
+
+
+def is_fenced(epoch: int, promised: int) -> bool:
+    """A replica that has heard of an epoch takes nothing from the primary of an earlier one."""
+    return epoch < promised
+
+
+class InSync:
+    """A primary's account of its replicas, for one epoch.
+
+    The invariant: whichever in-sync set etcd holds, now or after a write that is still on its
+    way, each member of it is awaited. So each has every committed record, and may be elected.
+    """
+
+    def __init__(self, me: Member, in_sync: Iterable[Member], least: int, opening: int) -> None:
+        """`opening` is the epoch's first position. The whole log commits with it, or none does."""
+        self.confirmed = frozenset(in_sync)  # What etcd held after this primary's last success.
+        self.committed = START
+        self._me = me
+        self._least = least
+        self._opening = opening
+        self._proposed: set[Member] = set()  # Members of any set that may have landed since.
+        self._unsure = False
+        self._joining: set[Member] = set()  # Awaited, and not yet proposed.
+        self._stored: dict[Member, int] = {}
+        self._logs = {me.node: me.log}  # The log that each node last said it has.
+        self._troubled: set[str] = set()
+        self._wanted: Collection[str] = ()
+
+    @property
+    def awaited(self) -> frozenset[Member]:
+        return self.confirmed | self._proposed | self._joining | {self._me}
+
+    def place(self, nodes: Collection[str]) -> None:
+        """The map wants the partition on these nodes, and they are not stopping."""
+        self._wanted = nodes
+        self._review()
+
+    def stored(self, member: Member, position: int) -> None:
+        """The member's log matches the primary's up to `position`, durably."""
+        self._stored[member] = position
+        self.identified(member)
+
+    def identified(self, member: Member) -> None:
+        self._logs[member.node] = member.log
+        self._review()
+
+    def kept_up(self, member: Member) -> None:
+        """The member promptly stored all there was when it was last sent anything."""
+        self._troubled.discard(member.node)
+        if member not in self.awaited:
+            self._joining.add(member)
+        self._review()
+
+    def faltered(self, node: str) -> None:
+        """The node failed a call, or is slow to answer one."""
+        self._troubled.add(node)
+        self._review()
+
+    def is_sound(self, member: Member) -> bool:
+        has_its_log = self._logs.get(member.node, member.log) == member.log
+        return member == self._me or (has_its_log and member.node not in self._troubled)
+
+    def _is_welcome(self, member: Member) -> bool:
+        return member == self._me or (self.is_sound(member) and member.node in self._wanted)
+
+    def _review(self) -> None:
+        self._joining = set(filter(self._is_welcome, self._joining))
+        reached = min(self._stored.get(member, START) for member in self.awaited)
+        if len(self.confirmed) >= self._least and reached >= self._opening:
+            self.committed = max(self.committed, reached)
+
+    def next_set(self) -> frozenset[Member] | None:
+        """The set to ask etcd for, if it should be asked."""
+        complete = max(self.committed, self._opening)
+        joined = {m for m in self._joining if self._stored.get(m, START) >= complete}
+        chosen = {self._me, *filter(self._is_welcome, self.confirmed | self._proposed | joined)}
+        # The set never shrinks below the minimum: a member stays until another can replace it.
+        for member in sorted(self.confirmed, key=lambda m: (not self.is_sound(m), m)):
+            if len(chosen) < self._least and all(member.node != other.node for other in chosen):
+                chosen.add(member)
+        if len(chosen) < self._least or (chosen == self.confirmed and not self._unsure):
+            return None
+        return frozenset(chosen)
+
+    def proposing(self, in_sync: frozenset[Member]) -> None:
+        """Comes before the write to etcd, which may land however it seems to end."""
+        self._proposed |= in_sync
+        self._joining -= in_sync
+        self._unsure = True
+
+    def accepted(self, in_sync: frozenset[Member]) -> None:
+        """The compare-and-swap succeeded, so no earlier one can land any more."""
+        self.confirmed, self._proposed, self._unsure = in_sync, set(), False
+        self._review()
+
+    def holdouts(self, position: int) -> list[str]:
+        """The nodes that keep a position from committing."""
+        return sorted({m.node for m in self.awaited if self._stored.get(m, START) < position})
+
+
+class Log(Protocol):
+    @property
+    def last(self) -> int: ...
+    def holds(self, position: int) -> bool: ...
+
+
+class Fit(Enum):
+    """How a primary's records fit a backup's log."""
+
+    FOLLOW = auto()  # Cut off what the log has after the records it shares, and append the rest.
+    DIFFER = auto()  # The log does not hold the position that they follow.
+    DIVERGE = auto()  # They contradict a record that is committed here.
+
+
+def fit(log: Log, committed: int, previous: int, positions: Sequence[int]) -> tuple[Fit, int]:
+    """Also returns how many of the records the log already has.
+
+    Two logs that hold one position are alike up to it, because only one primary writes an epoch.
+    """
+    if not log.holds(previous):
+        contradicts = index_of(previous) <= index_of(committed) and previous > committed
+        return Fit.DIVERGE if contradicts else Fit.DIFFER, 0
+    shared = next((n for n, p in enumerate(positions) if not log.holds(p)), len(positions))
+    if shared < len(positions) and index_of(positions[shared]) <= index_of(committed):
+        return Fit.DIVERGE, shared
+    return Fit.FOLLOW, shared

@@ -1,0 +1,247 @@
+"""One seeded run: game servers play while faults strike, and then the checker has its turn.
+
+python -m tests.simulation.faults FIRST_SEED COUNT
+"""
+
+import asyncio
+import collections
+import logging
+import random
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import rankband
+from rankband_node import peer_methods
+from tests.simulation.cluster import SimulatedCluster, tiny
+from tests.simulation.loop import simulate
+from tests.simulation.network import ETCD
+from tests.support.checker import Truth, require
+from tests.support.workload import GameServer
+
+PLAYERS = 12
+
+
+class LogTap:
+    """Every record that any primary sent out, which outlasts the logs' own release."""
+
+    def __init__(self):
+        self._records = {}
+
+    def __call__(self, address, method, request):
+        if method is peer_methods.APPEND:
+            previous = request.previous
+            for record in request.records:
+                link = previous, record.payload
+                known = self._records.setdefault((request.partition, record.position), link)
+                require(known == link, "P1", f"two records have position {record.position:x}")
+                previous = record.position
+
+    def log(self, partition, last):
+        records = []
+        while last:
+            previous, payload = self._records[partition, last]
+            records.append((last, payload))
+            last = previous
+        return records[::-1]
+
+
+class Faults:
+    """Each fault strikes, lasts a while and heals. They overlap."""
+
+    def __init__(self, cluster, pick):
+        self.cluster, self.pick = cluster, pick
+        self.struck = collections.Counter()
+        self._busy = set()
+
+    async def _lasts(self):
+        await asyncio.sleep(self.pick.choice([0.01, 0.3, 1.5, 3, 6]) * self.pick.uniform(0.5, 1.5))
+
+    async def crash(self, machine):
+        self.pick.choice([machine.kill, machine.lose_power])()
+        await self._lasts()
+        machine.start()
+
+    async def stop(self, machine):
+        await machine.stop()
+        await self._lasts()
+        machine.start()
+
+    def _may_lose_disk(self, machine):
+        """P1 covers the loss of one disk: every in-sync set must have another that is intact."""
+        state = self.cluster.state()
+        others = [m for m in self.cluster.machines if m is not machine]
+        logs = {(m.node.id, report.log) for m in others for report in m.node.partitions.reports()}
+        in_sync = [set(p.in_sync.items()) for p in state.partitions.values()]
+        return not self.struck["losing a disk"] and all(members & logs for members in in_sync)
+
+    async def wipe(self, machine):
+        await self._lose_disk(machine, machine.wipe)
+
+    async def damage(self, machine):
+        def flip_a_byte():
+            machine.kill()
+            files = [p for p in machine.disk.files() if len(p.parts) > 3 and machine.disk.read(p)]
+            # A flipped bit in the last record of a log cannot be told from a torn write.
+            logs = {path.parent: path for path in files if path.suffix == ".wal"}
+            path = self.pick.choice([path for path in files if path not in logs.values()] or [None])
+            if path:
+                data = bytearray(machine.disk.read(path))
+                data[self.pick.randrange(len(data))] ^= 0x80
+                machine.disk.overwrite(path, bytes(data))
+
+        await self._lose_disk(machine, flip_a_byte)
+
+    async def _lose_disk(self, machine, lose):
+        if self._may_lose_disk(machine):
+            self.struck["losing a disk"] += 1
+            self.struck["lost disks"] += 1
+            lose()
+            await self._lasts()
+            machine.start()
+            await self.cluster.healthy(120)
+            self.struck["losing a disk"] -= 1
+
+    async def pause(self, machine):
+        machine.process.paused = True
+        await self._lasts()
+        machine.process.resume()
+
+    async def fill_disk(self, machine):
+        machine.disk.full = True
+        await self._lasts()
+        machine.disk.full = False
+
+    async def skew(self, machine):
+        machine.skew_seconds = self.pick.uniform(-200, 200)
+
+    async def cut(self, machine):
+        """From everything, from etcd, or from some; and in one direction or both."""
+        everyone = [ETCD, *(m.name for m in self.cluster.machines), "c2", "c3", "c4"]
+        some = self.pick.sample(everyone, self.pick.randint(1, 3))
+        others = self.pick.choice([everyone, everyone[1:], [ETCD], some])
+        out, back = {(machine.name, o) for o in others}, {(o, machine.name) for o in others}
+        cuts = self.pick.choice([out, back, out | back])
+        self.cluster.wires.cuts |= cuts
+        await self._lasts()
+        self.cluster.wires.cuts -= cuts
+
+    async def delay_messages(self, _):
+        self.cluster.wires.slow = self.pick.choice([0.02, 0.2])
+        await self._lasts()
+        self.cluster.wires.slow = 0
+
+    async def freeze_etcd(self, _):
+        self.cluster.etcd.frozen = True
+        await self._lasts()
+        self.cluster.etcd.frozen = False
+        self.cluster.etcd.changed.notify()
+
+    async def black_out(self, _):
+        await asyncio.gather(*(self._strike(self.crash, m) for m in self.cluster.machines))
+
+    async def split(self, _):
+        board = self.cluster.client().leaderboard("arena").board()
+        await board.split(into=self.pick.randint(1, 3))
+
+    async def _strike(self, fault, machine):
+        takes_machine = fault in (
+            self.crash,
+            self.stop,
+            self.wipe,
+            self.damage,
+            self.pause,
+            self.fill_disk,
+        )
+        if takes_machine and machine.name in self._busy:
+            return
+        self.struck[fault.__name__] += 1
+        self._busy |= {machine.name} if takes_machine else set()
+        try:
+            await fault(machine)
+        except rankband.Unavailable:
+            assert fault == self.split
+        finally:
+            self._busy -= {machine.name} if takes_machine else set()
+
+    async def run(self, count):
+        kinds = [self.crash] * 3 + [self.cut] * 3 + [self.pause] * 2
+        kinds += [self.stop, self.wipe, self.damage, self.fill_disk, self.skew, self.split]
+        kinds += [self.delay_messages, self.freeze_etcd, self.black_out]
+        # Each run has its own mix, so that rare combinations come up.
+        kinds = self.pick.sample(kinds, self.pick.randint(3, len(kinds)))
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(count):
+                fault, machine = self.pick.choice(kinds), self.pick.choice(self.cluster.machines)
+                tasks.create_task(self._strike(fault, machine))
+                await asyncio.sleep(self.pick.expovariate(0.7))
+
+
+async def play_through_faults(seed):
+    pick = random.Random(seed)
+    nodes, replicas = pick.choice([(3, 3), (3, 3), (4, 3), (3, 2)])
+    settings = tiny(
+        rebuild_after_seconds=pick.choice([2, 300]),
+        segment_bytes=1_000,
+        snapshot_log_bytes=3_000,
+        kept_log_bytes=pick.choice([1_000, 20_000]),
+        band_snapshot_seconds=4,
+        head_keys=16,
+        feed_bytes=1_000,
+    )
+    cluster = SimulatedCluster(nodes, pick.randint(1, 2), replicas, settings)
+    cluster.wires.watch = tap = LogTap()
+    async with cluster:
+        clients = [cluster.client() for _ in range(3)]
+        arena = await clients[0].create("arena", keep="sum", scopes=["region"])
+        servers = [
+            GameServer(f"s{n}", c, random.Random(pick.random()), PLAYERS)
+            for n, c in enumerate(clients)
+        ]
+        await servers[0].enrol()
+        faults = Faults(cluster, pick)
+        async with asyncio.TaskGroup() as tasks:
+            playing = [tasks.create_task(server.play(pause_seconds=0.3)) for server in servers]
+            await faults.run(count=8)
+            await cluster.healthy(120)
+            for task in playing:
+                task.cancel()
+        for server in servers:
+            await server.finish()
+        logs = [
+            tap.log(partition, last) for partition, last in enumerate(servers[-1].observed.floor)
+        ]
+        Truth(await arena.definition(), logs).check([server.observed for server in servers])
+    return faults.struck + collections.Counter(
+        acknowledged=sum(len(server.observed.acknowledged) for server in servers),
+        exact=sum(len(server.observed.answers) for server in servers),
+        inexact=sum(server.inexact for server in servers),
+        epochs=sum(partition.epoch for partition in cluster.state().partitions.values()),
+    )
+
+
+def run_seed(seed):
+    return simulate(lambda: play_through_faults(seed), seed)
+
+
+def _try_seed(seed):
+    logging.disable()
+    try:
+        return run_seed(seed)
+    except Exception as error:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        print(f"seed {seed} failed: {error!r}"[:400], flush=True)
+        return collections.Counter(failed=1)
+
+
+def main(first, count):
+    with ProcessPoolExecutor() as pool:
+        totals = sum(
+            pool.map(_try_seed, range(first, first + count), chunksize=5), collections.Counter()
+        )
+    print(f"{count} seeds, {totals['failed']} failed:", dict(sorted(totals.items())))
+    return totals["failed"] > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

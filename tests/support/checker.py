@@ -1,0 +1,135 @@
+"""Checks P1 to P4: what clients saw, against the logs. Boards are sums, so nothing hides.
+
+The checker shares no arithmetic with the ledger. It takes only the submits from each record, and
+adds them up itself.
+"""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rankband.boards import LEADERBOARD_BYTES
+from rankband.cut import Cut
+from rankband.keys import Marks
+from rankband_node.ledger.record import Record
+from rankband_node.ledger.rows import HistoryRow, Table
+
+
+class Violation(AssertionError):
+    pass
+
+
+def require(condition, promise, detail):
+    if not condition:
+        raise Violation(f"{promise}: {detail}")
+
+
+class Acknowledged(NamedTuple):
+    player: str
+    match_id: str
+    score: int
+    cut: tuple
+
+
+class Answer(NamedTuple):
+    """An exact answer. Its entries are triples of rank, player and score."""
+
+    scope: str  # A region, or "" for everyone.
+    entries: tuple
+    total: int
+    cut: tuple
+    floor: tuple  # The latest positions that its client had seen before it asked.
+
+
+@dataclass
+class Observed:
+    """What one client saw. All the submits of a player must name the same region."""
+
+    acknowledged: list = field(default_factory=list)
+    answers: list = field(default_factory=list)
+    sent: set = field(default_factory=set)
+    floor: tuple = ()
+
+    def _saw(self, token):
+        cut = Cut.parse(token).positions
+        self.floor = tuple(map(max, self.floor or cut, cut))
+        return cut
+
+    def sending(self, submits):
+        self.sent.update((s.player, s.match_id, s.score) for s in submits)
+
+    def receipts(self, submits, receipts):
+        for submit, receipt in zip(submits, receipts, strict=True):
+            if receipt.status in ("applied", "duplicate"):
+                row = submit.player, submit.match_id, submit.score, self._saw(receipt.cut)
+                self.acknowledged.append(Acknowledged(*row))
+
+    def answer(self, scope, result, entries, floor):
+        """`result` is a page or a standing. `floor` is `self.floor` from before the call."""
+        if result.exact:
+            rows = tuple((entry.rank, entry.player, entry.score) for entry in entries)
+            self.answers.append(Answer(scope, rows, result.total, self._saw(result.cut), floor))
+
+
+class Truth:
+    """The committed logs: for each partition, a list of position and payload."""
+
+    def __init__(self, definition, logs):
+        self._positions = [{0, *(position for position, _ in log)} for log in logs]
+        self.counted = {}  # Where each submit is: partition, position and score.
+        self._sums = {}  # For each player: partition, region, and her positions, sums and times.
+        for partition, log in enumerate(logs):
+            for position, payload in log:
+                for submit in _submits(definition, payload):
+                    self._count(partition, position, *submit)
+
+    def _count(self, partition, position, received, player, match_id, score, region):
+        require((player, match_id) not in self.counted, "P2", f"{player} {match_id} counted twice")
+        self.counted[player, match_id] = partition, position, score
+        *_, positions, sums, times = self._sums.setdefault(player, (partition, region, [], [], []))
+        require(not times or received > times[-1], "P4", f"time went back for {player}")
+        positions.append(position)
+        sums.append(score + (sums[-1] if sums else 0))
+        times.append(received)
+
+    def board(self, scope, cut):
+        rows = []
+        for player, (partition, region, positions, sums, times) in self._sums.items():
+            count = bisect_right(positions, cut[partition])
+            if count and scope in ("", region):
+                rows.append((-sums[count - 1], times[count - 1], player))
+        return [(rank, player, -score) for rank, (score, _, player) in enumerate(sorted(rows), 1)]
+
+    def check(self, clients):
+        sent = set().union(*(client.sent for client in clients))
+        for (player, match_id), (_, _, score) in self.counted.items():
+            require((player, match_id, score) in sent, "P2", f"nobody sent {player} {match_id}")
+        for submit in (submit for client in clients for submit in client.acknowledged):
+            partition, position, _ = self.counted.get(submit[:2], (None, None, None))
+            require(position, "P1", f"{submit} was acknowledged, and is not in the log")
+            require(position <= submit.cut[partition], "P4", f"the cut of {submit} is before it")
+        for answer in (answer for client in clients for answer in client.answers):
+            self._check_answer(answer)
+
+    def _check_answer(self, answer):
+        for held, position in zip(self._positions, answer.cut, strict=True):
+            require(position in held, "P3", f"{answer} is at a position that never committed")
+        require(all(map(int.__le__, answer.floor, answer.cut)), "P4", f"{answer} went back in time")
+        board = self.board(answer.scope, answer.cut)
+        first = answer.entries[0][0] - 1 if answer.entries else 0
+        truth = tuple(board[first : first + len(answer.entries)]), len(board)
+        require((answer.entries, answer.total) == truth, "P3", f"{answer} should be {truth}")
+
+
+def _submits(definition, payload):
+    """In the order received. Scores must not be zero, and no history may expire."""
+    marks, level = Marks(definition), Record.decode(payload).edits.get(Table.HISTORY)
+    submits = []
+    for row in (row for run in level.runs for row in run.keys.tolist()) if level else ():
+        parsed = HistoryRow.parse(row, marks.mark_bytes)
+        match_id = row[LEADERBOARD_BYTES:].split(b"\x01")[1].decode()
+        score = marks.unpack(parsed.mark)[0]
+        submits.append(
+            (parsed.received, parsed.player.decode(), match_id, score, parsed.scope.decode())
+        )
+    return sorted(submits)
