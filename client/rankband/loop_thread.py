@@ -9,6 +9,12 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """gRPC hands any loop the events of all, and raises if one of the others has been closed."""
+    if "PollerCompletionQueue" not in context["message"]:
+        loop.default_exception_handler(context)
+
+
 class LoopThread:
     """One event loop for the whole process, started on first use and anew after a fork."""
 
@@ -24,6 +30,7 @@ class LoopThread:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
+                self._loop.set_exception_handler(_report)
                 threading.Thread(
                     target=self._loop.run_forever, name="rankband", daemon=True
                 ).start()

@@ -72,7 +72,7 @@ class RankNode:
 
     def client(self) -> aio.Client:
         """A client that reaches this node without the network. It needs no closing."""
-        return aio.Client([self._address], self._network)
+        return aio.Client([self._address], self._network, relaying=True)
 
     async def run(self) -> None:
         """Runs until it is cancelled. Any error that escapes a task ends the whole node."""

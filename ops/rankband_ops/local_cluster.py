@@ -80,6 +80,8 @@ class LocalCluster:
             data = self._data or self._cleanup.enter_context(_temporary_directory())
             self._cleanup.enter_context(_locked(data))
             folders = _node_folders(data, self._count)
+            if (self._replicas or 1) > len(folders):
+                raise InvalidArgument(f"{self._replicas} replicas need as many nodes")
             # etcd remembers its first peer port, but a lone member never calls it. So any will do,
             # and it does not matter if the old one has been taken since.
             port, peer_port = free_ports(2)

@@ -56,7 +56,11 @@ class Child:
 
     def last_words(self) -> str:
         lines = self.log.read_text(errors="replace").splitlines()
-        return lines[-1] if lines else f"it ended with status {self.process.poll()}"
+        return (
+            lines[-1].removeprefix("rankband: ")
+            if lines
+            else f"it ended with status {self.process.poll()}"
+        )
 
 
 class NodeProcess(Child):

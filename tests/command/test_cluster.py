@@ -71,7 +71,7 @@ def test_taken_port_is_named_and_leaves_nothing(tmp_path):
 
 def test_refused_replicas_leave_nothing(tmp_path):
     line = Command(TMPDIR=tmp_path).failure(*UP, "--nodes", "1", "--replicas", "3")
-    assert "replicas must be 1" in line
+    assert "3 replicas need as many nodes" in line
     assert_nothing_left_in(tmp_path)
 
 

@@ -31,8 +31,11 @@ def connect(address: str | Sequence[str] = DEFAULT_ADDRESS) -> "Client":
 class Client:
     """Make one with `connect` and share it: calls that wait together travel together."""
 
-    def __init__(self, addresses: Sequence[str], network: Network) -> None:
-        self._session = Session(addresses, network)
+    def __init__(
+        self, addresses: Sequence[str], network: Network, *, relaying: bool = False
+    ) -> None:
+        """A client that is `relaying` the calls of others cannot make their retries safe."""
+        self._session = Session(addresses, network, relaying)
         self._router = self._session.router
 
     async def __aenter__(self) -> Self:

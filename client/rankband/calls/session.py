@@ -9,9 +9,9 @@ from rankband.wire.methods import Network
 
 
 class Session:
-    def __init__(self, addresses: Sequence[str], network: Network) -> None:
+    def __init__(self, addresses: Sequence[str], network: Network, relaying: bool) -> None:
         self.router = Router(addresses, network)
-        self.writes = Writes(self.router)
+        self.writes = Writes(self.router, relaying)
         self.ranks = Ranks(self.router)
 
     async def close(self) -> None:

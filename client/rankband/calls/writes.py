@@ -28,8 +28,9 @@ class _Destination:
 
 
 class Writes:
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, relaying: bool) -> None:
         self.router = router
+        self.relaying = relaying
         self.batches = Gatherer(self._send, window=2, batch_rows=limits.SUBMIT_ROWS)
 
     @cached_property
@@ -133,6 +134,7 @@ class _Delivery:
     def _encode(self, definition: Definition) -> tuple[list[int], list[Row], dict[int, Error]]:
         """The rows of the submits that have no receipt yet, and the errors of malformed ones."""
         points = Marks(definition).points
+        needs_ids = self._writes.relaying and definition.keep == "sum"
         indexes: list[int] = []
         rows: list[Row] = []
         invalid: dict[int, Error] = {}
@@ -140,6 +142,11 @@ class _Delivery:
             if index in self.receipts:
                 continue
             try:
+                if needs_ids and submit.match_id is None:
+                    raise InvalidArgument(
+                        f"match_id is required: leaderboard {quoted(definition.name)} keeps sums, "
+                        "so a retry without one would count twice"
+                    )
                 row = (
                     encode_text(submit.player, "a player id"),
                     encode_text(self._match_ids[index], "a match id"),

@@ -1,6 +1,7 @@
 """The real network: one long-lived gRPC stream to each node, shared by all calls."""
 
 import asyncio
+import contextlib
 import itertools
 from typing import Any
 
@@ -25,6 +26,7 @@ CHANNEL_OPTIONS = (
 # gRPC's keepalive takes a minute to notice a frozen peer. Silence is counted in ticks, not in
 # seconds, so that a stall of the caller's own loop is not blamed on the node.
 _TICK_SECONDS = 0.25
+_CLOSED = "the connection was closed"
 _SILENT_TICKS = 10
 # A node that has just been silent gets less time, so that a retry does not sit out a failover.
 _SILENT_TICKS_AFTER = {10: 2, 2: 3, 3: 4}
@@ -48,7 +50,7 @@ class GrpcNetwork:
         self, address: str, cluster: str, method: Method[Request, Reply], request: Request
     ) -> Reply:
         stream = self._streams.get((address, method.service))
-        if stream is None or stream.task.done():
+        if stream is None or stream.failure:
             patience = _SILENT_TICKS_AFTER.get(stream.silent_ticks if stream else 0, _SILENT_TICKS)
             stream = _Stream(address, method.service, patience)
             self._streams[address, method.service] = stream
@@ -58,11 +60,8 @@ class GrpcNetwork:
         return method.reply.FromString(frame.body)
 
     async def close(self) -> None:
-        tasks = [stream.task for stream in self._streams.values()]
-        self._streams.clear()
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        streams, self._streams = self._streams, {}
+        await asyncio.gather(*(stream.close() for stream in streams.values()))
 
 
 class _Stream:
@@ -76,42 +75,51 @@ class _Stream:
         self._outbox = Outbox()
         self._patience_ticks = patience_ticks
         self.silent_ticks = 0
-        self._failure = ""
+        self.failure = ""
         self._outbox.heartbeat()
-        self.task = asyncio.create_task(self._run(service))
-        self.task.add_done_callback(lambda _: self._fail("the connection was closed"))
+        channel = grpc.aio.insecure_channel(dns_target(address), CHANNEL_OPTIONS)
+        self._rpc: Any = channel.stream_stream(
+            f"/{service}/Exchange", Frames.SerializeToString, Frames.FromString
+        )()
+        self.task = asyncio.create_task(self._run(channel))
+        self.task.add_done_callback(lambda _: self._fail(_CLOSED))
+
+    async def close(self) -> None:
+        """Lets the node end the stream, or gRPC's last events might find their loop closed."""
+        self._fail(_CLOSED)
+        with contextlib.suppress(TimeoutError, grpc.RpcError, asyncio.InvalidStateError):
+            async with asyncio.timeout(_TICK_SECONDS):
+                await self._rpc.done_writing()
+                await asyncio.wait([self.task])
+        self.task.cancel()
+        await asyncio.wait([self.task])
 
     async def call(self, method: str, cluster: str, body: bytes) -> Frame:
         await self._changed.until(lambda: len(self._unanswered) < limits.STREAM_CALLS)
-        if self._failure:
-            raise Unreachable(self._failure)
+        if self.failure:
+            raise Unreachable(self.failure)
         frame = Frame(id=next(self._ids), method=method, cluster=cluster, body=body)
         self._unanswered[frame.id] = asyncio.get_running_loop().create_future()
         self._outbox.put(frame, len(body))
         self._changed.notify()
         return await self._unanswered[frame.id]
 
-    async def _run(self, service: str) -> None:
-        async with grpc.aio.insecure_channel(dns_target(self._address), CHANNEL_OPTIONS) as channel:
-            stream: Any = channel.stream_stream(
-                f"/{service}/Exchange", Frames.SerializeToString, Frames.FromString
-            )()
+    async def _run(self, channel: grpc.aio.Channel) -> None:
+        async with channel:
             # A failed write also ends the reader, which learns the reason.
-            writer = asyncio.create_task(self._outbox.drain(stream.write))
-            ends = [asyncio.create_task(self._read(stream)), asyncio.create_task(self._watch())]
+            writer = asyncio.create_task(self._outbox.drain(self._rpc.write))
+            ends = [asyncio.create_task(self._read()), asyncio.create_task(self._watch())]
             try:
                 ended, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-                self._fail(
-                    "the stream was cancelled" if (end := ended.pop()).cancelled() else end.result()
-                )
+                self._fail(_CLOSED if (end := ended.pop()).cancelled() else end.result())
             finally:
                 for task in (writer, *ends):
                     task.cancel()
                 await asyncio.gather(writer, *ends, return_exceptions=True)
 
-    async def _read(self, stream: Any) -> str:
+    async def _read(self) -> str:
         try:
-            async for message in stream:
+            async for message in self._rpc:
                 self.silent_ticks, self._patience_ticks = 0, _SILENT_TICKS
                 for frame in message.frames:
                     reply = self._unanswered.pop(frame.id, None)
@@ -134,9 +142,9 @@ class _Stream:
         return "it does not answer"
 
     def _fail(self, reason: str) -> None:
-        self._failure = self._failure or f"cannot reach {self._address}: {reason}"
+        self.failure = self.failure or f"cannot reach {self._address}: {reason}"
         for reply in self._unanswered.values():
             if not reply.done():
-                reply.set_exception(Unreachable(self._failure))
+                reply.set_exception(Unreachable(self.failure))
         self._unanswered.clear()
         self._changed.notify()

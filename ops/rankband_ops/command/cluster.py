@@ -16,7 +16,7 @@ _Partitions = Annotated[
     int | None, typer.Option(metavar="N", help="Fixed for the cluster's life. By default, 16.")
 ]
 _Replicas = Annotated[
-    int | None, typer.Option(metavar="N", help="Copies of each partition. So far, only 1.")
+    int | None, typer.Option(metavar="N", help="Copies of everything. By default 3, or one a node.")
 ]
 
 
@@ -88,6 +88,23 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
         raise rankband.Error(f"the cluster is degraded: {'; '.join(report['problems'])}")
 
 
+def force(
+    partition: Annotated[int, typer.Argument(help="As `cluster status` names it.")],
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go ahead. Without it, nothing changes.")
+    ] = False,
+    address: Address = DEFAULT_ADDRESS,
+) -> None:
+    """Resume a partition that has no in-sync replica left. This can lose acknowledged submits."""
+    import rankband
+
+    with rankband.connect(address) as client:
+        statement = client.force_partition(partition, accept_loss=accept_loss)
+    print(printable(statement))
+    if not accept_loss:
+        raise rankband.Error("nothing has changed; add --accept-loss to go ahead")
+
+
 def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     if as_json:
         print_json(report)
@@ -96,15 +113,17 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
         {
             "node": node["id"],
             "address": node["address"] or address,
+            **({"zone": node["zone"]} if any(n["zone"] for n in report["nodes"]) else {}),
             "state": "up" if node["up"] else "down",
             "coordinator": node["id"] == report["coordinator"],
+            "primaries": sum(p["primary"] == node["id"] for p in report["partitions"]),
             "partitions": len(node["partitions"]),
             "bands": len(node["bands"]),
             "entries": node["entries"] if node["up"] else None,
         }
         for node in report["nodes"]
     ]
-    print_table(rows, numbers={"partitions", "bands", "entries"})
+    print_table(rows, numbers={"primaries", "partitions", "bands", "entries"})
     for step in report["steps"]:
         print(printable(f"building bands: {step['reason']}"))
     print("healthy" if report["healthy"] else "degraded")

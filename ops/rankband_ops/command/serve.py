@@ -29,6 +29,15 @@ def serve(
         Literal["always", "everysec"],
         typer.Option(help="With everysec, a power loss can lose the last second of submits."),
     ] = "always",
+    zone: Annotated[
+        str, typer.Option(metavar="NAME", help="Copies go to different zones where there are any.")
+    ] = "",
+    rebuild_after: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION", help="Rebuild the copies of a node that is away for this long."
+        ),
+    ] = "5m",
 ) -> None:
     """Run a node until Ctrl-C or SIGTERM."""
     import asyncio
@@ -36,11 +45,16 @@ def serve(
 
     import uvloop
 
+    from rankband.definition import parse_duration
+    from rankband.text import encode_text
     from rankband_node.server import ServerOptions, running_server
     from rankband_node.settings import Settings
 
     endpoints = [] if etcd is None else etcd.split(",")
-    options = ServerOptions(data, listen, endpoints, advertise, Settings(fsync=fsync))
+    if zone:
+        encode_text(zone, "--zone")
+    settings = Settings(fsync, zone, parse_duration(rebuild_after, "--rebuild-after"))
+    options = ServerOptions(data, listen, endpoints, advertise, settings)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
     async def run() -> None:
