@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint setup etcd bench
+.PHONY: run test lint setup etcd bench bench-failover chaos simulate
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -24,6 +24,15 @@ etcd: $(BIN)/python
 
 bench: .venv/installed
 	$(BIN)/python -m rankband_ops.benchmark
+
+bench-failover: .venv/installed etcd
+	$(BIN)/python -m rankband_ops.failover_benchmark
+
+chaos: .venv/installed-dev etcd
+	$(BIN)/python -m tests.chaos --minutes 10
+
+simulate: .venv/installed-dev
+	$(BIN)/python -m tests.simulation.faults 0 10000
 
 SOURCES := pyproject.toml constraints.txt $(wildcard protos/rankband_protos/*/*.proto)
 

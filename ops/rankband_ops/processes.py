@@ -93,6 +93,9 @@ class NodeProcess(Child):
             readable = output and select.select([output], [], [], _START_SECONDS)[0]
             line = output.readline().decode() if output and readable else ""
             if not line.startswith("ready "):
+                if readable:  # It has closed its output, and is about to say why.
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        self.process.wait(_STOP_SECONDS)
                 raise Error(f"the node in {self.data} did not start: {self.last_words()}")
         except BaseException:
             self.stop()

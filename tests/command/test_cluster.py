@@ -100,7 +100,7 @@ def test_init_makes_a_cluster_of_nodes_started_by_hand(tmp_path):
 
         status = command.json("cluster", "init", "--partitions", "6", "--wait-for", "2")
         assert status["healthy"]
-        assert [len(node["partitions"]) for node in status["nodes"]] == [3, 3]
+        assert [len(node["partitions"]) for node in status["nodes"]] == [6, 6]
         assert "6 partitions" in command.failure("cluster", "init", "--partitions", "8")
 
 

@@ -1,8 +1,8 @@
 """An event loop whose clock jumps to the next timer, and whose processes can be paused."""
 
 import asyncio
+import collections
 import contextvars
-import functools
 import gc
 import itertools
 import random
@@ -31,8 +31,7 @@ class Process:
     def resume(self):
         self.paused = False
         held, self.held = self.held, []
-        for gate, context in held:
-            asyncio.get_running_loop().call_soon(gate, context=context)
+        asyncio.get_running_loop()._ready.extend(held)
 
     def kill(self):
         self.dead = True
@@ -56,6 +55,18 @@ class _Task(asyncio.Task):
         return self.serial
 
 
+class _Ready(collections.deque):
+    """The loop's queue of callbacks. Those of a paused process are put aside when they come up."""
+
+    def popleft(self):
+        handle = super().popleft()
+        process = handle._context.get(PROCESS)
+        if process is None or not process.paused:
+            return handle
+        process.held.append(handle)
+        return asyncio.Handle(lambda: None, (), handle._loop)
+
+
 class SimulatedLoop(asyncio.BaseEventLoop):
     def __init__(self, seed):
         super().__init__()
@@ -64,6 +75,7 @@ class SimulatedLoop(asyncio.BaseEventLoop):
         self.in_flight = set()
         self._now = 0.0
         self._selector = self
+        self._ready = _Ready()
         self.set_task_factory(lambda loop, coroutine, **kw: _Task(coroutine, loop=loop, **kw))
         self.set_exception_handler(lambda _, context: self.errors.append(context))
 
@@ -81,27 +93,6 @@ class SimulatedLoop(asyncio.BaseEventLoop):
 
     def _write_to_self(self):
         pass
-
-    def _gated(self, schedule, callback, args, context):
-        context = context or contextvars.copy_context()
-        process = context.get(PROCESS)
-        if process is None:
-            return schedule(callback, *args, context=context)
-
-        def gate():
-            if process.paused:
-                process.held.append((gate, context))
-            elif not handle.cancelled():
-                callback(*args)
-
-        handle = schedule(gate, context=context)
-        return handle
-
-    def call_soon(self, callback, *args, context=None):
-        return self._gated(super().call_soon, callback, args, context)
-
-    def call_at(self, when, callback, *args, context=None):
-        return self._gated(functools.partial(super().call_at, when), callback, args, context)
 
     def run_in_executor(self, executor, work):
         """The work happens at once at some later moment, and its result is seen later still."""

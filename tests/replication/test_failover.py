@@ -1,0 +1,348 @@
+"""One scenario for each way to lose a node, on real nodes in simulated time."""
+
+import asyncio
+import random
+
+import pytest
+
+import rankband
+from rankband import Submit
+from rankband.wire import methods
+from rankband_node import peer_methods
+from tests.simulation.cluster import SimulatedCluster, tiny
+from tests.simulation.loop import simulate
+from tests.simulation.network import ETCD
+from tests.support.workload import GameServer
+
+
+class Scene:
+    """A cluster with one partition, and a `sum` leaderboard on which `ana` gains 1 at a time."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.client = cluster.client()
+        self.arena = self.client.leaderboard("arena")
+        self.acknowledged = 0
+
+    @property
+    def partition(self):
+        return self.cluster.state().partitions[0]
+
+    def machine(self, node_id):
+        return next(machine for machine in self.cluster.machines if machine.node.id == node_id)
+
+    @property
+    def primary(self):
+        return self.machine(self.partition.primary)
+
+    @property
+    def backups(self):
+        return [self.machine(n) for n in self.partition.replicas if n != self.partition.primary]
+
+    async def submit(self, count=1):
+        for _ in range(count):
+            await self.arena.submit("ana", 1)
+            self.acknowledged += 1
+
+    async def check(self):
+        await self.submit()
+        standing = await self.arena.board().rank("ana")
+        assert (standing.score, standing.exact) == (self.acknowledged, True)
+
+    async def problems(self):
+        return "; ".join((await self.client.cluster_status())["problems"])
+
+    def cut_off(self, machine, others):
+        self.cluster.wires.cuts |= {(machine.name, o) for o in others} | {
+            (o, machine.name) for o in others
+        }
+
+
+def scene(nodes=3, replicas=3, **settings):
+    def make_test(scenario):
+        async def run():
+            async with SimulatedCluster(nodes, 1, replicas, tiny(**settings)) as cluster:
+                made = Scene(cluster)
+                await made.client.create("arena", keep="sum")
+                await made.submit(5)
+                await scenario(made)
+
+        return lambda: simulate(run)
+
+    return make_test
+
+
+def clock():
+    return asyncio.get_running_loop().time()
+
+
+@scene()
+async def test_writes_resume_within_four_simulated_seconds_of_a_primary_s_death(s):
+    for _ in range(3):
+        first, start = s.primary, clock()
+        first.lose_power()
+        assert (await s.arena.board().top())[0].player == "ana"
+        await s.check()
+        assert clock() - start < 4
+        first.start()
+        await s.cluster.healthy()
+
+
+@scene()
+async def test_a_paused_primary_cannot_commit_when_it_wakes(s):
+    paused, stale = s.primary, s.cluster.client().leaderboard("arena")
+    await stale.board().top()
+    paused.process.paused = True
+    await s.submit()
+    s.cut_off(paused, [ETCD])
+    paused.process.resume()
+    await stale.submit("ana", 1)
+    s.acknowledged += 1
+    await s.check()
+
+
+@scene()
+async def test_a_record_that_reached_no_backup_is_cut_from_the_old_primary(s):
+    old = s.primary
+    s.cut_off(old, [ETCD, *(backup.name for backup in s.backups)])
+    (receipt,) = await s.arena.submit_many([Submit("ghost", 1)], timeout=0.5)
+    assert receipt.status == "unknown"
+    old.kill()
+    await s.submit()
+    s.cluster.wires.cuts.clear()
+    old.start()
+    await s.cluster.healthy()
+    await asyncio.sleep(2)
+    assert s.primary is old
+    assert await s.arena.board().rank("ghost") is None
+    await s.check()
+
+
+@scene()
+async def test_a_primary_that_is_cut_off_from_its_peers_alone_gives_way(s):
+    s.cut_off(s.primary, [backup.name for backup in s.backups])
+    await s.submit(2)
+
+
+@scene()
+async def test_a_primary_with_a_full_disk_gives_way(s):
+    full = s.primary
+    full.disk.full = True
+    with pytest.raises(rankband.Unavailable, match="No space left"):
+        await s.submit()
+    await asyncio.sleep(3)
+    await s.check()
+    assert full.node.id not in s.partition.in_sync
+
+
+@scene(kept_log_bytes=500)
+async def test_a_wiped_node_is_replaced_by_copying_the_ledger(s):
+    await s.submit(40)
+    wiped, calls = s.backups[0], set()
+    s.cluster.wires.watch = lambda _, method, __: calls.add(method)
+    wiped.wipe()
+    wiped.start()
+    await s.cluster.healthy()
+    assert peer_methods.INSTALL in calls
+    for other in (m for m in s.cluster.machines if m is not wiped):
+        other.wipe()
+        other.start()
+        await s.cluster.healthy()
+    await s.check()
+
+
+@scene()
+async def test_a_damaged_replica_is_set_aside_and_rebuilt_from_a_peer(s):
+    damaged = s.primary
+    damaged.kill()
+    path = next(path for path in damaged.disk.files() if path.suffix == ".wal")
+    damaged.disk.overwrite(path, b"x" + damaged.disk.read(path)[1:])
+    damaged.start()
+    await s.cluster.healthy()
+    await s.check()
+    assert any("0.damaged" in path.parts for path in damaged.disk.files())
+
+
+@scene(segment_bytes=10**6, snapshot_log_bytes=10**6)
+async def test_a_primary_that_lost_its_last_record_does_not_take_it_from_the_others(s):
+    await asyncio.sleep(1)
+    first = s.primary
+    first.kill()
+    (path,) = (path for path in first.disk.files() if path.suffix == ".wal")
+    first.disk.overwrite(path, first.disk.read(path)[:-1])
+    first.start()
+    await s.check()
+
+
+@scene()
+async def test_with_one_node_left_writes_are_refused_and_the_cause_is_named(s):
+    for backup in s.backups:
+        backup.kill()
+    with pytest.raises(rankband.Unavailable, match="partition 0 cannot commit: it waits for node"):
+        await s.arena.submit("bo", 1)
+    assert (await s.arena.board().rank("ana")).score == 5
+    s.cluster.start()
+    await s.check()
+
+
+@scene()
+async def test_while_etcd_is_away_everything_is_served_and_nothing_moves_afterwards(s):
+    before = s.partition
+    s.cluster.etcd.frozen = True
+    await asyncio.sleep(10)
+    await s.check()
+    assert (await s.cluster.client().leaderboard("arena").board().top()).exact
+    s.cluster.etcd.frozen = False
+    s.cluster.etcd.changed.notify()
+    await s.cluster.healthy()
+    assert s.partition == before
+
+
+@scene(nodes=4, rebuild_after_seconds=20)
+async def test_a_lost_node_s_copies_are_rebuilt_elsewhere_after_the_waiting_period(s):
+    state = s.cluster.state()
+    lost = s.machine(next(n for n in s.partition.replicas if n in state.bands[0].nodes))
+    lost.kill()
+    await asyncio.sleep(15)
+    assert lost.node.id in s.partition.replicas
+    assert "2 of 3 replicas in sync" in await s.problems()
+    status = await s.client.init_cluster()
+    assert lost.node.id not in [node["id"] for node in status["nodes"]]
+    await s.check()
+    lost.start()
+    await s.cluster.healthy()
+    await asyncio.sleep(1)
+    assert [path.name for path in lost.disk.files()] == ["identity"]
+
+
+@scene()
+async def test_with_no_in_sync_replica_left_only_force_resumes_the_partition(s):
+    behind, *rest = *s.backups, s.primary
+    with pytest.raises(rankband.Conflict, match="needs no force"):
+        await s.client.force_partition(0, accept_loss=True)
+    await asyncio.sleep(0.5)
+    behind.kill()
+    await s.arena.submit("ana", 100)
+    for machine in rest:
+        machine.wipe()
+    s.cluster.start()
+    await asyncio.sleep(30)
+    assert "no in-sync replica left: 0" in await s.problems()
+    assert "acknowledged after it is lost" in await s.client.force_partition(0)
+    with pytest.raises(rankband.Unavailable):
+        await s.arena.board().rank("ana")
+    await s.client.force_partition(0, accept_loss=True)
+    await s.cluster.healthy()
+    await s.check()
+
+
+@scene(nodes=2, replicas=1)
+async def test_a_partition_with_no_copy_at_all_can_be_forced_to_start_empty(s):
+    lost = s.primary
+    lost.wipe()
+    lost.start()
+    await asyncio.sleep(5)
+    assert "starts again empty" in await s.client.force_partition(0, accept_loss=True)
+    await s.cluster.healthy()
+    s.acknowledged = 0
+    await s.check()
+
+
+@scene(fsync="everysec")
+async def test_under_everysec_a_replica_that_crashed_is_not_elected_until_it_has_caught_up(s):
+    crashed = s.primary
+    crashed.kill()
+    crashed.disk = crashed.disk.after_power_loss()
+    crashed.start()
+    await s.check()
+    await s.cluster.healthy()
+
+
+@scene(fsync="everysec")
+async def test_under_everysec_only_force_resumes_after_all_crashed(s):
+    for machine in s.cluster.machines:
+        await machine.stop()
+    s.cluster.start()
+    await s.check()
+    await s.cluster.healthy()
+    await asyncio.sleep(2)
+    for machine in s.cluster.machines:
+        machine.lose_power()
+    s.cluster.start()
+    await asyncio.sleep(20)
+    assert "no in-sync replica left" in await s.problems()
+    await s.client.force_partition(0, accept_loss=True)
+    await s.check()
+
+
+@scene()
+async def test_reads_spread_over_a_band_s_replicas_and_go_round_a_slow_one(s):
+    asked = []
+    s.cluster.wires.watch = lambda address, method, _: (
+        method is methods.COUNT and asked.append(address)
+    )
+    for _ in range(30):
+        await s.arena.board().top()
+    assert set(asked) == {"n1", "n2", "n3"}
+    s.backups[0].process.paused = True
+    start = clock()
+    for _ in range(30):
+        assert (await s.arena.board().top()).exact
+    assert clock() - start < 0.5
+
+
+def test_a_rolling_restart_fails_no_call_and_stalls_none_for_long():
+    async def scenario():
+        async with SimulatedCluster(3, 6, 3) as cluster:
+            client = cluster.client(["n1"])
+            await client.create("arena", keep="sum", scopes=["region"])
+            server, longest = GameServer("s", client, random.Random(0), players=30), 0
+
+            async def keep_playing():
+                nonlocal longest
+                while True:
+                    start = clock()
+                    await server.enrol()
+                    await server.read()
+                    longest = max(longest, clock() - start)
+                    await asyncio.sleep(0.02)
+
+            playing = asyncio.create_task(keep_playing())
+            for machine in cluster.machines:
+                await asyncio.sleep(0.1)
+                await machine.stop()
+                await asyncio.sleep(0.5)
+                machine.start()
+                await machine.node.recovered()
+            assert not playing.done()
+            assert (server.inexact, longest < 0.5) == (0, True)
+            await cluster.healthy()
+            await asyncio.sleep(1)
+            primaries = sorted(p.primary for p in cluster.state().partitions.values())
+            assert primaries == sorted([machine.node.id for machine in cluster.machines] * 2)
+
+    simulate(scenario)
+
+
+def test_copies_go_to_different_zones():
+    async def scenario():
+        cluster = SimulatedCluster(6, 12, 3)
+        for machine, zone in zip(cluster.machines, "aabbcc", strict=True):
+            cluster.settings = tiny(zone=zone)
+            machine.start()
+        async with cluster:
+            arena = await cluster.client().create("arena")
+            await arena.submit_many([Submit(f"p{number}", number) for number in range(4)])
+            await arena.board().split(into=4)
+            state = cluster.state()
+            for groups in (
+                [p.replicas for p in state.partitions.values()],
+                [b.nodes for b in state.bands],
+            ):
+                assert all(
+                    sorted(state.nodes[n].zone for n in group) == list("abc") for group in groups
+                )
+                held = [sum(node in group for group in groups) for node in state.nodes]
+                assert max(held) - min(held) <= 2
+
+    simulate(scenario)

@@ -1,0 +1,104 @@
+"""Seeded faults against the real nodes, and proof that the checker sees planted bugs."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+
+from rankband_coordinator import failover
+from rankband_node.ledger import judge, primary
+from rankband_node.replication import lead, rules
+from tests.simulation.faults import run_seed
+from tests.support.checker import Violation
+
+
+@pytest.fixture(autouse=True)
+def _quiet(caplog):
+    caplog.set_level(logging.CRITICAL)
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_the_promises_hold_and_the_cluster_recovers(seed):
+    totals = run_seed(seed)
+    assert totals["acknowledged"] > 0
+    assert totals["exact"] > 0
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    program = "from tests.simulation.faults import run_seed; print([run_seed(s) for s in range(4)])"
+    outputs = {
+        subprocess.run(
+            [sys.executable, "-c", program],
+            env={**os.environ, "PYTHONHASHSEED": hash_seed},
+            capture_output=True,
+            check=True,
+        ).stdout
+        for hash_seed in "12"
+    }
+    assert len(outputs) == 1
+
+
+def acknowledge_before_the_backups_have_it(patch):
+    review = rules.InSync._review
+
+    def hasty(self):
+        review(self)
+        if self.committed:
+            self.committed = self._stored[self._me]
+
+    patch.setattr(rules.InSync, "_review", hasty)
+
+
+def ignore_epochs(patch):
+    patch.setattr(rules, "is_fenced", lambda epoch, promised: False)
+    for module in (lead, primary):
+        patch.setattr(module, "position_of", lambda epoch, index: index)
+
+
+def elect_a_replica_that_is_out_of_sync(patch):
+    patch.setattr(
+        failover,
+        "intact_replicas",
+        lambda partition, reports: (
+            [n for n in reports if n not in partition.in_sync] or list(reports)
+        ),
+    )
+    patch.setattr(rules, "may_lead", lambda me, in_sync: True)
+    fit = rules.fit
+    patch.setattr(rules, "fit", lambda log, committed, *records: fit(log, 0, *records))
+
+
+def drop_the_match_id_check(patch):
+    judge_all = judge._Judge.judge
+
+    def forgetful(self, edits):
+        self._history.clear()
+        return judge_all(self, edits)
+
+    patch.setattr(judge._Judge, "judge", forgetful)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        acknowledge_before_the_backups_have_it,
+        ignore_epochs,
+        elect_a_replica_that_is_out_of_sync,
+        drop_the_match_id_check,
+    ],
+)
+def test_the_checker_catches_a_planted_bug(plant, monkeypatch):
+    plant(monkeypatch)
+    caught = []
+    for seed in range(150):
+        try:
+            run_seed(seed)
+        except* Violation as violations:
+            caught.append(violations)
+        except* Exception:
+            pass  # The bug may also stop a node, which is not the checker's doing.
+        if caught:
+            break
+    assert caught, "no seed broke a promise"
