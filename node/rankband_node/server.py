@@ -20,6 +20,7 @@ from rankband.wire.methods import CLIENTS
 from rankband_coordinator.etcd_store import EtcdStore
 from rankband_coordinator.sqlite_store import SqliteStore
 from rankband_node import identity as names
+from rankband_node.heap import keep_trimming_heap
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
 from rankband_node.peer_methods import PEERS
@@ -90,6 +91,7 @@ async def _running(options: ServerOptions) -> AsyncIterator[str]:
     try:
         async with asyncio.TaskGroup() as tasks:
             running, health = tasks.create_task(node.run()), tasks.create_task(report_health())
+            trimming = tasks.create_task(keep_trimming_heap())
             await (health if standalone else node.recovered())
             yield address
             health.cancel()
@@ -98,6 +100,7 @@ async def _running(options: ServerOptions) -> AsyncIterator[str]:
             stopping.set()
             await server.stop(_STOP_GRACE_SECONDS)
             running.cancel()
+            trimming.cancel()
         await node.save()
     finally:
         await server.stop(None)

@@ -3,6 +3,7 @@
 import resource
 import sqlite3
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -97,8 +98,8 @@ def test_newer_formats_are_refused_by_name(data):
     with sqlite3.connect(data / "map.sqlite") as db:
         db.execute("PRAGMA user_version = 2")
     assert "map.sqlite has format 2" in refusal(data)
-    identity = data / "identity"
-    identity.write_text(identity.read_text().replace("identity 1", "identity 2"))
+    title, body = b"rankband identity 2 ", b"{}"
+    (data / "identity").write_bytes(b"%b%08x\n%b" % (title, zlib.crc32(title + body), body))
     assert "identity has format 2" in refusal(data)
 
 

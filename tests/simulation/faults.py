@@ -166,7 +166,8 @@ class Faults:
         try:
             await fault(machine)
         except rankband.Unavailable:
-            assert fault == self.split
+            if fault != self.split:
+                raise
         finally:
             self._busy -= {machine.name} if takes_machine else set()
 

@@ -26,7 +26,8 @@ class Bands:
         self._mirror = mirror
         self._peers = peers
         self._running: dict[int, asyncio.Task[None]] = {}
-        self._unclaimed = set(storage.disk.names(folder))  # Folders found at the start.
+        self._on_disk = {int(name) for name in storage.disk.names(folder) if name.isdecimal()}
+        self._retiring: set[int] = set()
         self.replicas: dict[int, BandReplica] = {}
         self.changed = Signal()
         self.follower = Follower(self.replicas, mirror, peers, self.changed)
@@ -35,27 +36,30 @@ class Bands:
         if not state.map:
             return
         wanted = {band.id: band for band in state.all_bands if self._node_id in band.nodes}
-        for band_id in sorted(self.replicas.keys() - wanted.keys()):
-            self.replicas.pop(band_id).stop()
-            tasks.create_task(self._retire(str(band_id), self._running.pop(band_id)))
+        for band_id in sorted(self._on_disk - wanted.keys() - self._retiring):
+            self._retiring.add(band_id)
+            tasks.create_task(self._retire(band_id, tasks))
         for band_id, band in wanted.items():
-            if band_id not in self.replicas:
+            if band_id not in self.replicas and band_id not in self._retiring:
+                self._on_disk.add(band_id)
                 folder = self._folder / str(band_id)
                 replica = BandReplica(
                     band, self._storage, folder, self._mirror, self._peers, self.changed
                 )
                 self.replicas[band_id] = replica
                 self._running[band_id] = tasks.create_task(replica.run())
-        for name in sorted(self._unclaimed - set(map(str, wanted))):
-            tasks.create_task(self._retire(name))
-        self._unclaimed.clear()
         self.changed.notify()
 
-    async def _retire(self, name: str, running: asyncio.Task[None] | None = None) -> None:
-        if running:
+    async def _retire(self, band_id: int, tasks: asyncio.TaskGroup) -> None:
+        if replica := self.replicas.pop(band_id, None):
+            replica.stop()
+            running = self._running.pop(band_id)
             running.cancel()
             await asyncio.wait([running])
-        await offload(lambda: self._storage.disk.remove(self._folder / name))
+        await offload(lambda: self._storage.disk.remove(self._folder / str(band_id)))
+        self._on_disk.remove(band_id)
+        self._retiring.remove(band_id)
+        self.follow(self._mirror.state, tasks)  # The map may have given the band back meanwhile.
 
     async def at(self, band_id: int, cut: Sequence[int], fixed: Collection[int]) -> Answerable:
         replica = self.replicas.get(band_id)

@@ -16,7 +16,7 @@ from rankband_coordinator.report import BandReport
 from rankband_node.bands.copy import Copy
 from rankband_node.bands.undo import Undo
 from rankband_node.deleted import Deleted
-from rankband_node.offload import offload
+from rankband_node.offload import contained, offload
 from rankband_node.peer_methods import Peers
 from rankband_node.sorted_set import Level, View
 from rankband_node.storage.disk import Damaged
@@ -72,7 +72,7 @@ class BandReplica:
     async def run(self) -> NoReturn:
         while True:
             try:
-                await self._live()
+                await contained(self._live())
             except* Retry as retries:
                 log.debug("band %d starts again: %s", self.band.id, retries.exceptions[0])
             except* Damaged as damage:

@@ -17,6 +17,7 @@ from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node.ledger.primary import Clock, Primary
 from rankband_node.ledger.replica import LedgerReplica
+from rankband_node.offload import contained
 from rankband_node.peer_methods import Peers
 from rankband_node.replication import rules
 from rankband_node.replication.replicator import Replicator
@@ -59,10 +60,13 @@ async def lead(
         await host.roles.until(lambda: replaced() or spell.is_over())
         raise Deposed
 
-    try:
+    async def run() -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch())
             await spell.run(started)
+
+    try:
+        await contained(run())
     except* RecordsMissing:
         log.error(
             "partition %d: this log lacks a committed record, so it is no longer in sync", number

@@ -13,7 +13,7 @@ from rankband.map import Partition
 from rankband_coordinator.report import PartitionReport
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
-from rankband_node.offload import offload
+from rankband_node.offload import contained, offload
 from rankband_node.replication import rules
 from rankband_node.replication.backup import Incoming, take_records
 from rankband_node.replication.lead import Host, lead
@@ -89,7 +89,7 @@ class LocalPartition:
         while True:
             has_peers = len(self._record.replicas) > 1
             try:
-                await self._serve(await self._open(has_peers))
+                await contained(self._serve(await self._open(has_peers)))
             except* _Installed:
                 await offload(
                     lambda: self._replace(self._folder.with_suffix(INCOMING), self._folder)

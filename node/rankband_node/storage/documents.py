@@ -13,7 +13,8 @@ _FORMAT = 1
 
 def write_document(disk: Disk, path: Path, kind: str, value: object) -> None:
     body = json.dumps(value, indent=1).encode() + b"\n"
-    write_whole(disk, path, f"rankband {kind} {_FORMAT} {zlib.crc32(body):08x}\n".encode() + body)
+    title = f"rankband {kind} {_FORMAT} ".encode()
+    write_whole(disk, path, b"%b%08x\n%b" % (title, zlib.crc32(title + body), body))
 
 
 def read_document(disk: Disk, path: Path, kind: str) -> Any:
@@ -22,9 +23,9 @@ def read_document(disk: Disk, path: Path, kind: str) -> Any:
         first_line, _, body = disk.read(path).partition(b"\n")
     except FileNotFoundError:
         return None
-    header = re.fullmatch(rb"rankband %s ([0-9]{1,9}) (.*)" % kind.encode(), first_line)
-    if header and int(header[1]) > _FORMAT:
-        raise NewerFormat(path, int(header[1]), _FORMAT)
-    if not header or header[2] != b"%08x" % zlib.crc32(body):
+    header = re.fullmatch(rb"(rankband %s ([0-9]{1,9}) )(.*)" % kind.encode(), first_line)
+    if not header or header[3] != b"%08x" % zlib.crc32(header[1] + body):
         raise Damaged(f"{path} is damaged: its checksum does not match")
+    if int(header[2]) > _FORMAT:
+        raise NewerFormat(path, int(header[2]), _FORMAT)
     return json.loads(body)

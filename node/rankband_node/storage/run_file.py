@@ -14,7 +14,8 @@ SUFFIX = ".run"
 
 _MAGIC = b"rbandrun"
 _FORMAT = 1
-_FOOTER = struct.Struct(">QIII8s")  # Keys, their width, their checksum, format, magic.
+_FOOTER = struct.Struct(">QII8s")  # The number of keys, their width, format, magic.
+_CHECKSUM_BYTES = 4  # Of the whole file before it, so that damage cannot pass for a newer format.
 _WRITE_BYTES = 4 * 2**20
 
 
@@ -38,7 +39,8 @@ class RunFileBuilder:
             self._file.append(data)
 
     def finish(self, removed: bool) -> Run:
-        self._file.append(_FOOTER.pack(self._count, self._width, self._checksum, _FORMAT, _MAGIC))
+        footer = _FOOTER.pack(self._count, self._width, _FORMAT, _MAGIC)
+        self._file.append(footer + zlib.crc32(footer, self._checksum).to_bytes(_CHECKSUM_BYTES))
         self._close()
         keys = np.frombuffer(self._disk.map(self._path), f"S{self._width}", self._count)
         return Run(keys, removed, self._path.name)
@@ -59,15 +61,12 @@ def open_run(disk: Disk, path: Path, removed: bool) -> Run:
         mapped = disk.map(path)
     except FileNotFoundError:
         raise Damaged(f"{path} is missing") from None
-    size = len(mapped) - _FOOTER.size
-    if size <= 0 or mapped[-len(_MAGIC) :] != _MAGIC:
-        raise Damaged(f"{path} is damaged: it has no footer")
-    count, width, expected, found_format, _ = _FOOTER.unpack(mapped[size:])
-    if found_format > _FORMAT:
-        raise NewerFormat(path, found_format, _FORMAT)
-    checksum = 0
+    size, checksum = len(mapped) - _CHECKSUM_BYTES, 0
     for offset in range(0, size, _WRITE_BYTES):
         checksum = zlib.crc32(disk.read(path, offset, min(_WRITE_BYTES, size - offset)), checksum)
-    if count * width != size or checksum != expected:
+    if size <= _FOOTER.size or mapped[size:] != checksum.to_bytes(_CHECKSUM_BYTES):
         raise Damaged(f"{path} is damaged: its checksum does not match")
+    count, width, found_format, _ = _FOOTER.unpack_from(mapped, size - _FOOTER.size)
+    if found_format > _FORMAT:
+        raise NewerFormat(path, found_format, _FORMAT)
     return Run(np.frombuffer(mapped, f"S{width}", count), removed, path.name)
