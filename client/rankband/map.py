@@ -33,6 +33,9 @@ class Partition:
     # The logs that hold every committed record, by node. Empty until the first record commits.
     in_sync: Mapping[str, str]
 
+    def has_peers(self, node_id: str) -> bool:
+        return any(node != node_id for node in (*self.replicas, *self.in_sync))
+
     def is_on(self, node_id: str) -> bool:
         return node_id in self.replicas or node_id in self.in_sync
 

@@ -1,5 +1,6 @@
 """The store of a cluster: etcd, through aetcd's stubs on a channel of our own."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
@@ -24,6 +25,8 @@ class EtcdStore:
     def __init__(self, endpoints: Sequence[str]) -> None:
         self._endpoints = endpoints
         self._turn = 0
+        self._watch: Any = None
+        self._closing: set[asyncio.Task[None]] = set()
         self._channel = self._connect()
 
     def _connect(self) -> grpc.aio.Channel:
@@ -39,10 +42,19 @@ class EtcdStore:
         try:
             yield self._channel
         except grpc.aio.AioRpcError as error:
-            if turn == self._turn and len(self._endpoints) > 1:
-                self._turn += 1
-                self._channel = self._connect()
+            if turn == self._turn:
+                self._move_on()
             raise StoreUnavailable(f"cannot use etcd at {endpoint}: {reason_of(error)}") from None
+
+    def _move_on(self) -> None:
+        """Even with one member it connects anew: a connection can die without a word."""
+        closing = asyncio.create_task(self._channel.close(grace=2 * _CALL_SECONDS))
+        self._closing.add(closing)
+        closing.add_done_callback(self._closing.discard)
+        self._turn += 1
+        self._channel = self._connect()
+        if self._watch:
+            self._watch.cancel()
 
     async def read(self, prefix: str) -> Update:
         start = _path(prefix)
@@ -52,12 +64,14 @@ class EtcdStore:
         return Update(reply.header.revision, {_key(kv): _item(kv) for kv in reply.kvs})
 
     async def watch(self, after: int) -> AsyncIterator[Update]:
+        """A watch has no deadline, so it ends when another call finds its member silent."""
         create = rpc.WatchCreateRequest(
             key=_ROOT, range_end=after_prefix(_ROOT), start_revision=after + 1
         )
+        turn = self._turn
         with self._member() as channel:
-            requests = [rpc.WatchRequest(create_request=create)]
-            stream = rpc.WatchStub(channel).Watch(iter(requests), metadata=_NEEDS_LEADER)
+            requests = iter([rpc.WatchRequest(create_request=create)])
+            stream = self._watch = rpc.WatchStub(channel).Watch(requests, metadata=_NEEDS_LEADER)
             try:
                 async for reply in stream:
                     if reply.canceled or reply.compact_revision:
@@ -67,9 +81,13 @@ class EtcdStore:
                             _key(e.kv): None if e.type == e.DELETE else _item(e.kv) for e in events
                         }
                         yield Update(events[-1].kv.mod_revision, items)
+            except asyncio.CancelledError:
+                task = asyncio.current_task()
+                if turn == self._turn or (task and task.cancelling()):
+                    raise
             finally:
                 stream.cancel()
-        raise StoreUnavailable("etcd ended the watch")
+        raise StoreUnavailable("the watch on etcd was interrupted")
 
     async def commit(self, transaction: Transaction) -> int | None:
         compare = [
@@ -115,7 +133,7 @@ class EtcdStore:
             await rpc.LeaseStub(channel).LeaseRevoke(request, **_within(_CALL_SECONDS))
 
     async def close(self) -> None:
-        await self._channel.close()
+        await asyncio.gather(self._channel.close(), *self._closing)
 
 
 def _within(seconds: float) -> dict[str, object]:

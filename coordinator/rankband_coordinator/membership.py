@@ -40,6 +40,8 @@ class Membership:
             with contextlib.suppress(StoreUnavailable):
                 if not (self._holder and await self._store.renew_lease(self._holder.lease)):
                     await self._join()
+                elif self._is_missing(self._holder):
+                    await self._register(self._holder)
                 if self._holder and not self._mirror.state.coordinator:
                     await self._stand_for_election(self._holder)
             await self._pause()
@@ -54,6 +56,16 @@ class Membership:
     async def _join(self) -> None:
         self._holder = None
         holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS))
+        await self._register(holder)
+
+    def _is_missing(self, holder: Holder) -> bool:
+        """A put under an earlier lease may have landed late, and taken the key when that lapsed."""
+        state = self._mirror.state
+        return self._node.id not in state.nodes or holder.lease not in (
+            h.lease for h in state.holders
+        )
+
+    async def _register(self, holder: Holder) -> None:
         await self._announce(holder)
         # Second, because the coordinator may drop the record of a node that is not live.
         put = {records.NODES + self._node.id: records.encode(self._node)}

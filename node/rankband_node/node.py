@@ -57,7 +57,7 @@ class RankNode:
         self.dispatcher = Dispatcher(mirror)
         self._network = NodeNetwork(address, self.dispatcher, network)
         self._membership = Membership(mirror, Node(self.id, address, storage.settings.zone))
-        peers = Peers(mirror, self._network)
+        self._peers = peers = Peers(mirror, self._network)
         host = Host(self.id, storage, mirror, peers, clock)
         self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
@@ -81,7 +81,7 @@ class RankNode:
             await self.mirror.changed.until(lambda: self.mirror.loaded)
             self._check_cluster()
             tasks.create_task(self._membership.run())
-            ask_nodes, rebuild_after = self._control.ask_nodes, self._settings.rebuild_after_seconds
+            ask_nodes, rebuild_after = self._peers.reports, self._settings.rebuild_after_seconds
             tasks.create_task(coordinate(self.mirror, self._membership, ask_nodes, rebuild_after))
             tasks.create_task(self.bands.follower.run())
             if self._identity.standalone:

@@ -1,8 +1,13 @@
 """What nodes call on each other, and how they reach one another."""
 
-from rankband.errors import Moved
-from rankband.wire.methods import Method, Network, Reply, Request
+import asyncio
+import contextlib
+from collections.abc import Sequence
+
+from rankband.errors import Error, Moved
+from rankband.wire.methods import Method, Network, Reply, Request, content, document
 from rankband_coordinator.mirror import Mirror
+from rankband_coordinator.report import Report, Reports
 from rankband_protos.internal import peer_pb2 as pb
 from rankband_protos.internal.client_pb2 import Document
 
@@ -13,6 +18,10 @@ COPY = Method(PEERS, "copy", pb.CopyRequest, pb.CopyReply)
 APPEND = Method(PEERS, "append", pb.AppendRequest, pb.AppendReply)
 INSTALL = Method(PEERS, "install", pb.InstallRequest, pb.InstallReply)
 REPORT = Method(PEERS, "report", Document, Document)
+
+
+_REPORT_SECONDS = 3.0
+_LAST_WORD_SECONDS = 0.2  # For a node whose lease has lapsed. A failover waits for this.
 
 
 class Peers:
@@ -26,3 +35,18 @@ class Peers:
             raise Moved(f"node {node_id} is not in the map")
         cluster = state.cluster.id if state.cluster else ""
         return await self._network.call(state.nodes[node_id].address, cluster, method, request)
+
+    async def reports(self, node_ids: Sequence[str]) -> Reports:
+        """Of those that answer."""
+        reports = {}
+
+        async def ask(node_id: str) -> None:
+            seconds = _REPORT_SECONDS if node_id in self._mirror.state.live else _LAST_WORD_SECONDS
+            with contextlib.suppress(Error, TimeoutError):
+                async with asyncio.timeout(seconds):
+                    reply = content(await self.call(node_id, REPORT, document({})))
+                if reply["node"] == node_id:  # Another node may have taken over its address.
+                    reports[node_id] = Report.from_json(reply["report"])
+
+        await asyncio.gather(*map(ask, node_ids))
+        return reports

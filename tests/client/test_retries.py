@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 import rankband
-from rankband import Submit, aio
+from rankband import Submit, aio, limits
 from rankband.errors import Unreachable
 from rankband.wire import methods
+from rankband_node.settings import Settings
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import Process, simulate
 from tests.simulation.network import FakeNetwork
@@ -106,6 +107,7 @@ def test_a_scan_keeps_its_cut_through_writes_and_a_split():
                 scores += [entry.score for entry in page]
                 await arena.submit_many([Submit(f"p{n}", -n * len(scores)) for n in range(30)])
                 await arena.board().split(into=3)
+                await arena.update(history=f"{len(scores)}d")
             assert scores == list(range(29, -1, -1))
 
     simulate(scenario)
@@ -144,6 +146,40 @@ def test_a_band_cut_off_from_the_ledger_answers_inexactly_and_count_refuses():
                 await arena.board().count()
             cluster.wires.cuts.clear()
             assert await arena.board().count() == 2
+
+    simulate(scenario)
+
+
+def test_top_goes_on_when_one_band_is_further_behind_than_the_undo_period():
+    async def scenario():
+        async with SimulatedCluster(3, 1) as cluster:
+            arena = await cluster.client().create("arena")
+            await arena.submit_many([Submit(f"p{n}", 10 * n) for n in range(9)])
+            bands = await arena.board().split(into=3)
+            behind = next(band.nodes[0] for band in bands if band.nodes != ["n1"])
+            cluster.wires.cuts.add(("n1", behind))
+            await arena.submit_many([Submit(f"q{n}", 10 * n + 1) for n in range(9)])
+            await asyncio.sleep(10)
+            for _ in range(10):
+                assert not (await cluster.client().leaderboard("arena").board().top()).exact
+
+    simulate(scenario)
+
+
+def test_the_largest_rows_are_spread_over_records_that_fit_in_a_message():
+    async def scenario():
+        async with SimulatedCluster(2, 1, 2, Settings()) as cluster:
+            keys = "abcdefgh"
+            scopes = ["+".join(keys), *("+".join(keys.replace(key, "")) for key in keys)]
+            arena, sizes = await cluster.client().create("arena", scopes=scopes), []
+            cluster.wires.watch = lambda _, __, request: sizes.append(request.ByteSize())
+            for score in (1, 2):
+                row = {"scope": dict.fromkeys(keys, "v" * 128), "data": bytes([score]) * 1024}
+                submits = [Submit(f"{n:0128}", score, **row) for n in range(1_100)]
+                submits[700].score = None
+                statuses = [receipt.status for receipt in await arena.submit_many(submits)]
+                assert statuses == ["applied"] * 700 + ["rejected"] + ["applied"] * 399
+            assert sum(sizes) > limits.MESSAGE_BYTES > max(sizes)
 
     simulate(scenario)
 

@@ -88,6 +88,15 @@ def test_skip_finds_any_place_among_many_removed_keys():
     assert view.walk(b"0", b"1", 12).tolist() == left[:12]
 
 
+@pytest.mark.parametrize("times", [63, 64, 500])
+def test_skip_gets_past_a_key_that_came_and_went_many_times(times):
+    keys = [b"a", b"b", b"c", b"d"]
+    for stays in (keys, [b"a", b"c", b"d"]):
+        view = View([Level.of([*stays, *[b"b"] * times], [b"b"] * times)])
+        for index in range(1, len(stays)):
+            assert view.skip(b"a", b"z", index) == stays[index]
+
+
 def test_one_long_key_does_not_widen_the_others():
     short = [b"%030d" % number for number in range(1000)]
     level = merge([Level.of(short[::2]), Level.of([*short[1::2], b"9" * 150])], chunk_keys=64)

@@ -8,6 +8,8 @@ import pytest
 import rankband
 from rankband import Submit
 from rankband.wire import methods
+from rankband_coordinator import records
+from rankband_coordinator.store import Transaction
 from rankband_node import peer_methods
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
@@ -128,11 +130,49 @@ async def test_a_primary_that_is_cut_off_from_its_peers_alone_gives_way(s):
 async def test_a_primary_with_a_full_disk_gives_way(s):
     full = s.primary
     full.disk.full = True
-    with pytest.raises(rankband.Unavailable, match="No space left"):
-        await s.submit()
-    await asyncio.sleep(3)
     await s.check()
     assert full.node.id not in s.partition.in_sync
+
+
+@scene()
+async def test_a_band_that_cannot_be_made_on_a_full_disk_waits_for_room(s):
+    await s.arena.submit("bo", 1)
+    s.backups[0].disk.full = True
+    splitting = asyncio.create_task(s.arena.board().split(into=2))
+    await asyncio.sleep(10)
+    assert "No space left" in await s.problems()
+    for machine in s.cluster.machines:
+        machine.disk.full = False
+    assert len(await splitting) == 2
+
+
+@scene()
+async def test_a_primary_that_cannot_read_its_log_at_the_start_steps_aside(s):
+    s.primary.disk.unreadable = True
+    for machine in s.cluster.machines:
+        machine.kill()
+    s.cluster.start()
+    await s.check()
+
+
+@scene(segment_bytes=10**6, snapshot_log_bytes=10**6)
+async def test_a_damaged_last_record_is_taken_from_a_peer_even_after_all_lost_power(s):
+    first = s.primary
+    for machine in s.cluster.machines:
+        machine.lose_power()
+    (path,) = (path for path in first.disk.files() if path.suffix == ".wal")
+    first.disk.overwrite(path, first.disk.read(path)[:-1] + b"?")
+    first.start()
+    await asyncio.sleep(4)
+    s.cluster.start()
+    await s.check()
+
+
+@scene()
+async def test_a_node_whose_live_key_was_lost_puts_it_back(s):
+    s.cluster.etcd.commit(Transaction(delete=(records.LIVE + s.primary.node.id,)))
+    await asyncio.sleep(1)
+    assert len(s.cluster.state().live) == 3
 
 
 @scene(kept_log_bytes=500)

@@ -25,6 +25,7 @@ class FakeDisk:
         self._root = _Folder()
         self.full = False
         self.sync_fails = False
+        self.unreadable = False
         self.honours_sync = True
         self.after_change = lambda: None
 
@@ -63,6 +64,8 @@ class FakeDisk:
         return _Handle(self, entries[path.name], path)
 
     def read(self, path, offset=0, size=-1):
+        if self.unreadable and path.suffix == ".wal":
+            raise OSError(errno.EIO, "Input/output error")
         return self._find(path).data[offset : None if size < 0 else offset + size]
 
     def map(self, path):
@@ -85,6 +88,8 @@ class FakeDisk:
             return []
 
     def make_folder(self, folder):
+        if self.full and folder.name not in self.names(folder.parent):
+            raise OSError(errno.ENOSPC, "No space left on device")
         self._change(lambda: self._find(folder.parent).entries.setdefault(folder.name, _Folder()))
 
     def rename(self, source, target):

@@ -5,6 +5,7 @@ their partitions. Its first Count fixes the rest. Everything after that is asked
 If any step fails, the whole reading is dropped and the caller starts another.
 """
 
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -139,16 +140,17 @@ class Reading:
     async def _ask_bands(self, probes: list[Keys], walks: Sequence[Walk]) -> list[pb.CountReply]:
         shares = list(zip(self.bands, probes, strict=True))
         everything = range(len(self.cut.positions))
-        replies = []
+        lead, leading = random.randrange(len(shares)), []
         if len(self._fixed) < len(everything) and (
             len(shares) == 1 or not self._router.knowledge_is_fresh
         ):
-            # The first band supplies the positions that are still open.
-            replies.append(await self._ask_band(*shares.pop(0), walks))
-            self.cut = Cut(self.cut.cluster, tuple(replies[0].cut))
+            # One band supplies the positions that are still open. If it is far behind, the
+            # others refuse that cut, and the next attempt is likely to choose another.
+            leading = [await self._ask_band(*shares.pop(lead), walks)]
+            self.cut = self.cut.raised(leading[0].cut)
         self._fixed.update(everything)
-        replies += unwrap(await settle([self._ask_band(*share, walks) for share in shares]))
-        return replies
+        replies = unwrap(await settle([self._ask_band(*share, walks) for share in shares]))
+        return [*replies[:lead], *leading, *replies[lead:]]
 
     async def _ask_band(self, band: Band, probes: Keys, walks: Sequence[Walk]) -> pb.CountReply:
         request = pb.CountRequest(

@@ -74,6 +74,11 @@ class Verdicts:
         refusals = {row - start: e for row, e in self.refusals.items() if start <= row < end}
         return type(self)(self.outcomes[start:end], self.changes[start:end], refusals)
 
+    def extend(self, later: Self) -> None:
+        self.refusals |= {len(self.outcomes) + row: e for row, e in later.refusals.items()}
+        self.outcomes += later.outcomes
+        self.changes += later.changes
+
     def pack(self, position: int) -> pb.SubmitReply:
         return pb.SubmitReply(
             position=position,

@@ -80,7 +80,8 @@ class Bands:
         return tuple(replica.report() for replica in self.replicas.values())
 
     def problems(self) -> Iterator[str]:
-        return (replica.shelf.trouble for replica in self.replicas.values() if replica.shelf)
+        for replica in self.replicas.values():
+            yield replica.trouble or (replica.shelf.trouble if replica.shelf else "")
 
     async def save(self) -> None:
         for replica in self.replicas.values():

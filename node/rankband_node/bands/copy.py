@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 
-from rankband.errors import Retry
+from rankband.errors import Error, Retry
 from rankband.map import Band
 from rankband_coordinator.mirror import Mirror
 from rankband_node.peer_methods import COPY, Peers
@@ -20,22 +20,26 @@ class Copy:
         self._peers = peers
         self._mirror = mirror
         self._source = ""
-        self._request = pb.CopyRequest(
-            partition=partition, start=band.start, end=band.end, pin=secrets.token_hex(12)
-        )
+        self._request = pb.CopyRequest(partition=partition, start=band.start, end=band.end)
         self.done = False
 
     async def begin(self) -> int:
         """Waits for the partition to have a primary, and returns the position of the copy."""
         while True:
             self._source = self._mirror.state.partitions[self._request.partition].primary
+            # An attempt that was given up may still arrive, and must not move this one's pin.
+            self._request.pin = secrets.token_hex(12)
             try:
                 return (await self._ask()).position
-            except Retry:
+            except Error:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def next_piece(self) -> Level:
-        return Level.unpack((await self._ask()).runs)
+        """Raises `Retry` if the whole copy must begin again."""
+        try:
+            return Level.unpack((await self._ask()).runs)
+        except Error as error:
+            raise Retry(str(error)) from None
 
     async def _ask(self) -> pb.CopyReply:
         reply = await self._peers.call(self._source, COPY, self._request)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from rankband.errors import Retry
+from rankband.errors import Error
 from rankband.waiting import Signal
 from rankband_coordinator.mirror import Mirror
 from rankband_node.bands.replica import BandReplica
@@ -76,8 +76,9 @@ class Follower:
         """False if the source could not feed every partition."""
         request = pb.PullRequest()
         for replica, undo in following:
-            if replica.shelf:
-                await replica.shelf.has_room()
+            if replica.shelf and not await replica.shelf.has_room():
+                replica.feeds_broke(partitions)  # Its disk is full, and its memory must not fill.
+                continue
             request.followers.add(
                 band=replica.band.id,
                 start=replica.band.start,
@@ -85,9 +86,11 @@ class Follower:
                 positions={number: undo.positions[number] for number in partitions},
                 eager=not (replica.catching_up | replica.broken_feeds).isdisjoint(partitions),
             )
+        if not request.followers:
+            return False
         try:
             feeds = (await self._peers.call(source, PULL, request)).feeds
-        except Retry:
+        except Error:
             for replica, _ in following:
                 replica.feeds_broke(partitions)
             return False

@@ -58,6 +58,7 @@ class BandReplica:
         self.catching_up: set[int] = set()  # Partitions whose newest position it has yet to reach.
         self.broken_feeds: set[int] = set()
         self.shelf: Shelf | None = None
+        self.trouble = ""
         self._storage = storage
         self._settings = storage.settings
         self._folder = folder
@@ -77,6 +78,11 @@ class BandReplica:
                 log.debug("band %d starts again: %s", self.band.id, retries.exceptions[0])
             except* Damaged as damage:
                 log.warning("%s; building band %d again", damage.exceptions[0], self.band.id)
+            except* OSError as errors:
+                self.trouble = (
+                    f"cannot use the folder of band {self.band.id}: {errors.exceptions[0]}"
+                )
+                await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self.stop()
             await offload(lambda: self._storage.disk.remove(self._folder))
             await asyncio.sleep(_RETRY_SECONDS)
@@ -88,6 +94,7 @@ class BandReplica:
 
     async def _live(self) -> None:
         self.shelf = shelf = await offload(lambda: Shelf(self._storage, self._folder, [_KEYS]))
+        self.trouble = ""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(shelf.keep_merging())
             tasks.create_task(self._keep_trimming())
@@ -122,7 +129,8 @@ class BandReplica:
         async def copy_rest(copy: Copy) -> None:
             while not copy.done:
                 async with turns:
-                    await shelf.has_room()
+                    while not await shelf.has_room():  # noqa: ASYNC110
+                        await asyncio.sleep(_HOUSEKEEPING_SECONDS)
                     shelf.apply(_KEYS, await copy.next_piece())
 
         self._follow_from([await copy.begin() for copy in copies])

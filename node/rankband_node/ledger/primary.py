@@ -10,14 +10,23 @@ from itertools import chain
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from rankband.definition import Definition
-from rankband.errors import Busy, Error, Moved, Outdated, Unavailable, Unreachable, quoted
+from rankband.errors import (
+    Busy,
+    Error,
+    InvalidArgument,
+    Moved,
+    Outdated,
+    Unavailable,
+    Unreachable,
+    quoted,
+)
 from rankband.waiting import Signal
 from rankband.wire.submits import Row, Verdicts
 from rankband_coordinator.state import Catalog
-from rankband_node.ledger.forget import forget_some, pass_number
+from rankband_node.ledger.forget import Pass, pass_number
 from rankband_node.ledger.judge import judge_removal, judge_submits
 from rankband_node.ledger.recent import Committed, Recent
-from rankband_node.ledger.record import CatalogEdit, Record
+from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.settings import Settings
 from rankband_node.storage.position import index_of, position_of
@@ -29,6 +38,7 @@ Clock = Callable[[], int]  # Microseconds since 1970.
 
 _HOUSEKEEPING_SECONDS = 1.0
 _STALL_SECONDS = 2.0
+_HUNG_SECONDS = 5.0
 _GAVE_WAY = "the node is no longer the partition's primary"
 
 
@@ -72,6 +82,7 @@ class Primary:
         self.stall = ""  # Why the record in flight is not committing.
         self._replication = replication
         self._opening = 0
+        self._alone = True
         self._settings = settings
         self._clock = clock
         self._news = news
@@ -93,7 +104,13 @@ class Primary:
             self._changed.notify()
 
     async def submit(self, definition: Definition, submits: list[Row]) -> Verdicts:
-        verdicts: Verdicts = await self._enqueue(definition, submits)
+        """Takes more than one record if the rows might not fit in one."""
+        verdicts, step = Verdicts(), most_rows(definition)
+        for start in range(0, len(submits), step):
+            try:
+                verdicts.extend(await self._enqueue(definition, submits[start : start + step]))
+            except Error as error:
+                raise Unreachable(f"only a part was applied: {error}") if start else error from None
         return verdicts
 
     async def remove(self, definition: Definition, player: bytes, request_id: bytes) -> bool:
@@ -156,20 +173,24 @@ class Primary:
                 await self._carry_out([write for write in writes if self._is_current(write)])
             except _Refused as refusal:
                 self._note(str(refusal))
-                _fail(writes, Unavailable(self.refusal))
+                # With peers this node will give way, so the callers should keep trying.
+                _fail(writes, (Unavailable if self._alone else Moved)(self.refusal))
+            except _TooLarge:
+                _fail(writes, InvalidArgument(f"the change would take over {MOST_BYTES:,} bytes"))
 
     def _catalog_is_new(self) -> bool:
         return self._catalog.revision > self.ledger.catalog.revision
 
     def _take(self) -> list[_Write]:
         writes: list[_Write] = []
-        room = self._settings.batch_rows
+        room = 1.0
         while self._queue:
             write = self._queue[0]
-            if writes and (write.decide or writes[0].decide or write.rows > room):
+            share = write.rows / min(self._settings.batch_rows, most_rows(write.definition))
+            if writes and (write.decide or writes[0].decide or share > room + 1e-9):
                 break
             writes.append(self._queue.popleft())
-            room -= write.rows
+            room -= share
             self._queued_rows -= write.rows
         return writes
 
@@ -219,12 +240,23 @@ class Primary:
     async def _log(self, record: Record) -> tuple[int, int]:
         wal, payload = self.replica.wal, record.encode()
         position = position_of(self.epoch, index_of(wal.last) + 1)
+        if len(payload) > MOST_BYTES:
+            raise _TooLarge
+        hung = asyncio.get_running_loop().call_later(_HUNG_SECONDS, self._disk_hangs)
         try:
             await self._replication.log(position, payload)
         except OSError as error:
             raise _Refused(f"cannot write to {wal.newest_file}: {error.strerror}") from None
+        finally:
+            hung.cancel()
+            self.stall = ""
         self.refusal = ""
         return position, len(payload)
+
+    def _disk_hangs(self) -> None:
+        self.stall = f"a write to {self.replica.wal.newest_file} has hung for {_HUNG_SECONDS:g} s"
+        self._note(self.stall)
+        self._turn_away(self.stall)
 
     async def _wait_for_commit(self, position: int) -> None:
         """A record that is in the log cannot be taken back, but its callers need not wait."""
@@ -245,6 +277,7 @@ class Primary:
 
         A replica that is `alone` has nothing to agree on, so a full disk does not stop its reads.
         """
+        self._alone = alone
         while True:
             try:
                 self._opening, _ = await self._log(Record(0))
@@ -273,19 +306,20 @@ class Primary:
             passes = {id_: pass_number(definitions[id_], self._clock()) for id_ in definitions}
             for id_, number in passes.items():
                 if last_passes.get(id_, number) != number:
-                    with contextlib.suppress(Unavailable):  # The next pass does what this one left.
+                    with contextlib.suppress(Error):  # The next pass does what this one left.
                         await self.forget(definitions[id_])
 
     async def forget(self, definition: Definition) -> None:
         """One pass over a leaderboard's history, in steps that take turns with submits."""
-        cursor: bytes | None = b""
+        forgetting = Pass(
+            self.ledger, definition, min(self._settings.forget_rows, most_rows(definition))
+        )
+        while await self._decide(definition, lambda: forgetting.step(self._clock())):
+            pass
 
-        def step() -> tuple[Record | None, bytes | None]:
-            most_rows = self._settings.forget_rows
-            return forget_some(self.ledger, definition, cursor or b"", most_rows, self._clock())
 
-        while cursor is not None:
-            cursor = await self._decide(definition, step)
+class _TooLarge(Exception):
+    """No backup could be sent this record."""
 
 
 class _Refused(Exception):

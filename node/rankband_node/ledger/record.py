@@ -6,11 +6,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from rankband import limits
 from rankband.definition import Definition
 from rankband_coordinator.state import Catalog
 from rankband_node.ledger.rows import Table
 from rankband_node.sorted_set import Level
 from rankband_protos.internal import record_pb2 as pb
+
+MOST_BYTES = limits.MESSAGE_BYTES * 3 // 4  # A record must fit in a message, with room to spare.
+
+
+def most_rows(definition: Definition) -> int:
+    """How many submits surely fit in a record, if each replaces entry and data on every board."""
+    keys = max((scope.count("+") + 1 for scope in definition.scopes), default=0)
+    slot_bytes = (limits.TEXT_BYTES + 1) * (1 + keys) + 64
+    # An old and a new row in two tables, in runs that are up to half again as wide as a row.
+    board_bytes = 3 * (2 * slot_bytes + limits.DATA_BYTES)
+    return MOST_BYTES // (board_bytes * (len(definition.scopes) + 2))
 
 
 @dataclass(frozen=True)

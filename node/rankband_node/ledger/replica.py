@@ -117,8 +117,8 @@ class LedgerReplica:
             return [self._newest[1:]]
         try:
             return await offload(lambda: self.wal.read_after(position, self._settings.feed_bytes))
-        except Damaged as damage:
-            log.error("%s", damage)
+        except (Damaged, OSError) as error:
+            log.error("cannot read the log in %s: %s", self._folder, error)
             return None
 
     def commit(self, position: int) -> None:

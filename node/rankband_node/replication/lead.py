@@ -11,7 +11,7 @@ from rankband.map import Partition
 from rankband.waiting import Signal
 from rankband_coordinator import records
 from rankband_coordinator.decision import rewrite
-from rankband_coordinator.failover import can_commit
+from rankband_coordinator.failover import can_commit, intact_replicas
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.1
 _STUCK_SECONDS = 1.5
+_TORN_TRIES = 10
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class _Spell:
         self._replica = replica
         self._me = Member(host.node_id, replica.log_id)
         self._epoch: int | None = None
+        self._better = ""
 
     def is_over(self) -> bool:
         epoch = self._host.mirror.state.partitions[self._number].epoch
@@ -91,11 +93,12 @@ class _Spell:
 
     async def run(self, started: Callable[[Primary], None]) -> None:
         host, replica = self._host, self._replica
-        partition = await self._rewrite(self._take_epoch)
+        self._better = await self._longer_log() if replica.wal.was_torn else ""
+        partition = await _rewrite(host, self._number, None, self._take_epoch)
         cluster = host.mirror.state.cluster
-        if not (partition.primary and cluster):
+        if partition.primary != host.node_id or not cluster:
             raise Deposed
-        self._epoch = partition.epoch
+        self._epoch, replica.wal.was_torn = partition.epoch, False
         host.roles.notify()
         opening = position_of(partition.epoch, index_of(replica.wal.last) + 1)
         in_sync = InSync(self._me, rules.members(partition.in_sync), cluster.least_in_sync, opening)
@@ -109,9 +112,24 @@ class _Spell:
         started(primary)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._give_way_if_stuck(primary, term))
-            await primary.log_opening(alone=cluster.replicas == 1)
+            await primary.log_opening(alone=not partition.has_peers(host.node_id))
             tasks.create_task(replicator.run())
             await primary.run()
+
+    async def _longer_log(self) -> str:
+        """An in-sync node with more records. What looked torn may have been a damaged commit."""
+        host, number = self._host, self._number
+        for _ in range(_TORN_TRIES):
+            partition = host.mirror.state.partitions[number]
+            others = [node for node in partition.in_sync if node != host.node_id]
+            reports = await host.peers.reports(others)
+            ends = {
+                n: reports[n].partition(number).last for n in intact_replicas(partition, reports)
+            }
+            if ends or not others:
+                return next((n for n, last in ends.items() if last > self._replica.wal.last), "")
+            await asyncio.sleep(_STUCK_SECONDS)
+        return ""
 
     def _take_epoch(self, state: ClusterState, partition: Partition) -> Partition:
         """Or steps aside, if this log is not the one that the map knows to be in sync."""
@@ -120,9 +138,11 @@ class _Spell:
                 f"the map has epoch {partition.epoch} for partition {self._number}, but this node "
                 f"has seen epoch {self._replica.promised}: the map was restored from an older copy"
             )
+        if self._better in partition.in_sync:
+            return replace(partition, epoch=partition.epoch + 1, primary=self._better)
         if rules.may_lead(self._me, partition.in_sync):
             return replace(partition, epoch=partition.epoch + 1)
-        if len(partition.replicas) == 1:
+        if not partition.has_peers(self._me.node):
             raise Damaged(f"{self._replica.wal.newest_file} is not the log that the map knows")
         return replace(partition, epoch=partition.epoch + 1, primary="")
 
@@ -134,7 +154,7 @@ class _Spell:
             await asyncio.sleep(_STUCK_SECONDS)
             if primary.refusal or (primary.stall and term.heard_at == heard_at):
                 with contextlib.suppress(_NoSuccessor):
-                    await self._rewrite(self._hand_over)
+                    await _rewrite(self._host, self._number, self._epoch, self._hand_over)
                     log.warning("%s; giving way to another replica", primary.trouble)
                     raise Deposed
 
@@ -147,24 +167,36 @@ class _Spell:
         successor = next((node for node in others if node > me), others[0])
         return replace(partition, epoch=partition.epoch + 1, primary=successor)
 
-    async def _rewrite(self, change: Callable[[ClusterState, Partition], Partition]) -> Partition:
-        """Changes the partition's record, if it still names this node, and returns the new one."""
-        written: list[Partition] = []
 
-        def decide(state: ClusterState) -> Transaction:
-            partition = state.partitions[self._number]
-            if partition.primary != self._me.node or self._epoch not in (None, partition.epoch):
-                raise Deposed
-            written.append(change(state, partition))
-            return rewrite(state, written[-1])
+async def step_aside(host: Host, number: int) -> None:
+    """If this node is named as the primary, leaves it to the coordinator to choose another."""
+    with contextlib.suppress(Deposed):
+        await _rewrite(host, number, None, lambda _, p: replace(p, epoch=p.epoch + 1, primary=""))
 
-        while True:
-            try:
-                await self._host.mirror.change(f"{records.PARTITIONS}{self._number}", decide)
-            except StoreUnavailable:
-                await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                return written[-1]
+
+async def _rewrite(
+    host: Host,
+    number: int,
+    epoch: int | None,
+    change: Callable[[ClusterState, Partition], Partition],
+) -> Partition:
+    """Changes the partition's record, if it still names this node, and returns the new one."""
+    written: list[Partition] = []
+
+    def decide(state: ClusterState) -> Transaction:
+        partition = state.partitions[number]
+        if partition.primary != host.node_id or epoch not in (None, partition.epoch):
+            raise Deposed
+        written.append(change(state, partition))
+        return rewrite(state, written[-1])
+
+    while True:
+        try:
+            await host.mirror.change(f"{records.PARTITIONS}{number}", decide)
+        except StoreUnavailable:
+            await asyncio.sleep(_RETRY_SECONDS)
+        else:
+            return written[-1]
 
 
 class _NoSuccessor(Exception):

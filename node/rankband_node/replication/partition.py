@@ -16,7 +16,7 @@ from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import contained, offload
 from rankband_node.replication import rules
 from rankband_node.replication.backup import Incoming, take_records
-from rankband_node.replication.lead import Host, lead
+from rankband_node.replication.lead import Host, lead, step_aside
 from rankband_node.storage.disk import Damaged, discard
 from rankband_node.storage.position import index_of
 from rankband_node.storage.wal import Wal
@@ -87,7 +87,7 @@ class LocalPartition:
 
     async def run(self) -> NoReturn:
         while True:
-            has_peers = len(self._record.replicas) > 1
+            has_peers = self._record.has_peers(self._host.node_id)
             try:
                 await contained(self._serve(await self._open(has_peers)))
             except* _Installed:
@@ -123,6 +123,7 @@ class LocalPartition:
                 if not has_peers:
                     raise
                 self._opening_trouble = f"cannot open {self._folder}: {error.strerror}"
+                await step_aside(self._host, self._number)
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 self._opening_trouble = ""

@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from rankband.definition import Definition
-from rankband.errors import Busy, Retry
+from rankband.errors import Busy
 from rankband.wire import methods
 from rankband.wire.methods import DocumentMethod, content, document
 from rankband_coordinator import catalog, founding, records
 from rankband_coordinator.force import force
 from rankband_coordinator.mirror import Mirror
-from rankband_coordinator.report import Report, Reports
+from rankband_coordinator.report import Report
 from rankband_coordinator.reshape import Reshape
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.status import cluster_status
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 
 _RESHAPE_WAIT_SECONDS = 5.0
 _SPARE_STORE_SECONDS = 5.0  # After etcd has kept a caller waiting, the next ones do not ask it.
-_REPORT_SECONDS = 3.0
-_LAST_WORD_SECONDS = 0.2  # For a node whose lease has lapsed. A failover waits for this.
 
 
 class ControlService:
@@ -100,7 +98,7 @@ class ControlService:
 
     async def _status(self) -> dict[str, Any]:
         state = await self._mirror.reach(0)
-        return cluster_status(state, await self.ask_nodes(list(state.nodes)))
+        return cluster_status(state, await self._peers.reports(list(state.nodes)))
 
     async def _reshape(
         self, start: str, end: str, boundaries: list[str], reason: str
@@ -119,7 +117,7 @@ class ControlService:
     async def _force(self, number: int, accept_loss: bool) -> str:
         await self._map()
         state = await self._mirror.current(f"{records.PARTITIONS}{number}")
-        decision = force(state, await self.ask_nodes(list(state.nodes)), number)
+        decision = force(state, await self._peers.reports(list(state.nodes)), number)
         if accept_loss:
             if not await self._mirror.store.commit(decision.transaction):
                 raise Busy(f"partition {number} changed meanwhile")
@@ -128,22 +126,6 @@ class ControlService:
 
     async def _own_report(self) -> dict[str, Any]:
         return {"node": self._node_id, "report": self._report().to_json()}
-
-    async def ask_nodes(self, node_ids: Sequence[str]) -> Reports:
-        reports = {}
-
-        async def ask(node_id: str) -> None:
-            seconds = _REPORT_SECONDS if node_id in self._mirror.state.live else _LAST_WORD_SECONDS
-            try:
-                async with asyncio.timeout(seconds):
-                    reply = content(await self._peers.call(node_id, REPORT, document({})))
-            except (Retry, TimeoutError):
-                return
-            if reply["node"] == node_id:  # Another node may have taken over its address.
-                reports[node_id] = Report.from_json(reply["report"])
-
-        await asyncio.gather(*map(ask, node_ids))
-        return reports
 
 
 def _with_json(

@@ -76,7 +76,8 @@ class DataService:
         return pb.LookupReply(position=position, marks=marks, data=data)
 
     async def _count(self, request: pb.CountRequest) -> pb.CountReply:
-        await self._definition(request.definition)
+        if not request.pinned:  # A scan outlives a change of the definition.
+            await self._definition(request.definition)
         probes, taken = unpack_keys(request.probes), sum(walk.take for walk in request.walks)
         if (
             len(probes) > 2 * limits.READ_PLAYERS

@@ -111,9 +111,14 @@ class View:
         while True:
             bounds = np.array([start, end])
             spans = [run.between(bounds) for run in self.runs if not run.removed]
-            samples = sort_together([span[:: len(span) // _SAMPLES + 1] for span in spans])
+            spaced = (span[:: len(span) // _SAMPLES + 1] for span in spans)
+            # A run may hold one key many times over. The key after it makes sure of progress.
+            beyond = np.array([after_key(start), end])
+            samples = sort_together(
+                [*spaced, *(r.between(beyond)[:1] for r in self.runs if not r.removed)]
+            )
             place = int(self.count_below(samples).searchsorted(first + count, "right"))
             start = bytes(samples[place - 1])
-            if all(len(span) < _SAMPLES for span in spans):
+            if all(len(span) < _SAMPLES or span[0] == span[-1] for span in spans):
                 return start
             end = bytes(samples[place]) if place < len(samples) else end

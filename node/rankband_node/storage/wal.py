@@ -22,6 +22,7 @@ class Wal:
         self._folder = folder
         self._segment_bytes = segment_bytes
         self._lock = threading.Lock()
+        self.was_torn = False
         self._segments = self._scan()
         self._file = disk.open(self._segments[-1].path)
         self._file.truncate(self._segments[-1].size)
@@ -49,6 +50,7 @@ class Wal:
             data = self._disk.read(self._folder / name)
             segment = Segment.scan(self._folder / name, data, is_last=name == names[-1])
             if torn := len(data) - segment.size:
+                self.was_torn = True
                 log.warning(
                     "cut a torn tail of %d bytes off %s at offset %d",
                     torn,
