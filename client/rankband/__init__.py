@@ -1,7 +1,7 @@
 """The client library of rankband, a sharded leaderboard database with exact ranks."""
 
 from rankband import aio
-from rankband.blocking import Board, Client, Leaderboard, connect
+from rankband.blocking import Board, Client, Cluster, Leaderboard, connect
 from rankband.definition import Definition
 from rankband.errors import (
     Conflict,
@@ -30,6 +30,7 @@ __all__ = [
     "Change",
     "ChangedEntry",
     "Client",
+    "Cluster",
     "Conflict",
     "Definition",
     "Entry",

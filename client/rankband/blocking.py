@@ -63,6 +63,7 @@ class Board(_Blocking[aio.Board]):
     scan = _immediate(aio.Board.scan, _iterate)
     bands = _blocking(aio.Board.bands)
     split = _blocking(aio.Board.split)
+    merge = _blocking(aio.Board.merge)
 
 
 class Leaderboard(_Blocking[aio.Leaderboard]):
@@ -80,6 +81,26 @@ class Leaderboard(_Blocking[aio.Leaderboard]):
         return self._twin.name
 
 
+class Cluster(_Blocking[aio.Cluster]):
+    __doc__ = aio.Cluster.__doc__
+
+    status = _blocking(aio.Cluster.status)
+    init = _blocking(aio.Cluster.init)
+    force = _blocking(aio.Cluster.force)
+    verify = _blocking(aio.Cluster.verify)
+    move_band = _blocking(aio.Cluster.move_band)
+    rebalance = _blocking(aio.Cluster.rebalance)
+    cancel = _blocking(aio.Cluster.cancel)
+    settings = _blocking(aio.Cluster.settings)
+    log = _blocking(aio.Cluster.log)
+    drain = _blocking(aio.Cluster.drain)
+    undrain = _blocking(aio.Cluster.undrain)
+    remove_node = _blocking(aio.Cluster.remove_node)
+    pin = _blocking(aio.Cluster.pin)
+    unpin = _blocking(aio.Cluster.unpin)
+    release = _blocking(aio.Cluster.release)
+
+
 def _await_leaderboard(call: Coroutine[Any, Any, aio.Leaderboard]) -> Leaderboard:
     return Leaderboard(_thread.run(call))
 
@@ -92,9 +113,7 @@ class Client(_Blocking[aio.Client]):
     update = _immediate(aio.Client.update, _await_leaderboard)
     leaderboards = _blocking(aio.Client.leaderboards)
     delete = _blocking(aio.Client.delete)
-    cluster_status = _blocking(aio.Client.cluster_status)
-    init_cluster = _blocking(aio.Client.init_cluster)
-    force_partition = _blocking(aio.Client.force_partition)
+    cluster = _immediate(aio.Client.cluster, Cluster)
     close = _blocking(aio.Client.close)
 
     def __enter__(self) -> Self:

@@ -23,3 +23,4 @@ REPLICAS = 7
 SPLIT_BANDS = 32
 
 DEFAULT_TIMEOUT_SECONDS = 10.0
+LONG_TIMEOUT_SECONDS = 3600.0  # For an operator's call that waits for data to move.

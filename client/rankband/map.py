@@ -15,13 +15,14 @@ class Node:
     id: str  # Belongs to a data directory, so it outlasts a change of address.
     address: str  # Empty for a node without etcd: it is wherever the client found it.
     zone: str = ""
+    labels: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(value["id"], value["address"], value["zone"])
+        return cls(value["id"], value["address"], value["zone"], tuple(value["labels"]))
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Band:
     start: bytes
     end: bytes  # Not included.
     nodes: tuple[str, ...]
+    held: bool = False  # Its start was set by hand, and the planner may not remove it.
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "start": self.start.hex(), "end": self.end.hex()}
@@ -61,7 +63,7 @@ class Band:
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         start, end = bytes.fromhex(value["start"]), bytes.fromhex(value["end"])
-        return cls(value["id"], start, end, tuple(value["nodes"]))
+        return cls(value["id"], start, end, tuple(value["nodes"]), value["held"])
 
 
 @dataclass(frozen=True)

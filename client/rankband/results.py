@@ -137,3 +137,9 @@ class BandInfo:
     nodes: list[str]  # Their addresses.
     best_score: Score | None  # None if the band holds none of the board's entries.
     worst_score: Score | None
+    distribution: list[int]  # Its entries in up to 16 equal spans of score, the best first.
+    held: bool  # Its start was set by hand, so the planner leaves that boundary alone.
+    # The rest is about the whole band, with any other boards that it holds.
+    writes: float  # Keys added or removed each second.
+    reads: float  # Keys counted or returned each second, by all its replicas.
+    lag: int  # Records that its slowest replica has yet to follow.

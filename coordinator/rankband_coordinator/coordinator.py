@@ -1,56 +1,106 @@
-"""The loop that carries out the planner's decisions, on whichever node has been elected."""
+"""The loops that carry out the planner's decisions, on whichever node has been elected."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from rankband_coordinator import planner, records
+from rankband.errors import Unavailable
+from rankband_coordinator import journal, planner, records, steps
+from rankband_coordinator.balance import balance, duties
 from rankband_coordinator.decision import Decision, Situation
 from rankband_coordinator.membership import Membership
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
-from rankband_coordinator.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
 
-AskNodes = Callable[[Sequence[str]], Awaitable[Reports]]
-
 _POLL_SECONDS = 0.1
 _ABSENT_POLL_SECONDS = 1.0
+_DUTY_SECONDS = 0.5
 
 
-async def coordinate(
-    mirror: Mirror, membership: Membership, ask_nodes: AskNodes, rebuild_after_seconds: float
-) -> NoReturn:
-    """Remembers only how long nodes have been away, so another can take over at any point."""
-    absent_since: dict[str, float] = {}
-    while True:
-        if not membership.is_coordinator:
-            absent_since = {}
-        await mirror.changed.until(lambda: membership.is_coordinator and mirror.state.cluster)
-        state, now = mirror.state, asyncio.get_running_loop().time()
-        absent_since = {n: absent_since.get(n, now) for n in state.nodes if n not in state.live}
-        absent_seconds = {node: now - since for node, since in absent_since.items()}
-        asked, decisions = planner.nodes_to_ask(state), []
-        if state.cluster:
-            reports = await ask_nodes(asked)
-            situation = Situation(
-                state, state.cluster, reports, absent_seconds, rebuild_after_seconds
+@dataclass(frozen=True)
+class Coordinator:
+    """Remembers only how long things have been so, and another can take over at any point."""
+
+    mirror: Mirror
+    membership: Membership
+    ask_nodes: Callable[[Sequence[str]], Awaitable[Reports]]
+    clock: Callable[[], int]
+    rebuild_after_seconds: float
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_tending())
+            tasks.create_task(self._keep_balancing())
+
+    async def _elected(self) -> ClusterState:
+        await self.mirror.changed.until(lambda: self.membership.is_coordinator)
+        return self.mirror.state
+
+    async def _keep_tending(self) -> NoReturn:
+        absent_since: dict[str, float] = {}
+        while True:
+            if not self.membership.is_coordinator:
+                absent_since = {}
+            state, now = await self._elected(), asyncio.get_running_loop().time()
+            absent_since = {n: absent_since.get(n, now) for n in state.nodes if n not in state.live}
+            absent = {node: now - since for node, since in absent_since.items()}
+            asked, decisions = planner.nodes_to_ask(state), []
+            if state.cluster:
+                reports = await self.ask_nodes(asked)
+                decisions = planner.plan(
+                    Situation(state, state.cluster, reports, absent, self.rebuild_after_seconds)
+                )
+            await self._carry_out(state, decisions)
+            idle_seconds = _ABSENT_POLL_SECONDS if absent else None
+            await self.mirror.next_state(
+                state, _POLL_SECONDS if asked or decisions else idle_seconds
             )
-            decisions = planner.plan(situation)
-        await asyncio.gather(*(_carry_out(mirror, state, decision) for decision in decisions))
-        idle_seconds = _ABSENT_POLL_SECONDS if absent_since else None
-        await mirror.next_state(state, _POLL_SECONDS if asked or decisions else idle_seconds)
 
+    async def _keep_balancing(self) -> NoReturn:
+        """A round waits until the bands have been still for a period, so their rates are true."""
+        while True:
+            state = await self._elected()
+            dutiful = any(duties.unmet(state))
+            if await self._stays_still(
+                state, _DUTY_SECONDS if dutiful else state.tuning.period_seconds
+            ):
+                await self._balance(only_duties=dutiful or state.tuning.paused)
 
-async def _carry_out(mirror: Mirror, state: ClusterState, decision: Decision) -> None:
-    # A coordinator that was deposed without noticing fails this expectation.
-    expect = {**decision.transaction.expect, **state.revisions(records.COORDINATOR)}
-    try:
-        if await mirror.store.commit(replace(decision.transaction, expect=expect)):
-            log.info("%s", decision.reason)
-    except StoreUnavailable as error:
-        log.warning("%s", error)
+    async def _stays_still(self, seen: ClusterState, seconds: float) -> bool:
+        def stirred() -> bool:
+            state = self.mirror.state
+            return (state.bands, state.steering) != (seen.bands, seen.steering)
+
+        return (
+            not await self.mirror.changed.until(stirred, seconds) and self.membership.is_coordinator
+        )
+
+    async def _balance(self, *, only_duties: bool) -> None:
+        state = self.mirror.state
+        if proposals := balance(state, await self.ask_nodes(state.live), only_duties=only_duties):
+            decision = steps.begin(state, proposals)
+            expect = {**decision.transaction.expect, **state.revisions(records.STEERING)}
+            await self._carry_out(
+                state, [replace(decision, transaction=replace(decision.transaction, expect=expect))]
+            )
+
+    async def _carry_out(self, state: ClusterState, decisions: Sequence[Decision]) -> None:
+        async def commit(decision: Decision) -> list[str]:
+            # A coordinator that was deposed without noticing fails this expectation.
+            expect = {**decision.transaction.expect, **state.revisions(records.COORDINATOR)}
+            try:
+                landed = await self.mirror.store.commit(
+                    replace(decision.transaction, expect=expect)
+                )
+            except Unavailable as error:
+                log.warning("%s", error)
+                return []
+            return decision.reason.splitlines() if landed else []
+
+        done = await asyncio.gather(*map(commit, decisions))
+        await journal.note(self.mirror, self.clock(), [line for lines in done for line in lines])

@@ -20,6 +20,18 @@ class Situation:
     absent_seconds: Mapping[str, float]
     rebuild_after_seconds: float
 
+    def lost(self, after_seconds: float) -> list[str]:
+        """Nodes that have been away so long, were removed, or whose address another has taken."""
+        state = self.state
+        taken = {state.nodes[node].address for node in state.live}
+        return [
+            node
+            for node, seconds in self.absent_seconds.items()
+            if seconds >= after_seconds
+            or state.is_removed(node)
+            or state.nodes[node].address in taken
+        ]
+
 
 @dataclass(frozen=True)
 class Decision:

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Callable
 from typing import NoReturn
 
+from rankband.errors import Busy
 from rankband.waiting import Signal
+from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Store, StoreUnavailable, Transaction
 
@@ -51,6 +53,13 @@ class Mirror:
         ):
             raise StoreUnavailable(self.trouble or "the node's copy of the map is behind")
         return self.state
+
+    async def mapped(self) -> ClusterState:
+        """The state, which has a map."""
+        state = await self.reach(0)
+        if not state.map:
+            raise Busy("the cluster is starting" if state.cluster else NOT_FOUNDED)
+        return state
 
     async def current(self, key: str) -> ClusterState:
         """The state, once it includes the last write to `key`."""

@@ -1,9 +1,35 @@
-"""Choosing nodes for the copies of a partition or a band."""
+"""Which nodes may hold a copy, and choosing among them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from rankband.map import Band
+from rankband_coordinator.records import Pin
 from rankband_coordinator.state import ClusterState
+
+
+def pin_of(state: ClusterState, start: bytes, end: bytes) -> Pin | None:
+    """The pin of the leaderboard that this range lies within."""
+    return next((pin for pin in state.pins if pin.start <= start and end <= pin.end), None)
+
+
+def suits(state: ClusterState, node: str, band: Band) -> bool:
+    """Do labels and drains allow the band on this node, whether or not the node is up?"""
+    labels = state.nodes[node].labels if node in state.nodes else ()
+    if node in state.drains:
+        return False
+    if pin := pin_of(state, band.start, band.end):
+        return pin.label in labels
+    return not any(pin.exclusive and pin.label in labels for pin in state.pins)
+
+
+def hosts_for(state: ClusterState, band: Band) -> list[str]:
+    return [node for node in state.hosts if suits(state, node, band)]
+
+
+def zone_clashes(state: ClusterState, node: str, others: Iterable[str]) -> int:
+    zone = state.nodes[node].zone
+    return sum(n in state.nodes and state.nodes[n].zone == zone for n in others) if zone else 0
 
 
 class Placement:
@@ -15,18 +41,14 @@ class Placement:
         self._held = Counter(node for nodes in held for node in nodes)
         self._given: Counter[str] = Counter()  # Comes first, so that a board's bands spread out.
 
-    def complete(self, kept: Sequence[str], count: int) -> tuple[str, ...]:
+    def complete(self, kept: Sequence[str], count: int, among: Sequence[str]) -> tuple[str, ...]:
         """`kept`, and more nodes up to `count`, as far as there are any."""
         chosen = list(kept)
         self._given.update(kept)
-        while len(chosen) < count and (
-            spare := [n for n in self._state.staying if n not in chosen]
-        ):
+        while len(chosen) < count and (spare := [node for node in among if node not in chosen]):
             chosen.append(min(spare, key=lambda node: self._cost(node, chosen)))
             self._given[chosen[-1]] += 1
         return tuple(chosen)
 
     def _cost(self, node: str, chosen: Sequence[str]) -> tuple[int, int, int]:
-        zone = self._state.nodes[node].zone
-        neighbours = sum(self._state.nodes[other].zone == zone for other in chosen) if zone else 0
-        return neighbours, self._given[node], self._held[node]
+        return zone_clashes(self._state, node, chosen), self._given[node], self._held[node]

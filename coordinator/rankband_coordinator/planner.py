@@ -41,7 +41,7 @@ def _place_partitions(situation: Situation) -> Iterator[Decision]:
     for number in missing[:_PARTITIONS_AT_ONCE]:
         primary = state.staying[number % len(state.staying)]
         partition = Partition(
-            number, 0, primary, placement.complete([primary], cluster.replicas), {}
+            number, 0, primary, placement.complete([primary], cluster.replicas, state.staying), {}
         )
         put[f"{records.PARTITIONS}{number}"] = records.encode(partition)
     if put:
@@ -52,7 +52,9 @@ def _place_partitions(situation: Situation) -> Iterator[Decision]:
 def _place_first_band(situation: Situation) -> Iterator[Decision]:
     state = situation.state
     if not state.bands:
-        nodes = Placement(state, ()).complete([state.staying[-1]], situation.cluster.replicas)
+        nodes = Placement(state, ()).complete(
+            [state.staying[-1]], situation.cluster.replicas, state.staying
+        )
         band = Band(state.next_band_id, FIRST_KEY, END_OF_KEYS, nodes)
         put = {
             records.BAND_IDS: records.encode(Counter(band.id + 1)),

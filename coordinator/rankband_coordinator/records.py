@@ -1,14 +1,16 @@
 """The keys in the store and the JSON under each. docs/formats.md lists them."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
 from rankband.errors import Error
 from rankband.map import Band, Node, Partition
 from rankband_coordinator.store import Item
+from rankband_coordinator.tuning import Tuning
 
 FORMAT = 1
 
@@ -16,6 +18,8 @@ CLUSTER = "cluster"
 COORDINATOR = "coordinator"
 CATALOG = "catalog"  # Written with every change to a leaderboard, so its revision covers them all.
 BAND_IDS = "band-ids"
+STEERING = "steering"
+JOURNAL = "journal"
 NODES = "nodes/"
 LIVE = "live/"
 PARTITIONS = "partitions/"
@@ -52,28 +56,96 @@ class Counter:
 
 
 @dataclass(frozen=True)
+class Relocation:
+    """A partition's change of nodes. While it lasts, the partition is on those of both lists."""
+
+    partition: int
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+
+    @property
+    def added(self) -> tuple[str, ...]:
+        return tuple(node for node in self.after if node not in self.before)
+
+
+@dataclass(frozen=True)
 class Step:
-    """Bands that are being built to replace others, which cover the same range."""
+    """Bands that are being built to replace others over the same range, or a relocation."""
 
     id: int
     old: tuple[int, ...]
     new: tuple[Band, ...]
     reason: str
+    relocation: Relocation | None = None
+
+    @property
+    def nodes(self) -> list[str]:
+        """Those that it cannot finish without."""
+        after = self.relocation.after if self.relocation else ()
+        return [*after, *(node for band in self.new for node in band.nodes)]
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "new": [band.to_json() for band in self.new]}
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        new = tuple(map(Band.from_json, value["new"]))
-        return cls(value["id"], tuple(value["old"]), new, value["reason"])
+        new, move = tuple(map(Band.from_json, value["new"])), value["relocation"]
+        relocation = move and Relocation(
+            move["partition"], tuple(move["before"]), tuple(move["after"])
+        )
+        return cls(value["id"], tuple(value["old"]), new, value["reason"], relocation)
 
 
-Record = Cluster | Holder | Counter | Step | Node | Partition | Band | Definition
+@dataclass(frozen=True)
+class Drain:
+    node: str
+    removed: bool = False  # It is to stop, and be forgotten.
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A leaderboard's bands may be only on nodes with a label."""
+
+    leaderboard: int
+    label: str
+    exclusive: bool  # And bands that are not pinned may not be on them.
+
+    @property
+    def start(self) -> bytes:
+        return leaderboard_prefix(self.leaderboard)
+
+    @property
+    def end(self) -> bytes:
+        return leaderboard_prefix(self.leaderboard + 1)
+
+
+@dataclass(frozen=True)
+class Steering:
+    """All that operators have told the planner."""
+
+    tuning: Tuning = field(default_factory=Tuning)
+    drains: tuple[Drain, ...] = ()
+    pins: tuple[Pin, ...] = ()
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        drains, pins = (Drain(**d) for d in value["drains"]), (Pin(**p) for p in value["pins"])
+        return cls(Tuning(**value["tuning"]), tuple(drains), tuple(pins))
+
+
+@dataclass(frozen=True)
+class Journal:
+    lines: Sequence[tuple[int, str]] = ()  # Microseconds since 1970, and what happened.
+    cancelled: Sequence[int] = ()  # Steps that whoever waits for them must not begin again.
+
+
+Record = (
+    Cluster | Holder | Counter | Steering | Journal | Step | Node | Partition | Band | Definition
+)
 
 
 def encode(record: Record) -> bytes:
-    value = asdict(record) if isinstance(record, Cluster | Holder | Counter) else record.to_json()
+    value = record.to_json() if isinstance(record, Step | Band) else asdict(record)
     return json.dumps({"format": FORMAT, **value}).encode()
 
 
@@ -99,6 +171,8 @@ _DECODERS: dict[str, Any] = {
     LIVE: lambda value: Holder(**value),
     CATALOG: lambda value: Counter(**value),
     BAND_IDS: lambda value: Counter(**value),
+    STEERING: Steering.from_json,
+    JOURNAL: lambda value: Journal(**value),
     NODES: Node.from_json,
     PARTITIONS: Partition.from_json,
     BANDS: Band.from_json,

@@ -3,73 +3,67 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rankband_coordinator import records
+from rankband_coordinator import records, steps
 from rankband_coordinator.decision import Decision, Situation, rewrite
-from rankband_coordinator.placement import Placement
+from rankband_coordinator.placement import Placement, hosts_for
 from rankband_coordinator.state import ClusterState
-from rankband_coordinator.steps import begin_step, is_busy
+from rankband_coordinator.steering import holds_anything, without_drain
 from rankband_coordinator.store import Transaction
-
-_MOST_STEPS = 4
 
 
 def repair(situation: Situation) -> Iterator[Decision]:
-    lost = _lost_nodes(situation)
+    lost = situation.lost(situation.rebuild_after_seconds)
     yield from _repair_partitions(situation, lost)
-    yield from _repair_a_band(situation, lost)
+    yield from _repair_bands(situation, lost)
     yield from _forget_nodes(situation.state, lost)
-
-
-def _lost_nodes(situation: Situation) -> list[str]:
-    """Those that have been away for long, or whose address now has another data directory."""
-    state = situation.state
-    taken = {state.nodes[node].address for node in state.live}
-    return [
-        node
-        for node, seconds in situation.absent_seconds.items()
-        if seconds >= situation.rebuild_after_seconds or state.nodes[node].address in taken
-    ]
-
-
-def _mended(
-    situation: Situation, placement: Placement, nodes: Sequence[str], lost: Sequence[str]
-) -> tuple[str, ...] | None:
-    """Other nodes in place of the lost. None unless there is a spare node to put a copy on."""
-    kept, count = [node for node in nodes if node not in lost], situation.cluster.replicas
-    if len(kept) >= count or set(situation.state.staying) <= set(kept):
-        return None
-    # A lost node keeps its place until another takes it, so that it is of use if it returns.
-    added = iter(placement.complete(kept, count)[len(kept) :])
-    return (*(next(added, node) if node in lost else node for node in nodes), *added)
 
 
 def _repair_partitions(situation: Situation, lost: Sequence[str]) -> Iterator[Decision]:
     state = situation.state
     placement = Placement(state, (partition.replicas for partition in state.partitions.values()))
     for partition in state.partitions.values():
+        kept = [node for node in partition.replicas if node not in lost]
         has_source = partition.primary in state.live or not partition.in_sync
-        if has_source and (replicas := _mended(situation, placement, partition.replicas, lost)):
-            added = ", ".join(state.name_of(n) for n in replicas if n not in partition.replicas)
-            reason = f"rebuilding a missing replica of partition {partition.number} on {added}"
+        if (
+            not has_source
+            or steps.is_moving(state, partition)
+            or len(kept) >= situation.cluster.replicas
+        ):
+            continue
+        if added := placement.complete(kept, situation.cluster.replicas, state.hosts)[len(kept) :]:
+            # A lost node keeps its place until another takes it, in case it returns.
+            spare = iter(added)
+            replicas = (*(next(spare, n) if n in lost else n for n in partition.replicas), *spare)
+            names = ", ".join(map(state.name_of, added))
+            reason = f"rebuilding a missing replica of partition {partition.number} on {names}"
             yield Decision(reason, rewrite(state, replace(partition, replicas=replicas)))
 
 
-def _repair_a_band(situation: Situation, lost: Sequence[str]) -> Iterator[Decision]:
-    state = situation.state
+def _repair_bands(situation: Situation, lost: Sequence[str]) -> Iterator[Decision]:
+    state, count = situation.state, situation.cluster.replicas
     placement = Placement(state, (band.nodes for band in state.all_bands))
-    for band in state.bands if len(state.steps) < _MOST_STEPS else ():
-        mended = _mended(situation, placement, band.nodes, lost) or ()
-        nodes = tuple(node for node in mended if node not in lost)
-        if nodes and not is_busy(state, band) and set(nodes) <= set(state.live):
-            reason = f"rebuilding a missing replica of band {band.id}"
-            yield Decision(reason, begin_step(state, [band], [replace(band, nodes=nodes)], reason))
-            return
+    proposals = []
+    for band in state.bands:
+        kept = [node for node in band.nodes if node not in lost]
+        whole = len(kept) == len(band.nodes) and len(kept) >= count
+        if whole or steps.step_of(state, band) or not set(kept) <= set(state.live):
+            continue
+        nodes = placement.complete(kept, count, hosts_for(state, band))
+        if len(nodes) > len(kept) or len(kept) >= count:
+            reason = f"replace a missing replica of band {band.id}"
+            proposals.append(steps.Proposal(reason, [band], [replace(band, nodes=nodes)]))
+    if proposals := proposals[: max(0, state.tuning.most_steps - len(state.steps))]:
+        yield steps.begin(state, proposals)
 
 
 def _forget_nodes(state: ClusterState, lost: Sequence[str]) -> Iterator[Decision]:
     for node in lost:
-        holds = any(p.is_on(node) or p.primary == node for p in state.partitions.values())
-        if not holds and not any(node in band.nodes for band in state.all_bands):
-            expect = state.revisions(records.LIVE + node, records.BAND_IDS)
-            reason = f"forgot {state.name_of(node)}, which is lost and holds nothing"
-            yield Decision(reason, Transaction(expect, delete=(records.NODES + node,)))
+        if not holds_anything(state, node):
+            expect = state.revisions(records.LIVE + node, records.BAND_IDS, records.STEERING)
+            put = (
+                {records.STEERING: records.encode(without_drain(state, node))}
+                if node in state.drains
+                else {}
+            )
+            reason = f"forgot {state.name_of(node)}, which is gone and holds nothing"
+            yield Decision(reason, Transaction(expect, put, (records.NODES + node,)))

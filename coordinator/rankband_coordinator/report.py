@@ -1,6 +1,6 @@
 """What a node says about itself when it is asked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -12,14 +12,23 @@ class PartitionReport:
     last: int = 0  # The position at which its log ends.
     records: int = 0  # How many records that is.
     serving: bool = False  # It is the primary, and has committed its whole log.
+    applied: int = 0  # The position of its ledger.
+    nbytes: int = 0  # The memory that its entries take.
 
 
 @dataclass(frozen=True)
 class BandReport:
     id: int
-    entries: int
-    serving: bool  # It holds its whole range and has caught up with the feeds.
-    seasoned: bool  # It also has a full undo period, so it can take over from another band.
+    entries: int = 0
+    serving: bool = False  # It holds its whole range and has caught up with the feeds.
+    seasoned: bool = False  # It also has a full undo period, so it can take over from another.
+    built: float = 0.0  # The share of its copies that has arrived.
+    records: int = 0  # How many records of all the partitions it has followed.
+    nbytes: int = 0
+    writes: float = 0.0  # Keys added or removed each second.
+    reads: float = 0.0  # Keys counted or returned each second.
+    quantiles: Sequence[str] = ()  # Keys, in hex, that divide its entries evenly.
+    hot_keys: Sequence[str] = ()  # And those that divide its recent writes and reads evenly.
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Report:
     partitions: tuple[PartitionReport, ...]
     bands: tuple[BandReport, ...]
     problems: tuple[str, ...]
+    memory_bytes: int = 0  # What the node may use.
 
     def partition(self, number: int) -> PartitionReport:
         found = (report for report in self.partitions if report.number == number)
@@ -34,7 +44,7 @@ class Report:
 
     def band(self, band_id: int) -> BandReport:
         found = (report for report in self.bands if report.id == band_id)
-        return next(found, BandReport(band_id, 0, serving=False, seasoned=False))
+        return next(found, BandReport(band_id))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -45,6 +55,7 @@ class Report:
             tuple(PartitionReport(**report) for report in value["partitions"]),
             tuple(BandReport(**report) for report in value["bands"]),
             tuple(value["problems"]),
+            value["memory_bytes"],
         )
 
 

@@ -8,8 +8,19 @@ from typing import Self, TypeVar
 from rankband.definition import Definition
 from rankband.map import Band, Map, Node, Partition
 from rankband_coordinator import records
-from rankband_coordinator.records import Cluster, Counter, Holder, Record, Step
+from rankband_coordinator.records import (
+    Cluster,
+    Counter,
+    Drain,
+    Holder,
+    Journal,
+    Pin,
+    Record,
+    Steering,
+    Step,
+)
 from rankband_coordinator.store import ABSENT, Update
+from rankband_coordinator.tuning import Tuning
 
 Kind = TypeVar("Kind", bound=Record)
 
@@ -64,6 +75,34 @@ class ClusterState:
     @property
     def next_band_id(self) -> int:
         return (self._one(records.BAND_IDS, Counter) or Counter()).next_id
+
+    @cached_property
+    def steering(self) -> Steering:
+        return self._one(records.STEERING, Steering) or Steering()
+
+    @property
+    def journal(self) -> Journal:
+        return self._one(records.JOURNAL, Journal) or Journal()
+
+    @property
+    def tuning(self) -> Tuning:
+        return self.steering.tuning
+
+    @cached_property
+    def drains(self) -> tuple[str, ...]:
+        return tuple(drain.node for drain in self.steering.drains)
+
+    def is_removed(self, node_id: str) -> bool:
+        return Drain(node_id, removed=True) in self.steering.drains
+
+    @cached_property
+    def pins(self) -> tuple[Pin, ...]:
+        return tuple(pin for pin in self.steering.pins if pin.leaderboard in self.catalog.by_id)
+
+    @cached_property
+    def hosts(self) -> tuple[str, ...]:
+        """The nodes that may be given copies."""
+        return tuple(node for node in self.staying if node not in self.drains)
 
     @cached_property
     def nodes(self) -> Mapping[str, Node]:

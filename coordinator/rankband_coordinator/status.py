@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rankband.map import Band, Partition
+from rankband.map import Band, Node, Partition
+from rankband_coordinator.balance import duties
+from rankband_coordinator.balance.bands import is_held
+from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.failover import intact_replicas
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.state import ClusterState
+from rankband_coordinator.steps import progress
 
 
 def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
@@ -18,37 +22,62 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         "problems": problems,
         "coordinator": state.coordinator.node if state.coordinator else None,
         "leaderboards": len(state.catalog.by_id),
-        "nodes": [
-            {
-                **node.to_json(),
-                "up": node.id in reports,
-                "partitions": [
-                    p.number for p in state.partitions.values() if node.id in p.replicas
-                ],
-                "bands": [band.id for band in state.bands if node.id in band.nodes],
-                "entries": sum(band.entries for band in reports.get(node.id, NO_REPORT).bands),
-            }
-            for node in state.nodes.values()
-        ],
+        "paused": state.tuning.paused,
+        "nodes": [_node(state, node, reports) for node in state.nodes.values()],
         "partitions": [
-            {
-                **p.to_json(),
-                "records": reports.get(p.primary, NO_REPORT).partition(p.number).records,
-            }
-            for p in state.partitions.values()
+            {**p.to_json(), "records": _records(p, reports)} for p in state.partitions.values()
         ],
-        "bands": [
-            {
-                "id": band.id,
-                "nodes": band.nodes,
-                "entries": max(reports.get(n, NO_REPORT).band(band.id).entries for n in band.nodes),
-            }
-            for band in state.bands
-        ],
+        "bands": [_band(state, band, reports) for band in state.bands],
         "steps": [
-            {"id": s.id, "old": s.old, "new": [band.id for band in s.new], "reason": s.reason}
-            for s in state.steps
+            {"id": step.id, "reason": step.reason, "progress": progress(state, step, reports)}
+            for step in state.steps
         ],
+        "pins": [
+            {
+                "leaderboard": state.catalog.by_id[p.leaderboard].name,
+                "label": p.label,
+                "exclusive": p.exclusive,
+            }
+            for p in state.pins
+        ],
+        "pending": list(duties.unmet(state)),  # What drains and pins still require.
+    }
+
+
+def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
+    report = reports.get(node.id, NO_REPORT)
+    bands = [report.band(band.id) for band in state.bands if node.id in band.nodes]
+    return {
+        **node.to_json(),
+        "up": node.id in reports,
+        "drained": node.id in state.drains,
+        "partitions": [p.number for p in state.partitions.values() if p.is_on(node.id)],
+        "bands": [band.id for band in bands],
+        "entries": sum(band.entries for band in bands),
+        "load": sum(band.writes + band.reads for band in bands),
+        "used_bytes": sum(b.nbytes for b in report.bands)
+        + sum(p.nbytes for p in report.partitions),
+        "memory_bytes": report.memory_bytes,
+    }
+
+
+def _records(partition: Partition, reports: Reports) -> int:
+    return reports.get(partition.primary, NO_REPORT).partition(partition.number).records
+
+
+def _band(state: ClusterState, band: Band, reports: Reports) -> dict[str, Any]:
+    piece = Piece.of(band, reports)
+    followed = [reports[node].band(band.id).records for node in band.nodes if node in reports]
+    logged = sum(_records(partition, reports) for partition in state.partitions.values())
+    return {
+        "id": band.id,
+        "nodes": band.nodes,
+        "held": is_held(state, band),
+        "entries": piece.entries,
+        "bytes": piece.nbytes,
+        "writes": piece.writes,
+        "reads": piece.reads,
+        "lag": max(0, logged - min(followed, default=0)),
     }
 
 

@@ -1,47 +1,128 @@
-"""Steps: the one way in which bands change. New ones are built, and then the map switches."""
+"""Steps: the one way in which copies change place. New ones are built, then the map switches."""
 
+import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from rankband.map import Band
+from rankband.errors import NotFound
+from rankband.map import Band, Partition
 from rankband_coordinator import records
 from rankband_coordinator.decision import Decision, Situation
-from rankband_coordinator.records import Counter, Step
-from rankband_coordinator.report import NO_REPORT
+from rankband_coordinator.records import Counter, Relocation, Step
+from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 
+NEW = 0  # The id of a band that has not been given one.
 
-def is_busy(state: ClusterState, band: Band) -> bool:
-    return any(band.id in step.old for step in state.steps)
+_KEPT_CANCELLATIONS = 50
+_PATIENCE_SECONDS = 15.0  # A step outlasts the restart of one of its nodes.
 
 
-def begin_step(
-    state: ClusterState, old: Sequence[Band], new: Sequence[Band], reason: str
-) -> Transaction:
-    """A new band with another range has an id from `state.next_band_id` on. One that only changes
-    nodes keeps its id, and so do the replicas that it already has."""
-    step_id = max(state.next_band_id, *(band.id + 1 for band in new))
-    step = Step(step_id, tuple(band.id for band in old), tuple(new), reason)
-    return Transaction(
-        state.revisions(records.BAND_IDS, *(f"{records.BANDS}{band.id}" for band in old)),
-        {
-            records.BAND_IDS: records.encode(Counter(step_id + 1)),
-            f"{records.STEPS}{step.id}": records.encode(step),
-        },
-    )
+@dataclass(frozen=True)
+class Proposal:
+    """A step that has not begun. A band that only changes nodes keeps its id and its replicas."""
+
+    reason: str
+    old: Sequence[Band] = ()
+    new: Sequence[Band] = ()
+    relocation: Relocation | None = None
+
+
+def step_of(state: ClusterState, band: Band) -> Step | None:
+    return next((step for step in state.steps if band.id in step.old), None)
+
+
+def is_moving(state: ClusterState, partition: Partition) -> bool:
+    return any(s.relocation and s.relocation.partition == partition.number for s in state.steps)
+
+
+def begin(state: ClusterState, proposals: Sequence[Proposal]) -> Decision:
+    ids = itertools.count(state.next_band_id)
+    put, depends_on, lines = {}, [records.BAND_IDS], []
+    for proposal in proposals:
+        new = tuple(replace(band, id=band.id or next(ids)) for band in proposal.new)
+        old = tuple(band.id for band in proposal.old)
+        step = Step(next(ids), old, new, proposal.reason, proposal.relocation)
+        put[f"{records.STEPS}{step.id}"] = records.encode(step)
+        depends_on += [f"{records.BANDS}{band_id}" for band_id in old]
+        if move := step.relocation:
+            both = _with_replicas(state, move, (*move.before, *move.added))
+            put |= both
+            depends_on += both
+        lines.append(f"began step {step.id}: {step.reason}")
+    put[records.BAND_IDS] = records.encode(Counter(next(ids)))
+    return Decision("\n".join(lines), Transaction(state.revisions(*depends_on), put))
+
+
+def begun_by(decision: Decision) -> list[int]:
+    keys = (key for key in decision.transaction.put if key.startswith(records.STEPS))
+    return [int(key.removeprefix(records.STEPS)) for key in keys]
 
 
 def end_steps(situation: Situation) -> Iterator[Decision]:
-    state, reports = situation.state, situation.reports
+    state = situation.state
+    gone = situation.lost(min(_PATIENCE_SECONDS, situation.rebuild_after_seconds))
     for step in state.steps:
-        key = f"{records.STEPS}{step.id}"
-        replicas = [(band, node) for band in step.new for node in band.nodes]
-        if lost := [node for _, node in replicas if node not in state.live]:
-            reason = f"undid step {step.id}, because {state.name_of(lost[0])} was lost"
-            yield Decision(reason, Transaction(state.revisions(key), delete=(key,)))
-        elif all(reports.get(node, NO_REPORT).band(band.id).seasoned for band, node in replicas):
-            put = {f"{records.BANDS}{band.id}": records.encode(band) for band in step.new}
-            retired = [old for id_ in step.old if (old := f"{records.BANDS}{id_}") not in put]
-            new = [band.id for band in step.new]
-            reason = f"replaced bands {list(step.old)} by {new}: {step.reason}"
-            yield Decision(reason, Transaction(state.revisions(key), put, (key, *retired)))
+        if lost := [node for node in step.nodes if node in gone or node not in state.nodes]:
+            yield Decision(
+                f"undid step {step.id}: {state.name_of(lost[0])} was lost", _undo(state, step)
+            )
+        elif _is_ready(state, step, situation.reports):
+            yield Decision(f"finished step {step.id}: {step.reason}", _finish(state, step))
+
+
+def cancel(state: ClusterState, step_id: int) -> Decision:
+    step = next((step for step in state.steps if step.id == step_id), None)
+    if not step:
+        raise NotFound(f"there is no step {step_id}; it may have ended")
+    undo = _undo(state, step)
+    cancelled = [*state.journal.cancelled, step.id][-_KEPT_CANCELLATIONS:]
+    put = {**undo.put, records.JOURNAL: records.encode(replace(state.journal, cancelled=cancelled))}
+    expect = {**undo.expect, **state.revisions(records.JOURNAL)}
+    return Decision(f"an operator cancelled step {step.id}", replace(undo, expect=expect, put=put))
+
+
+def progress(state: ClusterState, step: Step, reports: Reports) -> float:
+    """From 0 to 1: how much has been copied."""
+    shares = [
+        reports.get(n, NO_REPORT).band(band.id).built for band in step.new for n in band.nodes
+    ]
+    if move := step.relocation:
+        source = reports.get(state.partitions[move.partition].primary, NO_REPORT).partition(
+            move.partition
+        )
+        copies = (reports.get(node, NO_REPORT).partition(move.partition) for node in move.added)
+        shares = [min(1, copy.nbytes / source.nbytes) if source.nbytes else 1 for copy in copies]
+    return sum(shares) / len(shares) if shares else 1
+
+
+def _is_ready(state: ClusterState, step: Step, reports: Reports) -> bool:
+    if move := step.relocation:
+        return set(move.after) <= set(state.partitions[move.partition].in_sync)
+    return all(
+        reports.get(n, NO_REPORT).band(band.id).seasoned for band in step.new for n in band.nodes
+    )
+
+
+def _finish(state: ClusterState, step: Step) -> Transaction:
+    key = f"{records.STEPS}{step.id}"
+    put = {f"{records.BANDS}{band.id}": records.encode(band) for band in step.new}
+    retired = [old for band_id in step.old if (old := f"{records.BANDS}{band_id}") not in put]
+    if move := step.relocation:
+        put = _with_replicas(state, move, move.after)
+    return Transaction(state.revisions(key, *put), put, (key, *retired))
+
+
+def _undo(state: ClusterState, step: Step) -> Transaction:
+    key, move = f"{records.STEPS}{step.id}", step.relocation
+    put = _with_replicas(state, move, move.before) if move else {}
+    return Transaction(state.revisions(key, *put), put, (key,))
+
+
+def _with_replicas(
+    state: ClusterState, move: Relocation, replicas: Sequence[str]
+) -> dict[str, bytes]:
+    """The primary follows by itself: it changes the in-sync set, or is replaced, to match."""
+    partition = replace(state.partitions[move.partition], replicas=tuple(replicas))
+    return {f"{records.PARTITIONS}{move.partition}": records.encode(partition)}

@@ -99,11 +99,12 @@ class FeedSource:
         keys = await offload(
             lambda: _keys_between(_slice(view, first, count), request.start, request.end)
         )
-        done = first + count >= sum(map(len, view.levels))
+        end = sum(map(len, view.levels))
+        done = first + count >= end
         if done:
             self._copies.drop(request.pin)
         return pb.CopyReply(
-            position=position, runs=keys.pack(), cursor=request.cursor + count, done=done
+            position=position, runs=keys.pack(), cursor=request.cursor + count, done=done, end=end
         )
 
 

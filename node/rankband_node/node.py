@@ -8,11 +8,12 @@ from pathlib import Path
 from rankband import aio
 from rankband.map import Node
 from rankband.wire.methods import Network
-from rankband_coordinator.coordinator import coordinate
+from rankband_coordinator.coordinator import Coordinator
 from rankband_coordinator.failover import can_commit
 from rankband_coordinator.membership import Membership
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import Report
+from rankband_coordinator.steering import holds_anything
 from rankband_coordinator.store import Store
 from rankband_node import identity as names
 from rankband_node import peer_methods
@@ -26,6 +27,8 @@ from rankband_node.replication.partitions import Partitions
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
 from rankband_node.services.dispatch import Dispatcher, NodeNetwork
+from rankband_node.services.operate import OperatorService
+from rankband_node.services.verify import VerifyService
 from rankband_node.storage.shelf import Storage
 
 _CATCH_UP_SECONDS = 10.0
@@ -51,18 +54,25 @@ class RankNode:
         self._identity = identity
         self._address = address
         self._folder = folder
-        self._disk, self._settings = storage.disk, storage.settings
+        self._disk, self._memory_bytes = storage.disk, storage.settings.memory_bytes
         self.id = identity.node
         self.mirror = mirror = Mirror(store)
         self.dispatcher = Dispatcher(mirror)
         self._network = NodeNetwork(address, self.dispatcher, network)
-        self._membership = Membership(mirror, Node(self.id, address, storage.settings.zone))
-        self._peers = peers = Peers(mirror, self._network)
+        self._membership = Membership(
+            mirror, Node(self.id, address, storage.settings.zone, storage.settings.labels)
+        )
+        peers = Peers(mirror, self._network)
         host = Host(self.id, storage, mirror, peers, clock)
         self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
         self._control = ControlService(self.id, mirror, peers, self._report)
         self._control.register(self.dispatcher)
+        OperatorService(host).register(self.dispatcher)
+        VerifyService(host, self.partitions, self.bands).register(self.dispatcher)
+        self._coordinator = Coordinator(
+            mirror, self._membership, peers.reports, clock, storage.settings.rebuild_after_seconds
+        )
         DataService(mirror, self.partitions, self.bands, storage.settings).register(self.dispatcher)
         feeds = FeedSource(self.partitions, storage.settings)
         self.dispatcher.add(peer_methods.PULL, feeds.pull)
@@ -81,8 +91,7 @@ class RankNode:
             await self.mirror.changed.until(lambda: self.mirror.loaded)
             self._check_cluster()
             tasks.create_task(self._membership.run())
-            ask_nodes, rebuild_after = self._peers.reports, self._settings.rebuild_after_seconds
-            tasks.create_task(coordinate(self.mirror, self._membership, ask_nodes, rebuild_after))
+            tasks.create_task(self._coordinator.run())
             tasks.create_task(self.bands.follower.run())
             if self._identity.standalone:
                 await self.joined()
@@ -122,8 +131,20 @@ class RankNode:
     def _report(self) -> Report:
         problems = [self.mirror.trouble, *self.partitions.problems(), *self.bands.problems()]
         return Report(
-            self.partitions.reports(), self.bands.reports(), tuple(filter(None, problems))
+            self.partitions.reports(),
+            self.bands.reports(),
+            tuple(filter(None, problems)),
+            self._memory_bytes,
         )
+
+    async def removed(self) -> None:
+        """Returns when an operator has removed the node, and it holds nothing."""
+        mirror = self.mirror
+        await mirror.changed.until(
+            lambda: mirror.state.is_removed(self.id) and not holds_anything(mirror.state, self.id)
+        )
+        await self.partitions.news.until(lambda: self.partitions.is_empty)
+        await self.bands.changed.until(lambda: self.bands.is_empty)
 
     async def hand_over(self) -> None:
         """Before a clean stop: waits briefly for other nodes to take over what they can."""

@@ -17,6 +17,9 @@ PULL = Method(PEERS, "pull", pb.PullRequest, pb.PullReply)
 COPY = Method(PEERS, "copy", pb.CopyRequest, pb.CopyReply)
 APPEND = Method(PEERS, "append", pb.AppendRequest, pb.AppendReply)
 INSTALL = Method(PEERS, "install", pb.InstallRequest, pb.InstallReply)
+DIGEST_LEDGER = Method(PEERS, "digest_ledger", Document, Document)
+DIGEST_BAND = Method(PEERS, "digest_band", Document, Document)
+REBUILD = Method(PEERS, "rebuild", Document, Document)
 REPORT = Method(PEERS, "report", Document, Document)
 
 

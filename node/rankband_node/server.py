@@ -51,9 +51,15 @@ class ServerOptions:
     settings: Settings = field(default_factory=Settings)
 
 
+@dataclass(frozen=True)
+class Running:
+    address: str
+    removed: asyncio.Future[None]  # Done when an operator has removed the node from its cluster.
+
+
 @contextlib.asynccontextmanager
-async def running_server(options: ServerOptions) -> AsyncIterator[str]:
-    """Serves for as long as the block runs, and gives it the address once calls are accepted.
+async def running_server(options: ServerOptions) -> AsyncIterator[Running]:
+    """Serves for as long as the block runs, which it enters once calls are accepted.
 
     If the node cannot start or go on, the block is cancelled and an `Error` names the cause.
     """
@@ -61,14 +67,14 @@ async def running_server(options: ServerOptions) -> AsyncIterator[str]:
     try:
         _check_addresses(options)
         with _locked(options.data):
-            async with _running(options) as address:
-                yield address
+            async with _running(options) as running:
+                yield running
     except (OSError, ExceptionGroup) as failure:
         raise _cause_of(failure) from None
 
 
 @contextlib.asynccontextmanager
-async def _running(options: ServerOptions) -> AsyncIterator[str]:
+async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     disk, standalone = LocalDisk(), not options.etcd
     server = grpc.aio.server(options=_SERVER_OPTIONS)
     address = _listen(server, options.listen)
@@ -93,7 +99,9 @@ async def _running(options: ServerOptions) -> AsyncIterator[str]:
             running, health = tasks.create_task(node.run()), tasks.create_task(report_health())
             trimming = tasks.create_task(keep_trimming_heap())
             await (health if standalone else node.recovered())
-            yield address
+            removal = tasks.create_task(node.removed())
+            yield Running(address, removal)
+            removal.cancel()
             health.cancel()
             await public.set_serving(False)
             await node.hand_over()

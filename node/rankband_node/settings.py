@@ -1,9 +1,14 @@
 """A node's sizes and periods. Tests shrink them, so that merges and rolls happen all the time."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from typing import Literal
 
 Fsync = Literal["always", "everysec"]
+
+
+def _physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 @dataclass(frozen=True)
@@ -12,6 +17,9 @@ class Settings:
 
     zone: str = ""  # Copies go to nodes of different zones.
     rebuild_after_seconds: float = 300.0  # How long a node is away before it counts as lost.
+
+    labels: tuple[str, ...] = ()  # A leaderboard's bands can be pinned to one.
+    memory_bytes: int = field(default_factory=_physical_memory)  # What the planner may count on.
 
     # Sorted sets
     head_keys: int = 512  # A head freezes into a run at this size.

@@ -121,7 +121,7 @@ async def _steady_traffic(cluster: LocalCluster) -> AsyncIterator[_Traffic]:
 async def _healthy(cluster: LocalCluster) -> str:
     """Waits until the cluster has no problem, and returns the address of its coordinator."""
     async with aio.connect(cluster.addresses) as client:
-        status = await client.init_cluster()
+        status = await client.cluster().init()
     return str(next(n["address"] for n in status["nodes"] if n["id"] == status["coordinator"]))
 
 

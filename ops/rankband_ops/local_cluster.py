@@ -92,7 +92,7 @@ class LocalCluster:
         for node in self.nodes:
             node.wait_ready()
         with rankband.connect(self.addresses) as client:
-            client.init_cluster(
+            client.cluster().init(
                 partitions=self._partitions, replicas=self._replicas, wait_for=len(self.nodes)
             )
 

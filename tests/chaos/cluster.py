@@ -105,7 +105,7 @@ class Cluster:
         """Waits until the cluster has no problem, and returns its status."""
         try:
             async with aio.connect(self.addresses) as client:
-                return await client.init_cluster(wait_for=_SIZE, timeout=_RECOVERY_SECONDS)
+                return await client.cluster().init(wait_for=_SIZE, timeout=_RECOVERY_SECONDS)
         finally:
             self._check()
 

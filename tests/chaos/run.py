@@ -57,7 +57,7 @@ class Splitter:
     async def run(self):
         while True:
             await asyncio.sleep(self._pick.uniform(0, 4))
-            with contextlib.suppress(rankband.Unavailable):
+            with contextlib.suppress(rankband.Conflict, rankband.Unavailable):
                 await self._board.split(into=self._pick.randint(2, 4), timeout=30)
                 self.splits += 1
 

@@ -7,7 +7,7 @@ from rankband_ops.processes import NodeProcess
 
 def cluster_id(cluster):
     with rankband.connect(cluster.addresses) as client:
-        return client.cluster_status()["cluster"]
+        return client.cluster().status()["cluster"]
 
 
 def test_node_of_another_cluster_refuses_to_start(tmp_path):
@@ -23,5 +23,5 @@ def test_node_of_another_cluster_refuses_to_start(tmp_path):
         assert named in str(refusal.value)
         assert stray.process.returncode == 1
         with rankband.connect(second.addresses) as client:
-            assert len(client.cluster_status()["nodes"]) == 1
+            assert len(client.cluster().status()["nodes"]) == 1
     assert "Traceback" not in stray.log.read_text()

@@ -58,7 +58,7 @@ def test_cluster_comes_back_with_its_nodes_and_data(tmp_path):
         rankband.connect(ready_address(up)) as client,
     ):
         assert client.leaderboard("arena").board().rank("p0").rank == 50
-        assert len(client.cluster_status()["nodes"]) == 2
+        assert len(client.cluster().status()["nodes"]) == 2
 
 
 def test_taken_port_is_named_and_leaves_nothing(tmp_path):

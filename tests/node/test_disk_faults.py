@@ -35,7 +35,7 @@ def test_a_full_disk_refuses_writes_and_serves_reads_even_after_a_restart():
                     await arena.submit("late", 100)
                 assert (await arena.submit("p1", 1, match_id="m")).status == "duplicate"
                 assert (await arena.board().rank("p39")).rank == 1
-                assert "No space" in (await cluster.client().cluster_status())["problems"][0]
+                assert "No space" in (await cluster.client().cluster().status())["problems"][0]
                 machine.kill()
                 machine.start()
             machine.disk.full = False

@@ -30,7 +30,7 @@ def nodes(tmp_path, etcd):
 
 def found_cluster(nodes):
     with rankband.connect(nodes[0].address) as client:
-        client.init_cluster(partitions=4, replicas=1, wait_for=len(nodes))
+        client.cluster().init(partitions=4, replicas=1, wait_for=len(nodes))
 
 
 def test_a_node_is_healthy_only_once_its_cluster_serves(nodes):

@@ -52,7 +52,7 @@ class Scene:
         assert (standing.score, standing.exact) == (self.acknowledged, True)
 
     async def problems(self):
-        return "; ".join((await self.client.cluster_status())["problems"])
+        return "; ".join((await self.client.cluster().status())["problems"])
 
     def cut_off(self, machine, others):
         self.cluster.wires.cuts |= {(machine.name, o) for o in others} | {
@@ -246,7 +246,7 @@ async def test_a_lost_node_s_copies_are_rebuilt_elsewhere_after_the_waiting_peri
     await asyncio.sleep(15)
     assert lost.node.id in s.partition.replicas
     assert "2 of 3 replicas in sync" in await s.problems()
-    status = await s.client.init_cluster()
+    status = await s.client.cluster().init()
     assert lost.node.id not in [node["id"] for node in status["nodes"]]
     await s.check()
     lost.start()
@@ -259,7 +259,7 @@ async def test_a_lost_node_s_copies_are_rebuilt_elsewhere_after_the_waiting_peri
 async def test_with_no_in_sync_replica_left_only_force_resumes_the_partition(s):
     behind, *rest = *s.backups, s.primary
     with pytest.raises(rankband.Conflict, match="needs no force"):
-        await s.client.force_partition(0, accept_loss=True)
+        await s.client.cluster().force(0, accept_loss=True)
     await asyncio.sleep(0.5)
     behind.kill()
     await s.arena.submit("ana", 100)
@@ -268,10 +268,10 @@ async def test_with_no_in_sync_replica_left_only_force_resumes_the_partition(s):
     s.cluster.start()
     await asyncio.sleep(30)
     assert "no in-sync replica left: 0" in await s.problems()
-    assert "acknowledged after it is lost" in await s.client.force_partition(0)
+    assert "acknowledged after it is lost" in await s.client.cluster().force(0)
     with pytest.raises(rankband.Unavailable):
         await s.arena.board().rank("ana")
-    await s.client.force_partition(0, accept_loss=True)
+    await s.client.cluster().force(0, accept_loss=True)
     await s.cluster.healthy()
     await s.check()
 
@@ -282,7 +282,7 @@ async def test_a_partition_with_no_copy_at_all_can_be_forced_to_start_empty(s):
     lost.wipe()
     lost.start()
     await asyncio.sleep(5)
-    assert "starts again empty" in await s.client.force_partition(0, accept_loss=True)
+    assert "starts again empty" in await s.client.cluster().force(0, accept_loss=True)
     await s.cluster.healthy()
     s.acknowledged = 0
     await s.check()
@@ -311,7 +311,7 @@ async def test_under_everysec_only_force_resumes_after_all_crashed(s):
     s.cluster.start()
     await asyncio.sleep(20)
     assert "no in-sync replica left" in await s.problems()
-    await s.client.force_partition(0, accept_loss=True)
+    await s.client.cluster().force(0, accept_loss=True)
     await s.check()
 
 

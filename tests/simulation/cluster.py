@@ -71,6 +71,11 @@ class Machine:
         self.running = process.spawn(self._run(process, self.node))
 
     async def _run(self, process, node):
+        async def leave_when_removed():
+            await node.removed()
+            await self.stop()
+
+        process.spawn(leave_when_removed())
         try:
             await node.run()
         except Exception as error:
@@ -129,7 +134,7 @@ class SimulatedCluster:
 
     async def healthy(self, seconds=60):
         try:
-            return await self.client().init_cluster(**self._shape, timeout=seconds)
+            return await self.client().cluster().init(**self._shape, timeout=seconds)
         finally:
             assert not self.failures, self.failures
 

@@ -5,6 +5,7 @@ python -m tests.simulation.faults FIRST_SEED COUNT
 
 import asyncio
 import collections
+import contextlib
 import logging
 import random
 import sys
@@ -148,7 +149,25 @@ class Faults:
 
     async def split(self, _):
         board = self.cluster.client().leaderboard("arena").board()
-        await board.split(into=self.pick.randint(1, 3))
+        with contextlib.suppress(rankband.Conflict, rankband.Unavailable):
+            await board.split(into=self.pick.randint(1, 3), timeout=60)
+
+    async def move(self, machine):
+        band = self.pick.choice(self.cluster.state().bands)
+        with contextlib.suppress(rankband.Conflict, rankband.NotFound, rankband.Unavailable):
+            await self.cluster.client().cluster().move_band(band.id, machine.name, timeout=60)
+
+    async def drain(self, machine):
+        """Ends with an undrain at any point, after which the planner moves partitions back."""
+        operator = self.cluster.client().cluster()
+        with contextlib.suppress(rankband.Conflict, rankband.NotFound, rankband.Unavailable):
+            await operator.drain(machine.name, timeout=self.pick.uniform(0.5, 8))
+        with contextlib.suppress(rankband.NotFound):
+            await operator.undrain(machine.name, timeout=120)
+
+    async def release(self, _):
+        """After this the planner merges the bands."""
+        await self.cluster.client().cluster().release("arena")
 
     async def _strike(self, fault, machine):
         takes_machine = fault in (
@@ -165,15 +184,13 @@ class Faults:
         self._busy |= {machine.name} if takes_machine else set()
         try:
             await fault(machine)
-        except rankband.Unavailable:
-            if fault != self.split:
-                raise
         finally:
             self._busy -= {machine.name} if takes_machine else set()
 
     async def run(self, count):
         kinds = [self.crash] * 3 + [self.cut] * 3 + [self.pause] * 2
         kinds += [self.stop, self.wipe, self.damage, self.fill_disk, self.skew, self.split]
+        kinds += [self.move, self.drain, self.release]
         kinds += [self.delay_messages, self.freeze_etcd, self.black_out]
         # Each run has its own mix, so that rare combinations come up.
         kinds = self.pick.sample(kinds, self.pick.randint(3, len(kinds)))
@@ -209,6 +226,7 @@ async def play_through_faults(seed):
             for n, c in enumerate(clients)
         ]
         await servers[0].enrol()
+        await clients[0].cluster().settings(period_seconds=2)
         faults = Faults(cluster, pick)
         async with asyncio.TaskGroup() as tasks:
             playing = [tasks.create_task(server.play(pause_seconds=0.5)) for server in servers]
@@ -218,10 +236,12 @@ async def play_through_faults(seed):
                 task.cancel()
         for server in servers:
             await server.finish()
+        found = await clients[0].cluster().verify()
         logs = [
             tap.log(partition, last) for partition, last in enumerate(servers[-1].observed.floor)
         ]
         Truth(await arena.definition(), logs).check([server.observed for server in servers])
+        assert not found["differences"], found
     return faults.struck + collections.Counter(
         acknowledged=sum(len(server.observed.acknowledged) for server in servers),
         exact=sum(len(server.observed.answers) for server in servers),

@@ -2,6 +2,7 @@
 
 from rankband.aio.board import Board
 from rankband.aio.client import Client, connect
+from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
 
-__all__ = ["Board", "Client", "Leaderboard", "connect"]
+__all__ = ["Board", "Client", "Cluster", "Leaderboard", "connect"]

@@ -7,6 +7,8 @@ from typing import TypeVar
 from rankband import limits
 from rankband.boards import board_for
 from rankband.calls import bands, pages
+from rankband.calls.bands import Shape
+from rankband.calls.operating import fulfil
 from rankband.calls.pages import Place
 from rankband.calls.ranks import RankQuery, encode_players, read_friends
 from rankband.calls.reading import Reading
@@ -14,10 +16,9 @@ from rankband.calls.router import check_timeout
 from rankband.calls.session import Session
 from rankband.cut import Cut
 from rankband.definition import Definition, check_choice, check_whole
-from rankband.errors import Busy, InvalidArgument, quoted
+from rankband.errors import InvalidArgument, quoted
 from rankband.keys import after_prefix
-from rankband.limits import DEFAULT_TIMEOUT_SECONDS
-from rankband.map import Map
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.results import BandInfo, Page, Standing, Ties
 from rankband.scores import ScoreLike
 from rankband.text import encode_text
@@ -286,41 +287,42 @@ class Board:
         *,
         at_score: ScoreLike | None = None,
         into: int | None = None,
-        timeout: float = 600.0,
+        timeout: float = LONG_TIMEOUT_SECONDS,
     ) -> list[BandInfo]:
         """Starts a new band at `at_score`, or spreads the board evenly over `into` bands.
 
-        Returns the board's bands when it is done. Reads and writes go on meanwhile. A split that
-        outlasts `timeout` goes on too.
+        Returns the board's bands when it is done. Reads and writes go on meanwhile. The planner
+        leaves these boundaries alone until `Cluster.release`.
         """
         if (at_score is None) == (into is None):
             raise InvalidArgument("give either at_score or into")
-        check_timeout(timeout)
         if into is not None:
             check_whole("into", into, 1, limits.SPLIT_BANDS)
+        return await self._reshape(
+            lambda reading: bands.split(reading, at_score, into), "splits", timeout
+        )
 
-        async def plan(reading: Reading) -> dict[str, object]:
-            if into is not None:
-                start, end = reading.board, reading.end
-                boundaries = await bands.even_boundaries(reading, into)
-            else:
-                start = end = reading.board + reading.marks.score_prefix(at_score, "at_score")
-                boundaries = [start]
-            return {
-                "start": start.hex(),
-                "end": end.hex(),
-                "boundaries": [boundary.hex() for boundary in boundaries],
-                "reason": f"an operator split a board of {quoted(self._name)}",
-            }
+    async def merge(
+        self, band_ids: Sequence[int] = (), *, timeout: float = LONG_TIMEOUT_SECONDS
+    ) -> list[BandInfo]:
+        """Makes one band of these neighbours, or of all the board's. Returns as `split` does."""
+        return await self._reshape(
+            lambda reading: bands.merge(reading, band_ids), "merges", timeout
+        )
 
-        arguments = await self._read(plan, None, min(timeout, DEFAULT_TIMEOUT_SECONDS))
-
-        async def reshape() -> None:
-            if not (reshaped := await self._router.ask(methods.RESHAPE, arguments)):
-                raise Busy("the new bands are still being built")
-            self._router.adopt(Map.from_json(reshaped))
-
-        await self._router.retrying(timeout, reshape)
+    async def _reshape(
+        self, plan: Callable[[Reading], Awaitable[Shape]], verb: str, timeout: float
+    ) -> list[BandInfo]:
+        check_timeout(timeout)
+        await self._router.retrying(DEFAULT_TIMEOUT_SECONDS, self._router.fresh_map)
+        start, end, boundaries = await self._read(plan, None, DEFAULT_TIMEOUT_SECONDS)
+        wish = {
+            "start": start.hex(),
+            "end": end.hex(),
+            "boundaries": [boundary.hex() for boundary in boundaries],
+            "reason": f"an operator {verb} bands of {quoted(self._name)}",
+        }
+        await fulfil(self._router, timeout, methods.RESHAPE, wish)
         return await self.bands()
 
     async def _read(

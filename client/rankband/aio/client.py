@@ -1,12 +1,13 @@
 """A connection to a cluster."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
+from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
 from rankband.calls.session import Session
 from rankband.definition import Definition, Keep, Order
-from rankband.errors import Busy, InvalidArgument, quoted
+from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.map import split_address
 from rankband.wire import methods
@@ -116,44 +117,6 @@ class Client:
         await self._router.retrying(timeout, attempt)
         self._router.forget_definition(name)
 
-    async def cluster_status(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> dict[str, Any]:
-        """The cluster's nodes, partitions and bands, and its `problems`, as plain JSON values."""
-        status = await self._router.retrying(timeout, lambda: self._router.ask(methods.STATUS, {}))
-        return dict(status)
-
-    async def force_partition(
-        self, number: int, *, accept_loss: bool = False, timeout: float = DEFAULT_TIMEOUT_SECONDS
-    ) -> str:
-        """Resumes a partition that has no in-sync replica left, from the best of what remains.
-
-        Returns a statement of what may be lost. Without `accept_loss`, that is all it does.
-        """
-        arguments = {"number": number, "accept_loss": accept_loss}
-        said = await self._router.retrying(
-            timeout, lambda: self._router.ask(methods.FORCE, arguments)
-        )
-        return str(said)
-
-    async def init_cluster(
-        self,
-        *,
-        partitions: int | None = None,
-        replicas: int | None = None,
-        wait_for: int = 1,
-        timeout: float = 60.0,
-    ) -> dict[str, Any]:
-        """Makes a cluster of the nodes that share an etcd, once `wait_for` of them are up.
-
-        Returns its status when it serves. Doing so again is fine, but with other numbers is a
-        `Conflict`.
-        """
-        arguments = {"partitions": partitions, "replicas": replicas, "wait_for": wait_for}
-
-        async def attempt() -> dict[str, Any]:
-            await self._router.ask(methods.INIT, arguments)
-            status: dict[str, Any] = await self._router.ask(methods.STATUS, {})
-            if status["problems"]:
-                raise Busy(status["problems"][0])
-            return status
-
-        return await self._router.retrying(timeout, attempt)
+    def cluster(self) -> Cluster:
+        """A handle on the cluster itself, for operators. No I/O."""
+        return Cluster(self._router)

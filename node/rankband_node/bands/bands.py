@@ -72,6 +72,10 @@ class Bands:
         return await replica.at(cut, fixed)
 
     @property
+    def is_empty(self) -> bool:
+        return not self._on_disk
+
+    @property
     def all_serving(self) -> bool:
         mine = (band.id for band in self._mirror.state.bands if self._node_id in band.nodes)
         return all(id_ in self.replicas and self.replicas[id_].serving for id_ in mine)

@@ -22,6 +22,7 @@ class Copy:
         self._source = ""
         self._request = pb.CopyRequest(partition=partition, start=band.start, end=band.end)
         self.done = False
+        self.progress = 0.0
 
     async def begin(self) -> int:
         """Waits for the partition to have a primary, and returns the position of the copy."""
@@ -44,4 +45,5 @@ class Copy:
     async def _ask(self) -> pb.CopyReply:
         reply = await self._peers.call(self._source, COPY, self._request)
         self._request.cursor, self.done = reply.cursor, reply.done
+        self.progress = 1.0 if reply.done else reply.cursor / reply.end if reply.end else 0.0
         return reply

@@ -14,12 +14,14 @@ from rankband.waiting import Signal
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import BandReport
 from rankband_node.bands.copy import Copy
+from rankband_node.bands.meter import Meter, quantiles
 from rankband_node.bands.undo import Undo
 from rankband_node.deleted import Deleted
 from rankband_node.offload import contained, offload
 from rankband_node.peer_methods import Peers
 from rankband_node.sorted_set import Level, View
 from rankband_node.storage.disk import Damaged
+from rankband_node.storage.position import index_of
 from rankband_node.storage.shelf import Shelf, Storage
 from rankband_protos.internal import peer_pb2 as pb
 
@@ -29,6 +31,7 @@ _KEYS = "keys"
 _COPIES_AT_ONCE = 4
 _RETRY_SECONDS = 0.1
 _HOUSEKEEPING_SECONDS = 0.5
+_HANDOVER_SECONDS = 3.0
 _BRIEF_WAIT_SECONDS = 0.25  # For a cut, even if the feed that it needs is broken.
 _LONG_WAIT_SECONDS = 5.0  # For a cut, while the feed is only slow.
 
@@ -67,7 +70,10 @@ class BandReplica:
         self._changed = changed
         self._moved_on = Signal()
         self._whole = False  # Every partition's copy is in.
-        self._lost = False
+        self._condemned = ""  # Why the band must be built again.
+        self._copies: Sequence[Copy] = ()
+        self._moved_since: dict[int, float] = {}  # Partitions whose primary is changing.
+        self.meter = Meter(asyncio.get_running_loop().time())
         self._following_since = math.inf
 
     async def run(self) -> NoReturn:
@@ -88,7 +94,7 @@ class BandReplica:
             await asyncio.sleep(_RETRY_SECONDS)
 
     def stop(self) -> None:
-        self.undo, self._whole, self._lost = None, False, False
+        self.undo, self._whole, self._condemned, self._copies = None, False, "", ()
         self._moved_on.notify()
         self._changed.notify()
 
@@ -105,13 +111,17 @@ class BandReplica:
             self._whole = True
             self._changed.notify()
             tasks.create_task(self._keep_saving(shelf))
-            await self._moved_on.until(lambda: self._lost)
-            raise Damaged("the ledger's log no longer reaches back to the band's cut")
+            await self._moved_on.until(lambda: self._condemned)
+            raise Damaged(self._condemned)
+
+    def condemn(self, why: str) -> None:
+        self._condemned = why
+        self._moved_on.notify()
 
     def _follow_from(self, positions: Sequence[int]) -> Undo:
         self.undo = Undo(positions)
         self.catching_up = set(range(len(positions)))
-        self.broken_feeds = set()
+        self.broken_feeds, self._moved_since = set(), {}
         self._following_since = asyncio.get_running_loop().time()
         self._changed.notify()
         return self.undo
@@ -122,7 +132,7 @@ class BandReplica:
         Changes add up in any order, so the band follows while the copies are still arriving.
         """
         turns = asyncio.Semaphore(_COPIES_AT_ONCE)
-        copies = [
+        self._copies = copies = [
             Copy(self._peers, self._mirror, self.band, n) for n in self._mirror.state.partitions
         ]
 
@@ -145,10 +155,15 @@ class BandReplica:
         now, was_serving = asyncio.get_running_loop().time(), self.serving
         levels = []
         for feed in feeds:
-            self._lost = self._lost or feed.state == pb.Feed.STATE_LOST
             if feed.state != pb.Feed.STATE_FOLLOWING:
-                self.broken_feeds.add(feed.partition)
+                if feed.state == pb.Feed.STATE_LOST:
+                    self.condemn("the ledger's log no longer reaches back to the band's cut")
+                # A handover is brief, and must not make answers inexact.
+                since = self._moved_since.setdefault(feed.partition, now)
+                if self._condemned or now - since > _HANDOVER_SECONDS:
+                    self.broken_feeds.add(feed.partition)
                 continue
+            self._moved_since.pop(feed.partition, None)
             for change in feed.changes:
                 levels.append(Level.unpack(change.runs))
                 undo.note(feed.partition, change.position, levels[-1], now)
@@ -157,7 +172,9 @@ class BandReplica:
             if feed.position >= feed.newest:
                 self.catching_up.discard(feed.partition)
         if levels:
-            self.shelf.apply(_KEYS, Level.joined(levels))
+            self.shelf.apply(_KEYS, joined := Level.joined(levels))
+            for run in joined.runs if was_serving else ():
+                self.meter.wrote(run.keys)
         self._moved_on.notify()
         if self.serving != was_serving:
             self._changed.notify()
@@ -191,18 +208,35 @@ class BandReplica:
         return Answerable(view, nearest, exact=not self.lacks(cut))
 
     def report(self) -> BandReport:
-        entries = self.shelf.sets[_KEYS].view().size if self.shelf and self._whole else 0
-        followed = asyncio.get_running_loop().time() - self._following_since
-        seasoned = (
-            self.serving and not self.broken_feeds and followed >= self._settings.undo_seconds
+        if not (self.shelf and self.undo):
+            return BandReport(self.band.id)
+        view, now = self.shelf.sets[_KEYS].view(), asyncio.get_running_loop().time()
+        if not self._whole:
+            built = sum(copy.progress for copy in self._copies) / len(self.undo.positions)
+            return BandReport(self.band.id, built=built, nbytes=view.nbytes)
+        writes, reads = self.meter.rates(now, self._mirror.state.tuning.period_seconds)
+        followed = now - self._following_since >= self._settings.undo_seconds
+        return BandReport(
+            self.band.id,
+            view.size,
+            self.serving,
+            seasoned=self.serving and followed and not self.broken_feeds,
+            built=1.0,
+            records=sum(map(index_of, self.undo.positions)),
+            nbytes=view.nbytes,
+            writes=writes,
+            reads=reads,
+            quantiles=[key.hex() for key in quantiles(view)],
+            hot_keys=[key.hex() for key in self.meter.hot_keys()],
         )
-        return BandReport(self.band.id, entries, self.serving, seasoned)
 
     async def _keep_trimming(self) -> NoReturn:
         while True:
             await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             if self.undo:
-                self.undo.trim(asyncio.get_running_loop().time() - self._settings.undo_seconds)
+                now = asyncio.get_running_loop().time()
+                self.undo.trim(now - self._settings.undo_seconds)
+                self.meter.mark(now)
 
     async def _keep_saving(self, shelf: Shelf) -> NoReturn:
         while True:

@@ -40,8 +40,7 @@ class LedgerReplica:
             if saved or self._standing != Standing():
                 raise Damaged(f"the log in {folder} is missing")
             Wal.create(self._disk, folder, START)
-        # With no peer to catch up from, what is left of the log has to do.
-        self._stand(self._standing.restarted(has_peers and self._settings.fsync == "everysec"))
+        self._stand(self._standing.restarted(self._settings.fsync == "everysec", has_peers))
         self.wal = Wal(self._disk, folder, self._settings.segment_bytes)
         if not self.wal.holds(self.ledger.position):
             self.wal.close()
@@ -54,6 +53,7 @@ class LedgerReplica:
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
         self._unsaved_bytes = 0
+        self._condemned = ""
         self._changed = Signal()
 
     @property
@@ -78,6 +78,11 @@ class LedgerReplica:
         """Becomes a new replica that happens to have most of the log already."""
         generation = self._standing.generation + 1
         await offload(lambda: self._stand(replace(self._standing, generation=generation)))
+
+    def condemn(self, why: str) -> None:
+        """Has the replica set aside, and rebuilt from a peer."""
+        self._condemned = why
+        self._changed.notify()
 
     async def settle(self) -> None:
         """Makes a stop lose nothing, whatever `--fsync` says."""
@@ -148,6 +153,8 @@ class LedgerReplica:
             tasks.create_task(self._keep_purging())
             if self._settings.fsync == "everysec":
                 tasks.create_task(self._keep_syncing())
+            await self._changed.until(lambda: self._condemned)
+            raise Damaged(f"the replica in {self._folder} is damaged: {self._condemned}")
 
     async def _keep_applying(self) -> NoReturn:
         while True:

@@ -21,9 +21,12 @@ class Standing:
     def load(cls, disk: Disk, folder: Path) -> Self:
         return cls(**read_document(disk, folder / STANDING, STANDING) or {})
 
-    def restarted(self, unsynced: bool) -> Self:
-        """If the last run did not end with a sync, the log is not the one that was in sync."""
-        return type(self)(self.epoch, self.generation + self.unsynced, unsynced)
+    def restarted(self, unsynced: bool, has_peers: bool) -> Self:
+        """If the last run did not end with a sync, the log is not the one that was in sync.
+
+        With no peer to catch up from, what is left of it has to do.
+        """
+        return type(self)(self.epoch, self.generation + (self.unsynced and has_peers), unsynced)
 
     def save(self, disk: Disk, folder: Path) -> None:
         write_document(disk, folder / STANDING, STANDING, asdict(self))

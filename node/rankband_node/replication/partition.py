@@ -13,6 +13,7 @@ from rankband.map import Partition
 from rankband_coordinator.report import PartitionReport
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
+from rankband_node.ledger.rows import Table
 from rankband_node.offload import contained, offload
 from rankband_node.replication import rules
 from rankband_node.replication.backup import Incoming, take_records
@@ -95,7 +96,7 @@ class LocalPartition:
                     lambda: self._replace(self._folder.with_suffix(INCOMING), self._folder)
                 )
             except* Damaged as damage:
-                if not has_peers:
+                if not self._record.has_peers(self._host.node_id):
                     raise
                 aside = self._folder.with_suffix(DAMAGED)
                 log.error(
@@ -223,7 +224,16 @@ class LocalPartition:
         if not self.replica:
             return PartitionReport(self._number)
         last, serving = self.replica.wal.last, bool(self.primary and self.primary.serving)
-        return PartitionReport(self._number, self.replica.log_id, last, index_of(last), serving)
+        ledger = self.replica.ledger
+        nbytes = sum(ledger.view(table).nbytes for table in (Table.ENTRIES, Table.EXTRAS))
+        if self._incoming:
+            nbytes = sum(
+                self._incoming[0].shelf.sets[t].view().nbytes for t in (Table.ENTRIES, Table.EXTRAS)
+            )
+        log_id = self.replica.log_id
+        return PartitionReport(
+            self._number, log_id, last, index_of(last), serving, ledger.position, nbytes
+        )
 
     def problems(self) -> list[str]:
         troubles = [self._opening_trouble, self.primary.trouble if self.primary else ""]

@@ -10,6 +10,7 @@ from rankband_coordinator.failover import can_commit
 from rankband_coordinator.report import PartitionReport
 from rankband_coordinator.state import ClusterState
 from rankband_node.ledger.primary import Primary
+from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import offload
 from rankband_node.replication.lead import Host
 from rankband_node.replication.partition import DAMAGED, INCOMING, LocalPartition
@@ -40,6 +41,11 @@ class Partitions:
                 (local.primary and local.primary.trouble) or f"partition {number} is starting"
             )
         raise Moved(f"this node is not the primary of partition {number}")
+
+    def replica(self, number: int) -> LedgerReplica:
+        if replica := self._backup(number).replica:
+            return replica
+        raise Busy(f"partition {number} is being opened")
 
     async def append(self, request: pb.AppendRequest) -> pb.AppendReply:
         return await self._backup(request.partition).call(request)
@@ -93,6 +99,10 @@ class Partitions:
     def _mine(self) -> list[LocalPartition | None]:
         partitions = self._host.mirror.state.partitions.values()
         return [self.local.get(p.number) for p in partitions if p.is_on(self._host.node_id)]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._on_disk
 
     @property
     def all_open(self) -> bool:

@@ -1,29 +1,21 @@
 """The calls about the map, the leaderboards and the cluster. Any node answers them."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from rankband.definition import Definition
-from rankband.errors import Busy
 from rankband.wire import methods
-from rankband.wire.methods import DocumentMethod, content, document
+from rankband.wire.methods import DocumentMethod
 from rankband_coordinator import catalog, founding, records
-from rankband_coordinator.force import force
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import Report
-from rankband_coordinator.reshape import Reshape
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.status import cluster_status
 from rankband_coordinator.store import StoreUnavailable
 from rankband_node.peer_methods import REPORT, Peers
 from rankband_node.services.dispatch import Dispatcher
-from rankband_protos.internal.client_pb2 import Document
 
-log = logging.getLogger(__name__)
-
-_RESHAPE_WAIT_SECONDS = 5.0
 _SPARE_STORE_SECONDS = 5.0  # After etcd has kept a caller waiting, the next ones do not ask it.
 
 
@@ -47,21 +39,17 @@ class ControlService:
             methods.LIST: self._list,
             methods.INIT: self.init,
             methods.STATUS: self._status,
-            methods.RESHAPE: self._reshape,
-            methods.FORCE: self._force,
             REPORT: self._own_report,
         }
         for method, handler in handlers.items():
-            dispatcher.add(method, _with_json(handler))
+            dispatcher.add_json(method, handler)
 
     async def _map(self) -> dict[str, Any]:
-        state = await self._mirror.reach(0)
-        if not state.map:
-            raise Busy("the cluster is starting" if state.cluster else founding.NOT_FOUNDED)
-        return state.map.to_json()
+        state = await self._mirror.mapped()
+        return state.map.to_json() if state.map else {}
 
     async def _create(self, name: str, options: dict[str, Any]) -> None:
-        await self._map()
+        await self._mirror.mapped()
         wanted = Definition.of(name, options)
         await self._mirror.change(records.CATALOG, lambda state: catalog.create(state, wanted))
 
@@ -100,38 +88,5 @@ class ControlService:
         state = await self._mirror.reach(0)
         return cluster_status(state, await self._peers.reports(list(state.nodes)))
 
-    async def _reshape(
-        self, start: str, end: str, boundaries: list[str], reason: str
-    ) -> dict[str, Any] | None:
-        """Starts the step if need be, and returns the new map if it is done after a short wait."""
-        wish = Reshape(
-            bytes.fromhex(start), bytes.fromhex(end), tuple(map(bytes.fromhex, boundaries)), reason
-        )
-        await self._map()
-        await self._mirror.change(records.BAND_IDS, wish.begin)
-        done = await self._mirror.changed.until(
-            lambda: wish.is_done(self._mirror.state), _RESHAPE_WAIT_SECONDS
-        )
-        return await self._map() if done else None
-
-    async def _force(self, number: int, accept_loss: bool) -> str:
-        await self._map()
-        state = await self._mirror.current(f"{records.PARTITIONS}{number}")
-        decision = force(state, await self._peers.reports(list(state.nodes)), number)
-        if accept_loss:
-            if not await self._mirror.store.commit(decision.transaction):
-                raise Busy(f"partition {number} changed meanwhile")
-            log.warning("an operator forced a partition. %s", decision.reason)
-        return decision.reason
-
     async def _own_report(self) -> dict[str, Any]:
         return {"node": self._node_id, "report": self._report().to_json()}
-
-
-def _with_json(
-    handler: Callable[..., Awaitable[object]],
-) -> Callable[[Document], Awaitable[Document]]:
-    async def handle(request: Document) -> Document:
-        return document(await handler(**content(request)))
-
-    return handle

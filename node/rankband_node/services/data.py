@@ -95,11 +95,17 @@ class DataService:
             size=view.size,
             cut_off=bool(replica and replica.broken_feeds),
         )
+        # The last two probes, in the bands at the ends of a board, are only its bounds.
+        counted = [probes[: len(probes) - 2 or None]]
         for walk in request.walks:
             start = view.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start
             reply.walked.append(
                 pack_keys(view.walk(start, walk.end, walk.take, backward=walk.backward))
             )
+            counted.append(unpack_keys(reply.walked[-1]))
+        if replica:
+            for keys in counted:
+                replica.meter.read(keys)
         return reply
 
     async def _band(self, request: pb.CountRequest) -> Answerable:

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
-from rankband.wire.methods import Method, Network, Reply, Request
+from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request, content, document
 from rankband_coordinator.mirror import Mirror
+from rankband_protos.internal.client_pb2 import Document
 
 
 class Dispatcher:
@@ -19,6 +20,14 @@ class Dispatcher:
     ) -> None:
         self._methods[method.service, method.name] = method
         self._handlers[method] = handler
+
+    def add_json(self, method: DocumentMethod, handler: Callable[..., Awaitable[object]]) -> None:
+        """The handler takes the request's fields as arguments, and returns a JSON value."""
+
+        async def handle(request: Document) -> Document:
+            return document(await handler(**content(request)))
+
+        self.add(method, handle)
 
     def method(self, service: str, name: str) -> Method[Any, Any]:
         if method := self._methods.get((service, name)):

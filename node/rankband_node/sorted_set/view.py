@@ -26,6 +26,10 @@ class View:
     def size(self) -> int:
         return sum(-len(run.keys) if run.removed else len(run.keys) for run in self.runs)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(run.keys.nbytes for run in self.runs)
+
     def without(self, levels: Sequence[Level]) -> Self:
         """The set as it was before these, its newest changes, which are given oldest first."""
         return type(self)([*self.levels, *(level.inverted() for level in reversed(levels))])

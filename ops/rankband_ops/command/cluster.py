@@ -34,7 +34,7 @@ def init(
     import rankband
 
     with rankband.connect(address) as client:
-        report = client.init_cluster(
+        report = client.cluster().init(
             partitions=partitions, replicas=replicas, wait_for=wait_for, timeout=timeout
         )
     _print_status(report, address, as_json)
@@ -82,7 +82,7 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     import rankband
 
     with rankband.connect(address) as client:
-        report = client.cluster_status()
+        report = client.cluster().status()
     _print_status(report, address, as_json)
     if report["problems"]:
         raise rankband.Error(f"the cluster is degraded: {'; '.join(report['problems'])}")
@@ -99,7 +99,7 @@ def force(
     import rankband
 
     with rankband.connect(address) as client:
-        statement = client.force_partition(partition, accept_loss=accept_loss)
+        statement = client.cluster().force(partition, accept_loss=accept_loss)
     print(printable(statement))
     if not accept_loss:
         raise rankband.Error("nothing has changed; add --accept-loss to go ahead")

@@ -59,13 +59,14 @@ def serve(
 
     async def run() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        async with running_server(options) as address:
+        async with running_server(options) as running:
+            running.removed.add_done_callback(lambda _: stop.set())
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, stop.set)
             # By default, the short-lived tuples of every batch would set off the collector.
             gc.freeze()
             gc.set_threshold(50_000)
-            print(f"ready {address}", flush=True)
+            print(f"ready {running.address}", flush=True)
             await stop.wait()
 
     uvloop.run(run())

@@ -1,0 +1,143 @@
+"""What an operator can tell the planner. Each function returns None if it is already so."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rankband.errors import Busy, Conflict, NotFound, quoted
+from rankband.text import encode_text
+from rankband_coordinator import catalog, records
+from rankband_coordinator.balance.layout import Layout
+from rankband_coordinator.balance.piece import Piece
+from rankband_coordinator.decision import Decision
+from rankband_coordinator.failover import intact_replicas
+from rankband_coordinator.placement import suits
+from rankband_coordinator.records import Drain, Pin, Steering
+from rankband_coordinator.report import Reports
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.steps import step_of
+from rankband_coordinator.store import Item, Transaction, Update
+
+
+def find_node(state: ClusterState, name: str) -> str:
+    """By id or by address. Of two with one address, the one that is up."""
+    found = [node.id for node in state.nodes.values() if name in (node.id, node.address)]
+    if not found:
+        raise NotFound(f"there is no node {quoted(name)}; see `rankband nodes list`")
+    return max(found, key=lambda node: node in state.live)
+
+
+def holds_anything(state: ClusterState, node: str) -> bool:
+    in_ledger = any(p.is_on(node) or p.primary == node for p in state.partitions.values())
+    return in_ledger or any(node in band.nodes for band in state.all_bands)
+
+
+def tune(state: ClusterState, changes: Mapping[str, Any]) -> Decision | None:
+    said = ", ".join(f"{name}={value}" for name, value in changes.items())
+    return _steer(
+        state, replace(state.steering, tuning=state.tuning.changed(changes)), f"set {said}"
+    )
+
+
+def drain(state: ClusterState, reports: Reports, node: str) -> Decision | None:
+    if node in state.drains:
+        return None
+    steering = replace(state.steering, drains=(*state.steering.drains, Drain(node)))
+    _check_fits(state, steering, reports, f"without {state.name_of(node)}")
+    return _steer(state, steering, f"drains {state.name_of(node)}")
+
+
+def undrain(state: ClusterState, node: str) -> Decision | None:
+    return _steer(state, without_drain(state, node), f"undrained {state.name_of(node)}")
+
+
+def without_drain(state: ClusterState, node: str) -> Steering:
+    return replace(state.steering, drains=tuple(d for d in state.steering.drains if d.node != node))
+
+
+def remove(state: ClusterState, reports: Reports, node: str) -> Decision | None:
+    """A node that is up must have been drained. One that is down counts as lost from now on."""
+    name, others = state.name_of(node), without_drain(state, node)
+    steering = replace(others, drains=(*others.drains, Drain(node, removed=True)))
+    if holds_anything(state, node):
+        if node in state.live:
+            raise Conflict(f"{name} still holds data; drain it first")
+        for partition in state.partitions.values():
+            if node in partition.in_sync and not intact_replicas(partition, reports):
+                raise Conflict(
+                    f"partition {partition.number} has no in-sync replica up, and needs {name}"
+                )
+        _check_fits(state, steering, reports, f"without {name}")
+    return _steer(state, steering, f"removes {name}")
+
+
+def pin(
+    state: ClusterState, reports: Reports, name: str, label: str | None, exclusive: bool
+) -> Decision | None:
+    """With no label, unpins."""
+    leaderboard = catalog.find(state, name).id
+    pins = tuple(pin for pin in state.pins if pin.leaderboard != leaderboard)
+    if label is None:
+        return _steer(state, replace(state.steering, pins=pins), f"unpinned {quoted(name)}")
+    encode_text(label, "a label")
+    pins = tuple(
+        sorted((*pins, Pin(leaderboard, label, exclusive)), key=lambda pin: pin.leaderboard)
+    )
+    steering = replace(state.steering, pins=pins)
+    _check_fits(state, steering, reports, "with this pin")
+    return _steer(state, steering, f"pins {quoted(name)} to the label {quoted(label)}")
+
+
+def release(state: ClusterState, start: bytes, end: bytes, name: str) -> Decision | None:
+    """Lets the planner remove the boundaries in a range that were set by hand."""
+    held = [band for band in state.bands if band.held and start <= band.start < end][:64]
+    if any(step_of(state, band) for band in held):
+        raise Busy("a step is changing one of these bands")
+    put = {f"{records.BANDS}{band.id}": records.encode(replace(band, held=False)) for band in held}
+    reason = f"an operator released {len(held)} boundaries of {quoted(name)}"
+    return (
+        Decision(reason, Transaction(state.revisions(records.BAND_IDS, *put), put)) if put else None
+    )
+
+
+def _steer(state: ClusterState, steering: Steering, what: str) -> Decision | None:
+    if steering == state.steering:
+        return None
+    put = {records.STEERING: records.encode(steering)}
+    return Decision(f"an operator {what}", Transaction(state.revisions(records.STEERING), put))
+
+
+def _check_fits(state: ClusterState, steering: Steering, reports: Reports, how: str) -> None:
+    """Refuses what would leave too few nodes for the replicas, or too little memory."""
+    item = Item(records.encode(steering), state.revision)
+    after = state.updated(Update(state.revision, {records.STEERING: item}))
+    layout = Layout(after, reports)
+    hosts = [node for node in after.hosts if node in reports]
+    groups = {"the cluster": hosts}
+    groups["the bands that are not pinned"] = [
+        node
+        for node in hosts
+        if not any(p.exclusive and p.label in after.nodes[node].labels for p in after.pins)
+    ]
+    for each in after.pins:
+        groups[f"the label {quoted(each.label)}"] = [
+            n for n in hosts if each.label in after.nodes[n].labels
+        ]
+    for group, nodes in groups.items():
+        if len(nodes) < layout.replicas:
+            raise Conflict(
+                f"{how}, {group} would have {len(nodes)} nodes for {layout.replicas} replicas"
+            )
+    needed = sum(layout.partition_bytes(p) * len(p.replicas) for p in after.partitions.values())
+    needed += int(sum(Piece.of(band, reports).nbytes * len(band.nodes) for band in after.bands))
+    room = after.tuning.fullest * sum(reports[node].memory_bytes for node in hosts)
+    if needed > room:
+        raise Conflict(
+            f"{how}, {needed:,} bytes would overfill the nodes, which have room for {room:,.0f}"
+        )
+    for piece in layout.pieces.values():
+        kept = piece.on([node for node in piece.band.nodes if suits(after, node, piece.band)])
+        if kept != piece and not layout.place([piece], [kept], keep=True):
+            raise Conflict(
+                f"{how}, band {piece.band.id} would overfill every node that may take it"
+            )

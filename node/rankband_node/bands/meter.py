@@ -1,0 +1,65 @@
+"""How busy a band replica is, and where in its range."""
+
+import random
+from collections import deque
+from itertools import accumulate
+
+import numpy as np
+
+from rankband.wire.packing import Keys
+from rankband_node.sorted_set import View
+from rankband_node.sorted_set.runs import sort_together
+
+_WINDOW_SECONDS = 10.0
+_SAMPLES = 512
+_PARTS = 16
+
+
+class Meter:
+    def __init__(self, now: float) -> None:
+        self._writes = self._reads = 0
+        self._marks = deque([(now, 0, 0)])  # The counts at earlier moments.
+        self._samples: deque[tuple[bytes, float]] = deque(maxlen=_SAMPLES)  # A key, for so many.
+
+    def wrote(self, keys: Keys) -> None:
+        self._writes += len(keys)
+        self._sample(keys)
+
+    def read(self, keys: Keys) -> None:
+        self._reads += len(keys)
+        self._sample(keys)
+
+    def _sample(self, keys: Keys) -> None:
+        rows = len(keys)
+        count = min(rows, 1 + rows // 128)
+        self._samples += [(bytes(keys[random.randrange(rows)]), rows / count) for _ in range(count)]
+
+    def mark(self, now: float) -> None:
+        self._marks.append((now, self._writes, self._reads))
+        while self._marks[0][0] < now - _WINDOW_SECONDS:
+            self._marks.popleft()
+
+    def rates(self, now: float, seconds: float) -> tuple[float, float]:
+        """Writes and reads a second, over at most the last `seconds`."""
+        since, writes, reads = next(
+            (m for m in self._marks if m[0] >= now - seconds), self._marks[-1]
+        )
+        span = max(now - since, 0.5)
+        return (self._writes - writes) / span, (self._reads - reads) / span
+
+    def hot_keys(self) -> list[bytes]:
+        samples = sorted(self._samples)
+        return _dividing([key for key, _ in samples], list(accumulate(rows for _, rows in samples)))
+
+
+def quantiles(view: View) -> list[bytes]:
+    """Keys that divide the set nearly evenly. Costs the same at any size."""
+    samples = sort_together([r.keys[:: len(r.keys) // 256 + 1] for r in view.runs if not r.removed])
+    return _dividing(samples.tolist(), view.count_below(samples).tolist())
+
+
+def _dividing(keys: list[bytes], running_totals: list[float]) -> list[bytes]:
+    if not keys:
+        return []
+    places = np.searchsorted(running_totals, running_totals[-1] * np.arange(1, _PARTS) / _PARTS)
+    return [keys[min(place, len(keys) - 1)] for place in places]
