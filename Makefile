@@ -9,7 +9,7 @@ run: .venv/installed
 
 test: .venv/installed-dev etcd
 	scripts/fetch-tool grpcurl || true
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,8 +1,10 @@
 """A leaderboard's definition, and the rules for making and changing one."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -34,6 +36,8 @@ class Definition:
     history: str = "7d"
     id: int = 0  # Assigned by the cluster, and never reused.
     revision: int = 0  # Grows with every change.
+    # The fingerprint that it was created with, so that the same `create` is fine after an update.
+    origin: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         encode_text(self.name, "a leaderboard's name")
@@ -99,8 +103,11 @@ class Definition:
         mine, theirs = self._meaning(), other._meaning()
         return [option for option in mine if mine[option] != theirs[option]]
 
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self._meaning(), sort_keys=True).encode()).hexdigest()[:16]
+
     def _meaning(self) -> dict[str, object]:
-        scopes = set(map(_key_set, self.scopes))
+        scopes = sorted(sorted(_key_set(scope)) for scope in self.scopes)
         return {**self.options(), "scopes": scopes, "history": self.history_seconds}
 
     def options(self) -> dict[str, Any]:
@@ -113,10 +120,18 @@ class Definition:
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         options = checked_options({option: value[option] for option in _OPTIONS})
-        return cls(value["name"], id=value["id"], revision=value["revision"], **options)
+        return cls(
+            value["name"],
+            id=value["id"],
+            revision=value["revision"],
+            origin=value["origin"],
+            **options,
+        )
 
 
-_OPTIONS = tuple(f.name for f in fields(Definition) if f.name not in ("name", "id", "revision"))
+_OPTIONS = tuple(
+    f.name for f in fields(Definition) if f.name not in ("name", "id", "revision", "origin")
+)
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,7 +147,9 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
                 raise InvalidArgument(f"{option} must be a list of texts, not {quoted(value)}")
             checked[option] = tuple(value)
         elif not isinstance(value, str | int):
-            raise InvalidArgument(f"{option} cannot be {quoted(value)}")
+            raise InvalidArgument(
+                f"{option} cannot be {quoted(value)}; its default is {getattr(Definition, option)!r}"
+            )
     return checked
 
 

@@ -65,7 +65,8 @@ def _as_decimal(score: object, what: str) -> Decimal:
         # The shortest digits that read back as this float are what its author meant.
         number = Decimal(int(score) if score.is_integer() else repr(float(score)))
     if not number.is_finite():
-        raise InvalidArgument(f"{what} must be a finite number, not {quoted(score)}")
+        kinds = "an int, a float, a Decimal or digits"
+        raise InvalidArgument(f"{what} must be a finite number ({kinds}), not {quoted(score)}")
     return number
 
 

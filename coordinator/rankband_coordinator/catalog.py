@@ -22,7 +22,9 @@ def find(state: ClusterState, name: str) -> Definition:
 def create(state: ClusterState, wanted: Definition) -> Transaction | None:
     catalog = state.catalog
     if existing := catalog.by_name.get(wanted.name):
-        if differences := existing.differences(wanted):
+        if existing.origin != wanted.fingerprint() and (
+            differences := existing.differences(wanted)
+        ):
             has = ", ".join(f"{option}={getattr(existing, option)!r}" for option in differences)
             raise Conflict(f"leaderboard {quoted(wanted.name)} already exists with {has}")
         return None
@@ -31,7 +33,11 @@ def create(state: ClusterState, wanted: Definition) -> Transaction | None:
             f"a cluster holds at most {limits.LEADERBOARDS:,} leaderboards, "
             f"and can create {limits.LEADERBOARD_IDS:,} in its life"
         )
-    return _edit(state, catalog.next_id + 1, define=replace(wanted, id=catalog.next_id))
+    return _edit(
+        state,
+        catalog.next_id + 1,
+        define=replace(wanted, id=catalog.next_id, origin=wanted.fingerprint()),
+    )
 
 
 def update(state: ClusterState, name: str, options: Mapping[str, Any]) -> Transaction | None:

@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 from typing import NoReturn
 
+from rankband.errors import Error
 from rankband.map import Node
 from rankband_coordinator import records
 from rankband_coordinator.mirror import Mirror
@@ -35,6 +36,21 @@ class Membership:
         """May be out of date. The coordinator's transactions check again in the store."""
         return self._holder is not None and self._mirror.state.coordinator == self._holder
 
+    async def check_unique(self) -> None:
+        """Refuses to be a twin of a running node, as a copy of its data directory would be."""
+        mirror, me = self._mirror, self._node
+
+        def twin() -> str:
+            known = mirror.state.nodes.get(me.id)
+            elsewhere = known and me.id in mirror.state.live and known.address != me.address
+            return known.address if known and elsewhere else ""
+
+        # A node that was killed, and has come back at another address, outlives its old lease.
+        if not await mirror.changed.until(lambda: not twin(), 3 * LEASE_SECONDS):
+            raise Error(
+                f"node {me.id} is already running at {twin()}: is this a copy of its data directory?"
+            )
+
     async def run(self) -> NoReturn:
         while True:
             with contextlib.suppress(StoreUnavailable):
@@ -61,7 +77,7 @@ class Membership:
     def _is_missing(self, holder: Holder) -> bool:
         """A put under an earlier lease may have landed late, and taken the key when that lapsed."""
         state = self._mirror.state
-        return self._node.id not in state.nodes or holder.lease not in (
+        return state.nodes.get(self._node.id) != self._node or holder.lease not in (
             h.lease for h in state.holders
         )
 

@@ -18,6 +18,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
     problems = list(dict.fromkeys(_problems(state, reports)))
     return {
         "cluster": state.cluster.id if state.cluster else None,
+        "replicas": state.cluster.replicas if state.cluster else None,
         "healthy": not problems,
         "problems": problems,
         "coordinator": state.coordinator.node if state.coordinator else None,
@@ -86,9 +87,14 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
     for node in state.nodes.values():
         name = state.name_of(node.id)
         if node.id in reports:
-            yield from (f"{name}: {problem}" for problem in reports[node.id].problems)
+            yield from (f"{name}: {problem}" for problem in reports[node.id].problems[:2])
         else:
-            yield f"{name} is down"
+            alive = node.id in state.live
+            yield (
+                f"{name} is alive in etcd, but does not answer there"
+                if alive
+                else f"{name} is down"
+            )
     if not state.cluster:
         yield NOT_FOUNDED
     elif not state.map:

@@ -25,6 +25,13 @@ async def contained(work: Coroutine[Any, Any, Result]) -> Result:
     return await _see_out(running, running.cancel)
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """What set off the failure of task groups, however deeply they are nested."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 async def _see_out(running: asyncio.Future[Result], hurry: Callable[[], object]) -> Result:
     cancelled = None
     while not running.done():

@@ -23,6 +23,7 @@ from rankband_node import identity as names
 from rankband_node.heap import keep_trimming_heap
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
+from rankband_node.offload import first_cause
 from rankband_node.peer_methods import PEERS
 from rankband_node.public import PublicApi
 from rankband_node.services.exchange import add_exchange
@@ -157,8 +158,7 @@ def _listen(server: grpc.aio.Server, address: str) -> str:
 
 
 def _cause_of(failure: BaseException) -> BaseException:
-    while isinstance(failure, BaseExceptionGroup):
-        failure = failure.exceptions[0]
+    failure = first_cause(failure)
     if isinstance(failure, OSError):
         return Error(f"cannot use {failure.filename or 'the data directory'}: {failure.strerror}")
     return failure

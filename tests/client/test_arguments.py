@@ -166,6 +166,7 @@ def test_definitions_are_created_updated_listed_and_deleted(node, client, name):
         arena.update(decimals=2)
     with rankband.connect(node.address) as other:
         other.update(name, scopes=["region"])
+    client.create(name, scopes=["a+b"], history="24h")
     assert arena.board(scope={"region": "eu"}).count() == 0
     assert len(arena.submit("bo", 1, scope={"region": "eu"}).changes) == 2
     assert [d.scopes for d in client.leaderboards() if d.name == name] == [("a+b", "region")]

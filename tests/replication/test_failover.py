@@ -11,7 +11,7 @@ from rankband.wire import methods
 from rankband_coordinator import records
 from rankband_coordinator.store import Transaction
 from rankband_node import peer_methods
-from tests.simulation.cluster import SimulatedCluster, tiny
+from tests.simulation.cluster import Machine, SimulatedCluster, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD
 from tests.support.workload import GameServer
@@ -166,6 +166,16 @@ async def test_a_damaged_last_record_is_taken_from_a_peer_even_after_all_lost_po
     await asyncio.sleep(4)
     s.cluster.start()
     await s.check()
+
+
+@scene()
+async def test_a_copy_of_a_running_node_s_directory_is_refused(s):
+    before, twin = s.partition, Machine(s.cluster, "twin")
+    twin.disk = s.primary.disk.after_power_loss()
+    twin.start()
+    assert f"already running at {s.primary.name}" in str(await s.cluster.failure())
+    await s.check()
+    assert s.partition == before
 
 
 @scene()

@@ -6,7 +6,7 @@ from typing import Any
 from rankband.calls.operating import ask, fulfil, wait_for
 from rankband.calls.router import Router
 from rankband.definition import check_whole
-from rankband.errors import Busy
+from rankband.errors import Busy, Unavailable
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.text import encode_text
 from rankband.wire import methods
@@ -77,7 +77,10 @@ class Cluster:
         found = dict(await ask(self._router, timeout, methods.VERIFY, repair=bool(repair)))
 
         async def rebuilt() -> None:
-            again = await self._router.ask(methods.VERIFY, {"repair": False})
+            try:
+                again = await self._router.ask(methods.VERIFY, {"repair": False})
+            except Unavailable as error:  # A primary that differed is being replaced.
+                raise Busy(str(error)) from None
             if left := [
                 *again["differences"],
                 *(set(again["unchecked"]) - set(found["unchecked"])),

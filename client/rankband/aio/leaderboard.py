@@ -32,6 +32,8 @@ class Leaderboard:
         period: str | None = None,
     ) -> Board:
         """The board for everyone, or for `scope`, such as {"region": "eu"}. No I/O."""
+        if isinstance(window, Mapping):
+            raise InvalidArgument("the first argument is a window; give the scope as scope=...")
         if window not in (None, "all"):
             raise windows_unsupported(f"window {quoted(window)}")
         if periods_ago or at is not None or period is not None:

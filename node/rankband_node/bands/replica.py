@@ -17,7 +17,7 @@ from rankband_node.bands.copy import Copy
 from rankband_node.bands.meter import Meter, quantiles
 from rankband_node.bands.undo import Undo
 from rankband_node.deleted import Deleted
-from rankband_node.offload import contained, offload
+from rankband_node.offload import contained, first_cause, offload
 from rankband_node.peer_methods import Peers
 from rankband_node.sorted_set import Level, View
 from rankband_node.storage.disk import Damaged
@@ -81,12 +81,12 @@ class BandReplica:
             try:
                 await contained(self._live())
             except* Retry as retries:
-                log.debug("band %d starts again: %s", self.band.id, retries.exceptions[0])
+                log.debug("band %d starts again: %s", self.band.id, first_cause(retries))
             except* Damaged as damage:
-                log.warning("%s; building band %d again", damage.exceptions[0], self.band.id)
+                log.warning("%s; building band %d again", first_cause(damage), self.band.id)
             except* OSError as errors:
                 self.trouble = (
-                    f"cannot use the folder of band {self.band.id}: {errors.exceptions[0]}"
+                    f"cannot use the folder of band {self.band.id}: {first_cause(errors)}"
                 )
                 await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self.stop()
@@ -200,7 +200,9 @@ class BandReplica:
                 lambda: self.lacks(cut) <= self.broken_feeds, _LONG_WAIT_SECONDS
             )
         if not (self._whole and self.undo and self.shelf):
-            raise Moved(f"band {self.band.id} is being built or has been retired")
+            raise Moved(
+                f"band {self.band.id} has been retired, or is still being built; see `rankband cluster status`"
+            )
         if not self.catching_up <= self.broken_feeds:
             raise Busy(f"band {self.band.id} is catching up with the ledger")
         nearest = self.undo.nearest(cut, fixed)

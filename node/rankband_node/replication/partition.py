@@ -14,7 +14,7 @@ from rankband_coordinator.report import PartitionReport
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.ledger.rows import Table
-from rankband_node.offload import contained, offload
+from rankband_node.offload import contained, first_cause, offload
 from rankband_node.replication import rules
 from rankband_node.replication.backup import Incoming, take_records
 from rankband_node.replication.lead import Host, lead, step_aside
@@ -101,7 +101,7 @@ class LocalPartition:
                 aside = self._folder.with_suffix(DAMAGED)
                 log.error(
                     "%s; moving the replica to %s, to rebuild it from a peer",
-                    damage.exceptions[0],
+                    first_cause(damage),
                     aside,
                 )
                 await offload(

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rankband.calls.gather import settle, unwrap
-from rankband.errors import Busy, CutTooOld, Unavailable
+from rankband.errors import Busy, Unavailable
 from rankband.wire import methods
 from rankband.wire.methods import content, document
 from rankband.wire.packing import Keys
@@ -68,11 +68,6 @@ class VerifyService:
             for n, node in ledgers
             if (n, node) not in ledgers_up
         ]
-        unchecked += [
-            f"band {id_} on {state.name_of(node)} is not serving"
-            for id_, node in bands
-            if (id_, node) not in bands_up
-        ]
 
         shared = {"bounds": [bound.hex() for bound in bounds], "revision": state.revision}
         calls = [
@@ -89,7 +84,13 @@ class VerifyService:
         copies: dict[int, dict[str, LedgerDigest]] = {}
         for (number, node), value in zip(ledgers_up, digests, strict=False):
             copies.setdefault(number, {})[node] = LedgerDigest(**value)
-        band_digests = dict(zip(bands_up, digests[len(ledgers_up) :], strict=True))
+        answers = dict(zip(bands_up, digests[len(ledgers_up) :], strict=True))
+        band_digests = {copy: slices for copy, slices in answers.items() if slices}
+        unchecked += [
+            f"band {id_} on {state.name_of(node)} is down or behind the ledger"
+            for id_, node in bands
+            if (id_, node) not in band_digests
+        ]
         differences = list(verification.compare(state, copies, band_digests))
 
         if repair:
@@ -102,7 +103,7 @@ class VerifyService:
             )
         return {
             "partition_replicas": len(ledgers_up),
-            "band_replicas": len(bands_up),
+            "band_replicas": len(band_digests),
             "entries": sum(
                 count for c in copies.values() for count, _ in next(iter(c.values())).slices
             ),
@@ -136,11 +137,12 @@ class VerifyService:
 
     async def _digest_band(
         self, id: int, cut: list[int], bounds: list[str], revision: int
-    ) -> list[list[int]]:
+    ) -> list[list[int]] | None:
+        """None if the band cannot reach the cut."""
         deleted = Deleted((await self._mirror.reach(revision)).catalog)
         band = await self._bands.at(id, cut, range(len(cut)))
         if list(band.cut) != cut:
-            raise CutTooOld(f"band {id} is behind the ledger")
+            return None
         return await self._digest(band.view, lambda keys: keys[deleted.spared(keys)], bounds)
 
     async def _digest(

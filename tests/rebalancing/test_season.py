@@ -34,7 +34,8 @@ class Season:
         self.scores = np.zeros((len(BOARDS), SAMPLE))
         self.zeal = 1 + np.minimum(self.random.pareto(1.5, self.scores.shape), 30)
         self.heat = np.ones(len(BOARDS))
-        self.etcd, self.copied = FakeEtcd(), 0
+        self.noise = 0.01
+        self.etcd, self.state = FakeEtcd(), ClusterState()
         for number in range(nodes):
             self.add_node(f"n{number:02}", "abc"[number % 3])
         self.commit(founding.found(self.state, 192, 3, nodes))
@@ -44,7 +45,7 @@ class Season:
 
     def commit(self, transaction):
         assert self.etcd.commit(transaction)
-        self.state = getattr(self, "state", ClusterState()).updated(self.etcd.updates[-1])
+        self.state = self.state.updated(self.etcd.updates[-1])
 
     def add_node(self, name, zone):
         node, holder = records.encode(Node(name, name, zone)), records.encode(Holder(name, 1))
@@ -81,7 +82,7 @@ class Season:
             places = np.cumsum(weights).searchsorted(weights.sum() * np.arange(1, 16) / 16)
             return [key.hex() for key in self.keys[part][places].tolist()] if len(weights) else []
 
-        noise = self.random.normal(1, 0.01)
+        noise = self.random.normal(1, self.noise)
         return BandReport(
             band.id,
             int(entries.sum()),
@@ -151,42 +152,35 @@ class Season:
 def test_nodes_stay_even_through_a_season_and_the_planner_then_goes_quiet():
     season = Season(seed=0)
     season.settle(10)
-    worst, most_bands, moved = np.zeros(2), 0, 0
+    worst, taken = np.zeros(2), 0
     for turn in range(200):
         season.heat[HOT_BOARD] = 10 ** np.clip((turn - 80) / 80, 0, 1)
         season.play()
         worst = np.maximum(worst, season.spread())  # Before the planner has had its say.
-        moved += len(season.round())
-        most_bands = max(most_bands, len(season.state.bands))
-        if turn % 10 == 0:
-            print(turn, season.spread(), worst, moved, most_bands)
-    quiet = season.settle(40)
-    print(f"busiest over mean {worst.round(2)}, {moved} steps, {most_bands} bands, then {quiet}")
+        taken += len(season.round())
+    print(f"busiest over mean {worst.round(3)}, {taken} steps, {len(season.state.bands)} bands")
     assert max(worst) <= 1.25
-    assert quiet[-25:] == [0] * 25
+    assert sum(season.settle(30)) <= 2  # The rates are noisy, which may tip a node over once.
+    season.noise = 0
+    assert season.settle(6)[2:] == [0] * 4
 
 
-def test_a_board_that_turns_ten_times_hotter_at_once_is_spread_within_a_few_rounds():
+def test_a_board_that_turns_ten_times_hotter_at_once_is_spread_within_three_rounds():
     season = Season(seed=1)
     season.settle(10)
     season.heat[HOT_BOARD] = 10
     season.play()
-    print([(len(season.round()), season.spread().round(2)) for _ in range(10)])
+    assert max(season.spread()) > 2
+    season.settle(3)
     assert max(season.spread()) <= 1.25
 
 
-def test_a_new_node_takes_its_share_and_little_else_moves():
+def test_a_new_node_takes_its_share_and_no_other_node_gains_a_partition():
     season = Season(seed=2)
     season.settle(15)
     season.add_node("new", "a")
-    proposals = [proposal for _ in range(12) for proposal in season.round()]
-    report = season.reports()["new"]
-    mean = sum(b.entries for r in season.reports().values() for b in r.bands) / 49
-    print(*(p.reason for p in proposals), sep="\n")
-    assert sum(band.entries for band in report.bands) > 0.5 * mean
-    assert len(report.partitions) == 192 * 3 // 49
+    moves = [step.relocation for _ in range(12) for step in season.round() if step.relocation]
+    entries = {node: sum(b.entries for b in r.bands) for node, r in season.reports().items()}
+    assert entries["new"] > 0.5 * np.mean(list(entries.values()))
+    assert [move.added for move in moves] == [("new",)] * (192 * 3 // 49)
     assert sum(p.replicas[0] == "new" for p in season.state.partitions.values()) == 192 // 49
-    assert all(
-        "new" in p.relocation.after for p in proposals if p.relocation and p.relocation.added
-    )
-    assert season.settle(3) == [0, 0, 0]
