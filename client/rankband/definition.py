@@ -148,7 +148,7 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
             checked[option] = tuple(value)
         elif not isinstance(value, str | int):
             raise InvalidArgument(
-                f"{option} cannot be {quoted(value)}; its default is {getattr(Definition, option)!r}"
+                f"{option} cannot be {quoted(value)}; it is like {getattr(Definition, option)!r}"
             )
     return checked
 

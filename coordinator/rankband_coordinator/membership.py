@@ -48,7 +48,7 @@ class Membership:
         # A node that was killed, and has come back at another address, outlives its old lease.
         if not await mirror.changed.until(lambda: not twin(), 3 * LEASE_SECONDS):
             raise Error(
-                f"node {me.id} is already running at {twin()}: is this a copy of its data directory?"
+                f"node {me.id} is already running at {twin()}: is this a copy of its directory?"
             )
 
     async def run(self) -> NoReturn:

@@ -201,7 +201,7 @@ class BandReplica:
             )
         if not (self._whole and self.undo and self.shelf):
             raise Moved(
-                f"band {self.band.id} has been retired, or is still being built; see `rankband cluster status`"
+                f"band {self.band.id} is retired or not yet built; see `rankband cluster status`"
             )
         if not self.catching_up <= self.broken_feeds:
             raise Busy(f"band {self.band.id} is catching up with the ledger")

@@ -78,6 +78,8 @@ def import_rows(
                 summary.duplicates += 1
             elif receipt.error is None:
                 summary.applied += 1
+            elif isinstance(receipt.error, Conflict) and receipt.match_id == f"{file_id}{number}":
+                skip(BadRow(number, Conflict("this file was imported before, with other options")))
             elif isinstance(receipt.error, Conflict | InvalidArgument | Rejected):
                 skip(BadRow(number, receipt.error))
             else:
