@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint setup etcd bench bench-failover chaos simulate
+.PHONY: run test lint setup etcd bench bench-failover bench-split chaos simulate
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -23,10 +23,13 @@ etcd: $(BIN)/python
 	scripts/fetch-tool etcd
 
 bench: .venv/installed
-	$(BIN)/python -m rankband_ops.benchmark
+	$(BIN)/python -m rankband_ops.benchmarks.one_node
 
 bench-failover: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.failover_benchmark
+	$(BIN)/python -m rankband_ops.benchmarks.failover
+
+bench-split: .venv/installed etcd
+	$(BIN)/python -m rankband_ops.benchmarks.split
 
 chaos: .venv/installed-dev etcd
 	$(BIN)/python -m tests.chaos --minutes 10

@@ -37,7 +37,9 @@ def force(state: ClusterState, reports: Reports, number: int) -> Decision:
             f"in {len(state.partitions)} of all, lose every entry and match id."
         )
     if away:
-        loss += f" Nothing need be lost if {' or '.join(away)} comes back with its disk first."
+        loss += (
+            f" Only {' or '.join(away)}, back with its disk and before any force, could save it."
+        )
     others = [node for node in partition.replicas if node != best]
     others.sort(key=lambda node: node not in state.live)
     replicas = (best, *others)[: len(partition.replicas)]

@@ -75,6 +75,12 @@ class LocalCluster:
         self.nodes[index] = self._start_node(old.data, old.address)
         return self.nodes[index].wait_ready()
 
+    def add_node(self, options: Sequence[str] = ()) -> NodeProcess:
+        """Starts one more node, which takes its share by itself."""
+        folder = self.nodes[0].data.with_name(f"node-{len(self.nodes) + 1}")
+        self.nodes.append(self._start_node(folder, _ANY_PORT, options))
+        return self.nodes[-1].wait_ready()
+
     def _start(self) -> None:
         with _uninterrupted():
             data = self._data or self._cleanup.enter_context(_temporary_directory())
@@ -96,9 +102,9 @@ class LocalCluster:
                 partitions=self._partitions, replicas=self._replicas, wait_for=len(self.nodes)
             )
 
-    def _start_node(self, folder: Path, listen: str) -> NodeProcess:
+    def _start_node(self, folder: Path, listen: str, options: Sequence[str] = ()) -> NodeProcess:
         with _uninterrupted():
-            node = NodeProcess(folder, listen, [self.etcd.address], self._options)
+            node = NodeProcess(folder, listen, [self.etcd.address], [*self._options, *options])
             return self._cleanup.enter_context(node)
 
 

@@ -1,4 +1,4 @@
-"""Three nodes with default settings and three etcd members, with proxies between them."""
+"""Nodes with default settings and three etcd members, with proxies between them."""
 
 import asyncio
 import contextlib
@@ -83,7 +83,8 @@ class Node(Machine):
 class Cluster:
     """Leaving its block kills every process, and fails if a node has ended or logged a bug."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, nodes=_SIZE):
+        self._count = nodes
         self.network = Network(self._pids)
         self.nodes, self.etcd = [], []
         self._folder = folder
@@ -105,7 +106,7 @@ class Cluster:
         """Waits until the cluster has no problem, and returns its status."""
         try:
             async with aio.connect(self.addresses) as client:
-                return await client.cluster().init(wait_for=_SIZE, timeout=_RECOVERY_SECONDS)
+                return await client.cluster().init(wait_for=self._count, timeout=_RECOVERY_SECONDS)
         finally:
             self._check()
 
@@ -142,10 +143,10 @@ class Cluster:
             data = self._folder / f"etcd-{number}"
             self.etcd.append(Member(data, self._reserve_port(), peer_port, peers))
             self.etcd[-1].start()
-        for index in range(_SIZE):
+        for index in range(self._count):
             name, listen = f"node-{index + 1}", f"{HOST}:{self._reserve_port()}"
             # Each node starts on another member, so that the loss of any one is felt.
-            members = self.etcd[index:] + self.etcd[:index]
+            members = self.etcd[index % _SIZE :] + self.etcd[: index % _SIZE]
             etcd = [await self.network.proxy(ETCD, m.address, caller=name) for m in members]
             address = await self.network.proxy(name, listen)
             self.nodes.append(Node(self._folder / name, listen, address, etcd))

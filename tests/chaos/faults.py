@@ -58,6 +58,12 @@ async def lose_etcd_member(cluster, node, seconds):
     member.start()
 
 
+async def freeze_etcd_member_and_kill(cluster, node, seconds):
+    """The others must fail over although a member that some of them watch has gone silent."""
+    with cluster.etcd[cluster.nodes.index(node) - 1].frozen():
+        await kill(cluster, node, seconds)
+
+
 async def cut_from_everything(cluster, node, seconds):
     await _cut(cluster, node, [ETCD, CLIENTS, *_peers(cluster, node)], seconds)
 
@@ -86,5 +92,6 @@ async def _cut(cluster, node, others, seconds):
 CUTS = (cut_from_everything, cut_from_etcd, cut_from_peers, cut_from_one_peer)
 OF_ONE_NODE = (kill, stop, pause, *CUTS)
 OF_ETCD = (freeze_etcd, lose_etcd_member)
-ALONE = (wipe, kill_all)  # P1 covers one disk, so a wipe needs a cluster that is otherwise well.
+# P1 covers one disk, so a wipe needs a cluster that is otherwise well.
+ALONE = (wipe, kill_all, freeze_etcd_member_and_kill)
 ALL = (*OF_ONE_NODE, *OF_ETCD, *ALONE)

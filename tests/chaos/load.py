@@ -5,7 +5,7 @@ import contextlib
 import random
 
 from tests.chaos.logs import committed_logs
-from tests.support.checker import Truth
+from tests.support.checker import Truth, require
 from tests.support.workload import GameServer
 
 _SERVERS = 4
@@ -54,10 +54,21 @@ class Load:
         for server in self.servers:
             await server.finish()
         definition = await self.arena.definition()
-        await self._cluster.healthy()
+        operator = self._client.cluster()
+        await operator.settings(paused=True)
+        async with asyncio.timeout(60):
+            while (status := await self._cluster.healthy())["steps"] or status["pending"]:  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_SECONDS)
+        found = await operator.verify()
+        require(not found["differences"], "P3", found)
         for node in nodes:
             node.kill()
-        logs = committed_logs([node.data for node in nodes], self.servers[-1].observed.floor)
+        folders = {
+            n["id"]: next(x.data for x in nodes if x.address == n["address"])
+            for n in status["nodes"]
+        }
+        holders = [[folders[node] for node in p["replicas"]] for p in status["partitions"]]
+        logs = committed_logs(holders, self.servers[-1].observed.floor)
         Truth(definition, logs).check([server.observed for server in self.servers])
 
     @property

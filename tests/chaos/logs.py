@@ -6,10 +6,10 @@ from rankband_node.storage.segment import SUFFIX, Segment
 from tests.support.checker import require
 
 
-def committed_logs(folders, cut):
-    """For each partition, its records up to `cut`. Every data directory must agree on them."""
+def committed_logs(holders, cut):
+    """For each partition, its records up to `cut`. The directories that hold it must agree."""
     return [
-        _agreed([folder / PARTITIONS / str(number) for folder in folders], last)
+        _agreed([folder / PARTITIONS / str(number) for folder in holders[number]], last)
         for number, last in enumerate(cut)
     ]
 

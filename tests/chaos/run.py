@@ -1,17 +1,16 @@
-"""One chaos run: game servers play and bands split, while rounds of faults strike."""
+"""One chaos run: game servers play and an operator rebalances, while faults strike."""
 
 import asyncio
-import contextlib
 import random
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import rankband
 from rankband_coordinator.membership import LEASE_SECONDS
 from tests.chaos import faults
 from tests.chaos.cluster import Cluster
 from tests.chaos.load import Load
+from tests.chaos.steering import Operator
 
 _PAST_THE_LEASE_SECONDS = LEASE_SECONDS + 1.5
 
@@ -30,7 +29,7 @@ class Strike(NamedTuple):
 def each_fault_once(pick):
     for fault in pick.sample(faults.ALL, len(faults.ALL)):
         # Starting again takes time enough, unless the node is to be missed.
-        brief = fault in (faults.stop, *faults.ALONE)
+        brief = fault in (faults.stop, faults.wipe, faults.kill_all)
         yield [Strike(fault, pick.randrange(3), 0 if brief else _PAST_THE_LEASE_SECONDS)]
 
 
@@ -49,34 +48,21 @@ def random_faults(pick, minutes):
                 return
 
 
-class Splitter:
-    def __init__(self, board, pick):
-        self._board, self._pick = board, pick
-        self.splits = 0
-
-    async def run(self):
-        while True:
-            await asyncio.sleep(self._pick.uniform(0, 4))
-            with contextlib.suppress(rankband.Conflict, rankband.Unavailable):
-                await self._board.split(into=self._pick.randint(2, 4), timeout=30)
-                self.splits += 1
-
-
 async def run(folder, rounds, seed):
     """Each round starts on a healthy cluster. Raises if a promise is broken."""
     struck, start = 0, time.monotonic()
-    async with Cluster(folder) as cluster:
+    async with Cluster(folder, nodes=4) as cluster:
         load = Load(cluster, seed)
-        splitter = Splitter(cluster.client().leaderboard("arena").board(), random.Random(seed))
+        operator = Operator(cluster, random.Random(seed))
         async with load.playing(), asyncio.TaskGroup() as tasks:
-            splitting = tasks.create_task(splitter.run())
+            steering = tasks.create_task(operator.run())
             for strikes in rounds:
                 when = f"{time.strftime('%H:%M:%S')} {time.monotonic() - start:4.0f} s"
                 print(when, " and ".join(map(str, strikes)), end=": ", flush=True)
                 print(await _strike(cluster, load, strikes), flush=True)
                 struck += len(strikes)
-            splitting.cancel()
-    print(f"{struck} faults, {splitter.splits} splits, {load.summary()}; P1 to P4 held")
+            steering.cancel()
+    print(f"{struck} faults, {operator.summary()}, {load.summary()}; P1 to P4 held")
 
 
 async def _strike(cluster, load, strikes):

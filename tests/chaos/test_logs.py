@@ -21,7 +21,7 @@ def replica(data, records, previous=START):
 def test_copied_replica_and_uncommitted_tail_agree(tmp_path):
     copied = replica(tmp_path / "a", RECORDS[1:], previous=RECORDS[0][0])
     longer = replica(tmp_path / "b", [*RECORDS, (position_of(2, 4), b"not committed")])
-    assert committed_logs([copied, longer], CUT) == [RECORDS]
+    assert committed_logs([[copied, longer]], CUT) == [RECORDS]
 
 
 @pytest.mark.parametrize("wrong", [RECORDS[:2], [*RECORDS[:2], (CUT[0], b"another")]])
@@ -29,10 +29,10 @@ def test_missing_or_different_record_is_caught(tmp_path, wrong):
     folders = [replica(tmp_path / "a", RECORDS), replica(tmp_path / "b", wrong)]
     for order in (folders, folders[::-1]):
         with pytest.raises(Violation, match="P1"):
-            committed_logs(order, CUT)
+            committed_logs([order], CUT)
 
 
 def test_released_log_is_not_taken_for_the_whole(tmp_path):
     released = replica(tmp_path / "a", RECORDS[1:], previous=RECORDS[0][0])
     with pytest.raises(AssertionError, match="from the start"):
-        committed_logs([released], CUT)
+        committed_logs([[released]], CUT)

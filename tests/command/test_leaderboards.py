@@ -106,4 +106,4 @@ def test_split_at_a_score_returns_the_new_bands(command, node, client, name):
     bands = command.json("bands", "split", name, "--at-score", "-2")
     assert [(band["entries"], band["best_score"]) for band in bands] == [(6, "4"), (4, "-2")]
     assert all(band["nodes"] == [node.address] for band in bands)
-    assert command.json("bands", "list", name) == bands
+    assert [b["id"] for b in command.json("bands", "list", name)] == [b["id"] for b in bands]

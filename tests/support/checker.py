@@ -8,7 +8,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rankband.boards import LEADERBOARD_BYTES
+from rankband.boards import LEADERBOARD_BYTES, leaderboard_prefix
 from rankband.cut import Cut
 from rankband.keys import Marks
 from rankband_node.ledger.record import Record
@@ -126,6 +126,8 @@ def _submits(definition, payload):
     marks, level = Marks(definition), Record.decode(payload).edits.get(Table.HISTORY)
     submits = []
     for row in (row for run in level.runs for row in run.keys.tolist()) if level else ():
+        if not row.startswith(leaderboard_prefix(definition.id)):
+            continue
         parsed = HistoryRow.parse(row, marks.mark_bytes)
         match_id = row[LEADERBOARD_BYTES:].split(b"\x01")[1].decode()
         score = marks.unpack(parsed.mark)[0]

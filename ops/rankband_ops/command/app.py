@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from rankband_ops.command import bands, cluster, demo, files, leaderboards, reads, serve, writes
+from rankband_ops.command import (
+    bands,
+    cluster,
+    demo,
+    files,
+    leaderboards,
+    nodes,
+    planner,
+    reads,
+    serve,
+    writes,
+)
 from rankband_ops.command.options import (
     ADDRESS_VARIABLE,
     DEFAULT_ADDRESS,
@@ -57,14 +68,33 @@ app.command(cls=TakesNegativeNumbers)(reads.around)
 app.command("import")(files.import_file)
 app.command("export")(files.export_file)
 
-_bands = typer.Typer(help="See and split the score ranges that hold a board.")
+_bands = typer.Typer(help="See and rebalance the score ranges that hold a board.")
 _bands.command("list")(bands.list_bands)
-_bands.command()(bands.split)
+for _each in (bands.split, bands.merge, bands.move, bands.release, bands.pin, bands.unpin):
+    _bands.command()(_each)
+for _step in (
+    planner.rebalance,
+    planner.pause,
+    planner.resume,
+    planner.settings,
+    planner.steps,
+    planner.cancel,
+    planner.log,
+):
+    _bands.command()(_step)
 app.add_typer(_bands, name="bands")
+
+_nodes = typer.Typer(help="See, drain and remove a cluster's nodes.")
+_nodes.command("list")(nodes.list_nodes)
+_nodes.command()(nodes.drain)
+_nodes.command()(nodes.undrain)
+_nodes.command()(nodes.remove)
+app.add_typer(_nodes, name="nodes")
 
 _cluster = typer.Typer(help="Create, run and inspect a cluster.")
 _cluster.command()(cluster.init)
 _cluster.command()(cluster.up)
 _cluster.command()(cluster.status)
+_cluster.command()(cluster.verify)
 _cluster.command()(cluster.force)
 app.add_typer(_cluster, name="cluster")

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from rankband_ops.command.nodes import print_nodes
+from rankband_ops.command.operating import open_cluster
 from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json
-from rankband_ops.command.output import complain, print_json, print_table, printable
+from rankband_ops.command.output import complain, print_json, printable
 from rankband_ops.command.signals import until_stopped
 
 _WATCH_SECONDS = 0.2
@@ -88,42 +90,72 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
         raise rankband.Error(f"the cluster is degraded: {'; '.join(report['problems'])}")
 
 
+def verify(
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Rebuild the copies that differ.")
+    ] = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Compare every copy with the ledger at one cut. Fails if one differs or cannot be checked."""
+    with open_cluster(address) as cluster:
+        found = cluster.verify(repair=repair)
+    if as_json:
+        print_json(found)
+    else:
+        print(
+            f"compared {found['partition_replicas']} replicas of partitions and "
+            f"{found['band_replicas']} of bands, for {found['entries']:,} entries"
+        )
+        for difference in found["differences"]:
+            print(printable(f"{'repaired' if repair else 'differs'}: {difference}"))
+        for copy in found["unchecked"]:
+            print(printable(f"unchecked: {copy}"))
+    if faults := ([] if repair else found["differences"]) + found["unchecked"]:
+        more = f", and {len(faults) - 1} more" if len(faults) > 1 else ""
+        raise typer.TyperException(f"{faults[0]}{more}")
+
+
 def force(
-    partition: Annotated[int, typer.Argument(help="As `cluster status` names it.")],
+    partitions: Annotated[
+        list[int], typer.Argument(metavar="PARTITION...", help="As `cluster status` names them.")
+    ],
     accept_loss: Annotated[
         bool, typer.Option("--accept-loss", help="Go ahead. Without it, nothing changes.")
     ] = False,
     address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
 ) -> None:
-    """Resume a partition that has no in-sync replica left. This can lose acknowledged submits."""
-    import rankband
-
-    with rankband.connect(address) as client:
-        statement = client.cluster().force(partition, accept_loss=accept_loss)
-    print(printable(statement))
+    """Resume partitions that have no in-sync replica left. This can lose acknowledged submits."""
+    with open_cluster(address) as cluster:
+        losses = {number: cluster.force(number) for number in partitions}
+        if accept_loss:
+            losses = {number: cluster.force(number, accept_loss=True) for number in losses}
+    if as_json:
+        print_json(
+            [{"partition": n, "forced": accept_loss, "loss": loss} for n, loss in losses.items()]
+        )
+    else:
+        for loss in losses.values():
+            print(printable(f"Forced. {loss}" if accept_loss else loss))
     if not accept_loss:
-        raise rankband.Error("nothing has changed; add --accept-loss to go ahead")
+        raise typer.TyperException("nothing has changed; add --accept-loss to go ahead")
 
 
 def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     if as_json:
         print_json(report)
         return
-    rows = [
-        {
-            "node": node["id"],
-            "address": node["address"] or address,
-            **({"zone": node["zone"]} if any(n["zone"] for n in report["nodes"]) else {}),
-            "state": "up" if node["up"] else "down",
-            "coordinator": node["id"] == report["coordinator"],
-            "primaries": sum(p["primary"] == node["id"] for p in report["partitions"]),
-            "partitions": len(node["partitions"]),
-            "bands": len(node["bands"]),
-            "entries": node["entries"] if node["up"] else None,
-        }
-        for node in report["nodes"]
+    print_nodes(report, address)
+    lines = [
+        f"step {step['id']}, {step['progress']:.0%} copied: {step['reason']}"
+        for step in report["steps"]
     ]
-    print_table(rows, numbers={"primaries", "partitions", "bands", "entries"})
-    for step in report["steps"]:
-        print(printable(f"building bands: {step['reason']}"))
-    print("healthy" if report["healthy"] else "degraded")
+    lines += [f"{pin['leaderboard']} is pinned to {pin['label']}" for pin in report["pins"]]
+    lines += [f"waiting: {what}" for what in report["pending"][:3]]
+    lines += ["the planner is paused"] * report["paused"]
+    if replicas := report["replicas"]:
+        copies = f"{replicas} replicas" if replicas > 1 else "1 replica, so a lost disk loses data"
+        lines.append(f"partitions: {len(report['partitions'])}, with {copies}")
+    for line in (*lines, "healthy" if report["healthy"] else "degraded"):
+        print(printable(line))

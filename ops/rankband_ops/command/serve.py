@@ -1,7 +1,9 @@
 """`rankband serve`."""
 
 import gc
+import re
 import signal
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -38,6 +40,12 @@ def serve(
             metavar="DURATION", help="Rebuild the copies of a node that is away for this long."
         ),
     ] = "5m",
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="For `bands pin`. Repeatable.")
+    ] = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Such as 16GiB. By default, the machine's.")
+    ] = None,
 ) -> None:
     """Run a node until Ctrl-C or SIGTERM."""
     import asyncio
@@ -51,9 +59,13 @@ def serve(
     from rankband_node.settings import Settings
 
     endpoints = [] if etcd is None else etcd.split(",")
-    if zone:
-        encode_text(zone, "--zone")
-    settings = Settings(fsync, zone, parse_duration(rebuild_after, "--rebuild-after"))
+    for name in (*filter(None, [zone]), *(label or ())):
+        encode_text(name, "a zone or label")
+    settings = Settings(
+        fsync, zone, parse_duration(rebuild_after, "--rebuild-after"), tuple(label or ())
+    )
+    if memory is not None:
+        settings = replace(settings, memory_bytes=_parse_size(memory))
     options = ServerOptions(data, listen, endpoints, advertise, settings)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
@@ -68,5 +80,16 @@ def serve(
             gc.set_threshold(50_000)
             print(f"ready {running.address}", flush=True)
             await stop.wait()
+            if running.removed.done():
+                logging.getLogger(__name__).info("an operator removed this node, so it stops")
 
     uvloop.run(run())
+
+
+def _parse_size(text: str) -> int:
+    size = re.fullmatch(r"([1-9][0-9]{0,14}) ?(?:([KMGT])(I?))?B?", text.upper())
+    if not size:
+        raise typer.BadParameter(
+            f"expected a size such as 512MB or 16GiB, not {text!r}", param_hint="--memory"
+        )
+    return int(size[1]) * int((1024 if size[3] else 1000) ** " KMGT".index(size[2] or " "))

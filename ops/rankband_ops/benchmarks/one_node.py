@@ -14,34 +14,11 @@ import numpy as np
 import typer
 
 from rankband import Error, Submit, aio
+from rankband_ops.benchmarks.load import BATCH, player_id, rows_a_second
 from rankband_ops.processes import NodeProcess
 
-_BATCH = 1_000
-_IN_FLIGHT = 4
 _SINGLE_CALLS = 5_000
 _SETTLE_SECONDS = 15  # Long enough for the undo period to pass and the last merges to end.
-
-
-def _player(number: int) -> str:
-    """14 bytes. The multiplication scatters neighbouring numbers, as real ids are scattered."""
-    return f"p{number * 2_654_435_761 % 10**13:013d}"
-
-
-async def _rate(
-    batches: Iterable[Iterable[int]], call: Callable[[list[str]], Awaitable[None]]
-) -> float:
-    """Rows a second, from building each batch to checking its answers."""
-    pending, rows, start = iter(batches), 0, time.perf_counter()
-
-    async def lane() -> None:
-        nonlocal rows
-        for batch in pending:
-            players = list(map(_player, batch))
-            await call(players)
-            rows += len(players)
-
-    await asyncio.gather(*(lane() for _ in range(_IN_FLIGHT)))
-    return rows / (time.perf_counter() - start)
 
 
 async def _latency(call: Callable[[], Awaitable[object]]) -> str:
@@ -74,7 +51,7 @@ async def _measure(node: NodeProcess, entries: int) -> None:
         board, empty_bytes = arena.board(), _memory_bytes(node)
 
         def sample(rows: int) -> Iterable[Iterable[int]]:
-            return (pick.choices(range(entries), k=_BATCH) for _ in range(rows // _BATCH))
+            return (pick.choices(range(entries), k=BATCH) for _ in range(rows // BATCH))
 
         async def submit(players: list[str]) -> None:
             submits = [Submit(player, pick.getrandbits(24)) for player in players]
@@ -91,24 +68,25 @@ async def _measure(node: NodeProcess, entries: int) -> None:
                 f"Memory {when}: {(_memory_bytes(node) - empty_bytes) / entries:.0f} bytes an entry"
             )
 
-        new = (range(first, min(first + _BATCH, entries)) for first in range(0, entries, _BATCH))
-        print(f"Submits of {entries:,} new players: {await _rate(new, submit):,.0f} a second")
+        new = (range(first, min(first + BATCH, entries)) for first in range(0, entries, BATCH))
+        print(
+            f"Submits of {entries:,} new players: {await rows_a_second(new, submit):,.0f} a second"
+        )
         await report_memory("after loading")
         history = sum(path.stat().st_size for path in node.data.glob("partitions/*/history-*"))
         print(f"History on disk: {history / entries:.0f} bytes a submit")
-        print(
-            f"Submits of known players: {await _rate(sample(entries // 5), submit):,.0f} a second"
-        )
+        rate = await rows_a_second(sample(entries // 5), submit)
+        print(f"Submits of known players: {rate:,.0f} a second")
         await report_memory("after those")
-        print(f"Exact ranks: {await _rate(sample(entries // 5), rank):,.0f} a second")
-        print(f"One rank: {await _latency(lambda: rank([_player(pick.randrange(entries))]))}")
-        print(f"One submit: {await _latency(lambda: submit([_player(pick.randrange(entries))]))}")
+        print(f"Exact ranks: {await rows_a_second(sample(entries // 5), rank):,.0f} a second")
+        print(f"One rank: {await _latency(lambda: rank([player_id(pick.randrange(entries))]))}")
+        print(f"One submit: {await _latency(lambda: submit([player_id(pick.randrange(entries))]))}")
         print(f"Top 100: {await _latency(lambda: board.top(100))}")
         if await board.count() != entries:
             raise Error("the board does not hold every player once")
 
 
-def main(entries: Annotated[int, typer.Option(min=5 * _BATCH)] = 5_000_000) -> None:
+def main(entries: Annotated[int, typer.Option(min=5 * BATCH)] = 5_000_000) -> None:
     """Measures one node, with `--fsync always`, in a temporary folder under the current one."""
     gc.freeze()
     # The system's temporary folder is often in memory, where fsync is free.

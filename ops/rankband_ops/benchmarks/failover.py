@@ -7,9 +7,8 @@ import itertools
 import os
 import random
 import signal
-import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +17,9 @@ import typer
 
 from rankband import Error, Submit, Unavailable, aio
 from rankband.waiting import Signal
-from rankband_ops.benchmark import _BATCH, _player, _rate
+from rankband_ops.benchmarks.load import BATCH, NODES, player_id, rows_a_second, three_nodes
 from rankband_ops.local_cluster import LocalCluster
 
-_NODES = 3
 _STEADY_PLAYERS = 64  # These fall into all 16 partitions, so a write waits for the slowest.
 _PAUSE_SECONDS = 0.02
 _WATCH_SECONDS = 1.0  # How long the calls are watched once they have resumed.
@@ -57,7 +55,7 @@ class _Traffic:
         self._write_began = self._top_began = 0.0  # Of the last that were answered.
 
     async def write(self) -> None:
-        players, acknowledged = list(map(_player, range(_STEADY_PLAYERS))), time.perf_counter()
+        players, acknowledged = list(map(player_id, range(_STEADY_PLAYERS))), time.perf_counter()
         for score in itertools.count():
             began = time.perf_counter()
             receipts = await self._arena.submit_many([Submit(player, score) for player in players])
@@ -139,7 +137,7 @@ async def _measure_stalls(cluster: LocalCluster) -> None:
                     await asyncio.to_thread(cluster.restart, index)
                 await _healthy(cluster)
                 print(f"  Its return: {await traffic.take_tally()}")
-        for index in range(_NODES):
+        for index in range(NODES):
             await asyncio.to_thread(cluster.restart, index)
         await _healthy(cluster)
         print(f"Rolling restart: {await traffic.take_tally()}")
@@ -162,39 +160,29 @@ async def _measure_cost(cluster: LocalCluster, label: str) -> None:
             if any(receipt.status != "applied" for receipt in await arena.submit_many(submits)):
                 raise Error("a submit was not applied")
 
-        batches = (range(first, first + _BATCH) for first in range(0, _COST_PLAYERS, _BATCH))
+        batches = (range(first, first + BATCH) for first in range(0, _COST_PLAYERS, BATCH))
         before = _cpu_seconds(cluster)
-        rate = await _rate(batches, submit)
+        rate = await rows_a_second(batches, submit)
         await arena.board().count()  # The work is not done until a band has it.
         cpu_seconds = (_cpu_seconds(cluster) - before) * 1000 / _COST_PLAYERS
         print(f"{label}: {rate:,.0f} submits a second, {cpu_seconds:.3f} CPU seconds for 1,000")
         seconds = []
         for number in pick.choices(range(_COST_PLAYERS), k=_SINGLE_CALLS):
             start = time.perf_counter()
-            await submit([_player(number)])
+            await submit([player_id(number)])
             seconds.append(time.perf_counter() - start)
         p50, p99 = np.percentile(seconds, [50, 99]) * 1000
         print(f"  One submit: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
-
-
-@contextlib.contextmanager
-def _cluster(replicas: int) -> Iterator[LocalCluster]:
-    # The system's temporary folder is often in memory, where fsync is free.
-    with (
-        tempfile.TemporaryDirectory(prefix="benchmark-", dir=".") as folder,
-        LocalCluster(_NODES, Path(folder), replicas=replicas) as cluster,
-    ):
-        yield cluster
 
 
 def main() -> None:
     """Measures failover and replication, in a temporary folder under the current one."""
     gc.freeze()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the nodes are stopped.
-    with _cluster(replicas=3) as cluster:
+    with three_nodes(replicas=3) as cluster:
         asyncio.run(_measure_stalls(cluster))
     for replicas, label in ((1, "One replica"), (3, "Three replicas")):
-        with _cluster(replicas) as cluster:
+        with three_nodes(replicas) as cluster:
             asyncio.run(_measure_cost(cluster, label))
 
 
