@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason=f"no published results
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with LocalCluster(3, tmp_path_factory.mktemp("cluster")) as running:
+    with LocalCluster(3, tmp_path_factory.mktemp("cluster"), replicas=1) as running:
         yield running
     assert not any("Traceback" in node.log.read_text() for node in running.nodes)
 

@@ -20,6 +20,7 @@ STREAM_CALLS = 512  # Calls on one stream that have not been answered.
 
 PARTITIONS = 1024
 REPLICAS = 7
+BANDS = 4_096  # No band is split once there are this many.
 SPLIT_BANDS = 32
 
 DEFAULT_TIMEOUT_SECONDS = 10.0

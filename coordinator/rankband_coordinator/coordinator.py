@@ -43,17 +43,25 @@ class Coordinator:
 
     async def _keep_tending(self) -> NoReturn:
         absent_since: dict[str, float] = {}
+        troubled_since: dict[int, float] = {}
         while True:
             if not self.membership.is_coordinator:
                 absent_since = {}
             state, now = await self._elected(), asyncio.get_running_loop().time()
             absent_since = {n: absent_since.get(n, now) for n in state.nodes if n not in state.live}
             absent = {node: now - since for node, since in absent_since.items()}
-            asked, decisions = planner.nodes_to_ask(state), []
+            asked, decisions = [], []
             if state.cluster:
-                reports = await self.ask_nodes(asked)
+                situation = Situation(state, state.cluster, {}, absent, self.rebuild_after_seconds)
+                reports = await self.ask_nodes(asked := planner.nodes_to_ask(situation))
+                troubled_since = {
+                    step.id: troubled_since.get(step.id, now)
+                    for step in state.steps
+                    if steps.trouble_of(state, step, reports)
+                }
+                troubled = {id_: now - since for id_, since in troubled_since.items()}
                 decisions = planner.plan(
-                    Situation(state, state.cluster, reports, absent, self.rebuild_after_seconds)
+                    replace(situation, reports=reports, troubled_seconds=troubled)
                 )
             await self._carry_out(state, decisions)
             idle_seconds = _ABSENT_POLL_SECONDS if absent else None
@@ -65,11 +73,14 @@ class Coordinator:
         """A round waits until the bands have been still for a period, so their rates are true."""
         while True:
             state = await self._elected()
-            dutiful = any(duties.unmet(state))
-            if await self._stays_still(
-                state, _DUTY_SECONDS if dutiful else state.tuning.period_seconds
-            ):
-                await self._balance(only_duties=dutiful or state.tuning.paused)
+            loop = asyncio.get_running_loop()
+            due = loop.time() + state.tuning.period_seconds
+            pause = _DUTY_SECONDS if any(duties.unmet(state)) else state.tuning.period_seconds
+            while await self._stays_still(state, pause):
+                early = pause == _DUTY_SECONDS and loop.time() < due
+                await self._balance(only_duties=early or state.tuning.paused)
+                if not early:
+                    break
 
     async def _stays_still(self, seen: ClusterState, seconds: float) -> bool:
         def stirred() -> bool:

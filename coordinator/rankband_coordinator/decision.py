@@ -1,7 +1,7 @@
 """What the planner looks at, and what it returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rankband.map import Partition
 from rankband_coordinator import records
@@ -19,6 +19,8 @@ class Situation:
     # For each node that is not live, for how long this coordinator has seen it so.
     absent_seconds: Mapping[str, float]
     rebuild_after_seconds: float
+    # For each step, for how long one of its nodes has kept reporting a problem.
+    troubled_seconds: Mapping[int, float] = field(default_factory=dict)
 
     def lost(self, after_seconds: float) -> list[str]:
         """Nodes that have been away so long, were removed, or whose address another has taken."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from rankband.errors import quoted
 from rankband.map import Band
 from rankband_coordinator.records import Pin
 from rankband_coordinator.state import ClusterState
@@ -25,6 +26,17 @@ def suits(state: ClusterState, node: str, band: Band) -> bool:
 
 def hosts_for(state: ClusterState, band: Band) -> list[str]:
     return [node for node in state.hosts if suits(state, node, band)]
+
+
+def host_groups(state: ClusterState, nodes: Sequence[str]) -> dict[str, Sequence[str]]:
+    """The groups of these nodes that must each have enough for the replicas, by description."""
+    exclusive = {pin.label for pin in state.pins if pin.exclusive}
+    unpinned = [node for node in nodes if exclusive.isdisjoint(state.nodes[node].labels)]
+    groups = {"the cluster": nodes, "the bands that are not pinned": unpinned}
+    for pin in state.pins:
+        labelled = [node for node in nodes if pin.label in state.nodes[node].labels]
+        groups[f"the label {quoted(pin.label)}"] = labelled
+    return groups
 
 
 def zone_clashes(state: ClusterState, node: str, others: Iterable[str]) -> int:

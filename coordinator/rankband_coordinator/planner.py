@@ -9,7 +9,6 @@ from rankband_coordinator.decision import Decision, Situation
 from rankband_coordinator.placement import Placement
 from rankband_coordinator.records import Counter
 from rankband_coordinator.repair import repair
-from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import end_steps
 from rankband_coordinator.store import Transaction
 
@@ -24,9 +23,12 @@ def plan(situation: Situation) -> list[Decision]:
     return [*failover.choose_primaries(situation), *end_steps(situation), *repair(situation)]
 
 
-def nodes_to_ask(state: ClusterState) -> list[str]:
+def nodes_to_ask(situation: Situation) -> list[str]:
     """The nodes whose reports `plan` would look at. A healthy, idle cluster asks none."""
-    wanted = {node for step in state.steps for band in step.new for node in band.nodes}
+    state = situation.state
+    wanted = {node for step in state.steps for node in step.nodes}
+    if state.map and any(repair(situation)):
+        wanted.update(state.live)
     for partition in state.partitions.values():
         if failover.needs_attention(state, partition):
             wanted.update([partition.primary], partition.replicas, partition.in_sync)

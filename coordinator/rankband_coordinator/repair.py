@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rankband_coordinator import records, steps
+from rankband_coordinator.balance.layout import Layout
+from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.decision import Decision, Situation, rewrite
 from rankband_coordinator.placement import Placement, hosts_for
+from rankband_coordinator.report import NO_REPORT
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steering import holds_anything, without_drain
 from rankband_coordinator.store import Transaction
@@ -16,6 +19,11 @@ def repair(situation: Situation) -> Iterator[Decision]:
     yield from _repair_partitions(situation, lost)
     yield from _repair_bands(situation, lost)
     yield from _forget_nodes(situation.state, lost)
+
+
+def _roomy(situation: Situation, hosts: Sequence[str], nbytes: float) -> list[str]:
+    layout = Layout(situation.state, situation.reports)
+    return [n for n in hosts if n not in situation.reports or layout.has_room(n, nbytes)]
 
 
 def _repair_partitions(situation: Situation, lost: Sequence[str]) -> Iterator[Decision]:
@@ -30,7 +38,9 @@ def _repair_partitions(situation: Situation, lost: Sequence[str]) -> Iterator[De
             or len(kept) >= situation.cluster.replicas
         ):
             continue
-        if added := placement.complete(kept, situation.cluster.replicas, state.hosts)[len(kept) :]:
+        source = situation.reports.get(partition.primary, NO_REPORT).partition(partition.number)
+        hosts = _roomy(situation, state.hosts, source.nbytes)
+        if added := placement.complete(kept, situation.cluster.replicas, hosts)[len(kept) :]:
             # A lost node keeps its place until another takes it, in case it returns.
             spare = iter(added)
             replicas = (*(next(spare, n) if n in lost else n for n in partition.replicas), *spare)
@@ -48,7 +58,8 @@ def _repair_bands(situation: Situation, lost: Sequence[str]) -> Iterator[Decisio
         whole = len(kept) == len(band.nodes) and len(kept) >= count
         if whole or steps.step_of(state, band) or not set(kept) <= set(state.live):
             continue
-        nodes = placement.complete(kept, count, hosts_for(state, band))
+        hosts = _roomy(situation, hosts_for(state, band), Piece.of(band, situation.reports).nbytes)
+        nodes = placement.complete(kept, count, hosts)
         if len(nodes) > len(kept) or len(kept) >= count:
             reason = f"replace a missing replica of band {band.id}"
             proposals.append(steps.Proposal(reason, [band], [replace(band, nodes=nodes)]))

@@ -9,6 +9,7 @@ from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.failover import intact_replicas
 from rankband_coordinator.founding import NOT_FOUNDED
+from rankband_coordinator.placement import host_groups
 from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import progress
@@ -33,11 +34,14 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
             {"id": step.id, "reason": step.reason, "progress": progress(state, step, reports)}
             for step in state.steps
         ],
+        "cancelled": list(state.journal.cancelled),
+        "revision": state.revision,
         "pins": [
             {
                 "leaderboard": state.catalog.by_id[p.leaderboard].name,
                 "label": p.label,
                 "exclusive": p.exclusive,
+                "pending": duties.unmet_by_pin(state, p),
             }
             for p in state.pins
         ],
@@ -102,6 +106,13 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
     if not state.coordinator:
         yield "no coordinator is elected"
     wanted = state.cluster.replicas if state.cluster else 0
+    for group, nodes in host_groups(state, list(state.nodes)).items():
+        if state.pins and len(nodes) < wanted:
+            yield f"a pin cannot be kept: {group} has {len(nodes)} nodes for {wanted} replicas"
+    for node in state.nodes.values():
+        usage = _node(state, node, reports)
+        if usage["used_bytes"] > usage["memory_bytes"]:
+            yield f"{state.name_of(node.id)} holds more than its --memory"
     troubled: dict[str, list[str]] = {}
     for partition in state.partitions.values():
         trouble = _partition_trouble(partition, reports, wanted)

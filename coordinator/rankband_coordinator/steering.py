@@ -11,11 +11,11 @@ from rankband_coordinator.balance.layout import Layout
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.decision import Decision
 from rankband_coordinator.failover import intact_replicas
-from rankband_coordinator.placement import suits
+from rankband_coordinator.placement import host_groups, suits
 from rankband_coordinator.records import Drain, Pin, Steering
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
-from rankband_coordinator.steps import step_of
+from rankband_coordinator.steps import is_moving, step_of
 from rankband_coordinator.store import Item, Transaction, Update
 
 
@@ -113,18 +113,11 @@ def _check_fits(state: ClusterState, steering: Steering, reports: Reports, how: 
     after = state.updated(Update(state.revision, {records.STEERING: item}))
     layout = Layout(after, reports)
     hosts = [node for node in after.hosts if node in reports]
-    groups = {"the cluster": hosts}
-    groups["the bands that are not pinned"] = [
-        node
-        for node in hosts
-        if not any(p.exclusive and p.label in after.nodes[node].labels for p in after.pins)
-    ]
-    for each in after.pins:
-        groups[f"the label {quoted(each.label)}"] = [
-            n for n in hosts if each.label in after.nodes[n].labels
-        ]
-    for group, nodes in groups.items():
-        if len(nodes) < layout.replicas:
+    before = host_groups(state, [node for node in state.hosts if node in reports])
+    for group, nodes in host_groups(after, hosts).items():
+        # A label that already lacks nodes is no reason to refuse what has nothing to do with it.
+        unrelated = group.startswith("the label") and nodes == before.get(group)
+        if len(nodes) < layout.replicas and not (unrelated and after.pins == state.pins):
             raise Conflict(
                 f"{how}, {group} would have {len(nodes)} nodes for {layout.replicas} replicas"
             )
@@ -135,9 +128,18 @@ def _check_fits(state: ClusterState, steering: Steering, reports: Reports, how: 
         raise Conflict(
             f"{how}, {needed:,} bytes would overfill the nodes, which have room for {room:,.0f}"
         )
+    for partition in after.partitions.values():
+        leaving = [node for node in partition.replicas if node in after.drains]
+        nbytes = layout.partition_bytes(partition)
+        spare = [n for n in hosts if n not in partition.replicas and layout.has_room(n, nbytes)]
+        if len(spare) < len(leaving) and not is_moving(after, partition):
+            raise Conflict(
+                f"{how}, partition {partition.number} would overfill every node that may take it"
+            )
     for piece in layout.pieces.values():
         kept = piece.on([node for node in piece.band.nodes if suits(after, node, piece.band)])
-        if kept != piece and not layout.place([piece], [kept], keep=True):
+        stays = all(suits(after, n, piece.band) == suits(state, n, piece.band) for n in after.nodes)
+        if kept != piece and not stays and not layout.place([piece], [kept], keep=True):
             raise Conflict(
                 f"{how}, band {piece.band.id} would overfill every node that may take it"
             )

@@ -16,6 +16,7 @@ from rankband_coordinator.store import Transaction
 NEW = 0  # The id of a band that has not been given one.
 
 _KEPT_CANCELLATIONS = 50
+_TROUBLED_SECONDS = 60.0  # A step that waits on a full disk would hold up all balancing.
 _PATIENCE_SECONDS = 15.0  # A step outlasts the restart of one of its nodes.
 
 
@@ -70,6 +71,14 @@ def end_steps(situation: Situation) -> Iterator[Decision]:
             )
         elif _is_ready(state, step, situation.reports):
             yield Decision(f"finished step {step.id}: {step.reason}", _finish(state, step))
+        elif situation.troubled_seconds.get(step.id, 0) >= _TROUBLED_SECONDS:
+            why = trouble_of(state, step, situation.reports)
+            yield Decision(f"undid step {step.id}: {why}", _undo(state, step))
+
+
+def trouble_of(state: ClusterState, step: Step, reports: Reports) -> str:
+    problems = ((n, p) for n in step.nodes for p in reports.get(n, NO_REPORT).problems)
+    return next((f"{state.name_of(node)}: {problem}" for node, problem in problems), "")
 
 
 def cancel(state: ClusterState, step_id: int) -> Decision:

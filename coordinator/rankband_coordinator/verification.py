@@ -24,6 +24,7 @@ class Difference:
     id: int
     node: str
     what: str
+    tied: bool = False  # No majority says so: the copy that is named may be the good one.
 
 
 def slice_bounds(state: ClusterState) -> list[bytes]:
@@ -50,7 +51,8 @@ def compare(
                     digest.tables[table], truth.tables[table], "rows", state.name_of(witness)
                 )
                 what = f"partition {number} on {state.name_of(node)} differs in its {table}: {how}"
-                yield Difference("partition", number, node, what)
+                tied = 2 * digests.count(truth) <= len(digests)
+                yield Difference("partition", number, node, what, tied)
 
     by_id = {band.id: band for band in state.bands}
     for index, start in enumerate(slice_bounds(state)):

@@ -1,5 +1,6 @@
 """What an operator asks of the bands. A wish is met by a step, and asking again is harmless."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol
@@ -65,11 +66,14 @@ class Reshape:
             raise InvalidArgument(f"one step replaces at most {limits.SPLIT_BANDS} bands")
         placement = Placement(state, (band.nodes for band in state.all_bands if band not in old))
         ranges = list(pairwise(sorted({old[0].start, *self.boundaries, old[-1].end})))
+        if len(ranges) > len(old) and not layout.may_split:
+            raise Conflict(f"no band is split once there are {limits.BANDS:,}")
         nbytes = sum(Piece.of(band, reports).nbytes for band in old) / len(ranges)
         new: list[Band] = []
         for start, end in ranges:
             band = Band(NEW, start, end, (), start in self.boundaries or old[0].held)
             if same := [kept for kept in old if (kept.start, kept.end) == (start, end)]:
+                _require_up(state, same[0].id, same[0].nodes)
                 new.append(replace(same[0], held=band.held))
                 continue
             if len(old) > 1 and pin_edges(state, band):
@@ -141,7 +145,11 @@ class Move:
             ),
         )
         nodes = swapped(band.nodes, source, self.target)
-        if down := [node for node in nodes if node not in state.live]:
-            raise Conflict(f"band {band.id} is also on {state.name_of(down[0])}, which is down")
+        _require_up(state, band.id, nodes)
         reason = f"an operator moves band {band.id} from {state.name_of(source)} to {name}"
         return Proposal(reason, [band], [replace(band, nodes=nodes)])
+
+
+def _require_up(state: ClusterState, band_id: int, nodes: Sequence[str]) -> None:
+    if down := [node for node in nodes if node not in state.live]:
+        raise Conflict(f"band {band_id} is also on {state.name_of(down[0])}, which is down")

@@ -25,7 +25,7 @@ def test_killed_node_degrades_the_cluster_and_ctrl_c_leaves_nothing(tmp_path):
         command = Command(RANKBAND_ADDRESS=ready_address(up))
         assert len(processes_using(tmp_path)) == 4
         table = command.text("cluster", "status").splitlines()
-        assert [line.split()[2] for line in table[1:-1]] == ["up"] * 3
+        assert [line.split()[2] for line in table[1:4]] == ["up"] * 3
         assert table[-1] == "healthy"
 
         _, address, _, pid, *_ = [up.stdout.readline() for _ in range(3)][-1].split()

@@ -1,13 +1,14 @@
 """Real processes, the real command and real etcd: from three nodes to five and back, under load."""
 
 import asyncio
+import functools
 import json
 import random
 
 from rankband import Submit, aio
 from rankband_ops.local_cluster import LocalCluster
 from tests.chaos.logs import committed_logs
-from tests.command.running import Command
+from tests.command.running import Command, wait_until
 from tests.support.checker import Truth
 from tests.support.workload import GameServer
 
@@ -40,7 +41,9 @@ async def play_a_season(client):
     yield
 
 
-async def grow_and_shrink(cluster, rankband):
+async def grow_and_shrink(cluster):
+    command = Command(RANKBAND_ADDRESS=cluster.addresses[0])
+    rankband = functools.partial(asyncio.to_thread, command.text)
     async with aio.connect(cluster.addresses) as client:
         operator = client.cluster()
         await rankband("bands", "settings", "period_seconds=1", "least_entries=1000")
@@ -66,18 +69,14 @@ async def grow_and_shrink(cluster, rankband):
         await server.finish()
         await until_even_and_quiet(operator)
         await rankband("bands", "pause")  # The logs are read at the end, so none may be moving.
-        while (await operator.status())["steps"]:
-            await asyncio.sleep(0.1)
+        await asyncio.to_thread(wait_until, lambda: not command.json("bands", "steps"))
         assert json.loads(await rankband("cluster", "verify", "--json"))["entries"] == PLAYERS + 120
         return server.observed, await client.leaderboard("arena").definition()
 
 
 def test_a_cluster_grows_and_shrinks_with_no_failed_call_and_no_wrong_answer(tmp_path):
     with LocalCluster(3, tmp_path, partitions=5) as cluster:
-        command = Command(RANKBAND_ADDRESS=cluster.addresses[0])
-        observed, definition = asyncio.run(
-            grow_and_shrink(cluster, lambda *words: asyncio.to_thread(command.text, *words))
-        )
+        observed, definition = asyncio.run(grow_and_shrink(cluster))
     logs = committed_logs([[node.data for node in cluster.nodes[:3]]] * 5, observed.floor)
     Truth(definition, logs).check([observed])
     assert not [node for node in cluster.nodes if "Traceback" in node.log.read_text()]

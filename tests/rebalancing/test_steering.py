@@ -294,3 +294,95 @@ async def test_a_bad_setting_changes_nothing(s):
         with pytest.raises(rankband.InvalidArgument, match=next(iter(bad))):
             await s.operator.settings(most_entries=5, **bad)
     assert (await s.operator.settings())["most_entries"] == 32_000_000
+
+
+@scene(nodes=4, partitions=4, replicas=3, **{f"n{n}": {"zone": z} for n, z in enumerate("abca", 1)})
+async def test_zones_are_spread_again_after_a_drain(s):
+    await s.operator.drain("n3")
+    await s.operator.undrain("n3")
+    await asyncio.sleep(120)
+    state = s.cluster.state()
+    for nodes in (*(p.replicas for p in state.partitions.values()), state.bands[0].nodes):
+        assert {state.nodes[node].zone for node in nodes} == set("abc")
+
+
+@scene(nodes=4, partitions=4, replicas=2, n4={"memory_bytes": 100})
+async def test_a_node_that_is_too_full_is_reported_relieved_and_spared_by_repair(s):
+    await s.fill(200)
+    assert "node n4 holds more than its --memory" in (await s.operator.status())["problems"]
+    await asyncio.sleep(60)
+    s.cluster.machines[0].kill()
+    await asyncio.sleep(5)
+    await s.operator.remove_node("n1")
+    status = await s.operator.status()
+    assert [node["used_bytes"] for node in status["nodes"] if node["address"] == "n4"] == [0]
+
+
+@scene(nodes=3, replicas=3)
+async def test_a_boundary_is_not_held_again_while_its_band_lacks_a_node(s):
+    await s.fill(10)
+    await s.operator.settings(paused=True)
+    await s.board.split(at_score=5)
+    await s.operator.release("arena")
+    s.cluster.machines[2].kill()
+    await asyncio.sleep(20)
+    with pytest.raises(rankband.Conflict, match="node n3, which is down"):
+        await s.board.split(at_score=5)
+
+
+@scene(nodes=3, n3={"labels": ("cup",)})
+async def test_a_pin_that_cannot_be_kept_is_a_problem_and_stops_nothing_else(s):
+    await s.fill(10, "cup")
+    await s.operator.pin("cup", "cup")
+    await s.cluster.machines[2].stop()
+    s.cluster.settings = tiny()
+    s.cluster.machines[2].start()
+    await s.operator.settings(most_entries=100)
+    await s.fill(290)
+    await asyncio.sleep(60)
+    assert len(await s.sizes()) >= 3
+    assert "the label 'cup' has 0 nodes" in (await s.operator.status())["problems"][0]
+    await s.operator.drain("n1")
+
+
+@scene(nodes=2, n2={"labels": ("cup",)})
+async def test_a_pin_that_is_withdrawn_fails_its_caller(s):
+    await s.fill(10)
+    pinning = asyncio.create_task(s.operator.pin("arena", "cup"))
+    await asyncio.sleep(1)
+    await s.operator.unpin("arena")
+    with pytest.raises(rankband.Conflict, match="was unpinned meanwhile"):
+        await pinning
+
+
+@scene()
+async def test_cancelling_a_step_ends_the_round_that_began_it(s):
+    await s.operator.settings(paused=True, most_entries=100)
+    await s.fill(290)
+    await asyncio.sleep(1)
+    rebalancing = asyncio.create_task(s.operator.rebalance())
+    await asyncio.sleep(1)
+    await s.operator.cancel(s.cluster.state().steps[0].id)
+    with pytest.raises(rankband.Conflict, match="was cancelled"):
+        await rebalancing
+
+
+@scene(nodes=2, partitions=1)
+async def test_a_step_onto_a_full_disk_is_undone(s):
+    await s.fill(10)
+    (target,) = [m for m in s.cluster.machines if m.node.id not in s.cluster.state().bands[0].nodes]
+    target.disk.full = True
+    with pytest.raises(rankband.Unavailable):
+        await s.operator.move_band(1, target.name, timeout=70)
+    assert f"undid step 2: node {target.name}: cannot" in await s.log()
+
+
+@scene(nodes=2, partitions=1, replicas=2)
+async def test_verify_does_not_repair_a_tie(s):
+    await s.fill(20)
+    await asyncio.sleep(1)
+    replica = s.cluster.machines[0].node.partitions.replica(0)
+    rows = replica.ledger.view(Table.HISTORY).walk(b"", b"\xff", 1).tolist()
+    replica.shelf.apply(Table.HISTORY, Level.of(removed=rows))
+    with pytest.raises(rankband.Conflict, match="no majority"):
+        await s.operator.verify(repair=True)

@@ -6,7 +6,7 @@ from typing import Any
 from rankband.calls.operating import ask, fulfil, wait_for
 from rankband.calls.router import Router
 from rankband.definition import check_whole
-from rankband.errors import Busy, Unavailable
+from rankband.errors import Busy, Conflict, Unavailable, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.text import encode_text
 from rankband.wire import methods
@@ -108,16 +108,16 @@ class Cluster:
         self, *, dry_run: bool = False, timeout: float = LONG_TIMEOUT_SECONDS
     ) -> list[str]:
         """Runs one round of the planner now, even while paused, and returns each step's reason."""
-        reasons: list[str] = await ask(
-            self._router, timeout, methods.REBALANCE, dry_run=bool(dry_run)
-        )
-        if reasons and not dry_run:
-            await wait_for(
-                self._router,
-                timeout,
-                lambda status: [s["reason"] for s in status["steps"] if s["reason"] in reasons],
-            )
-        return reasons
+        begun = await ask(self._router, timeout, methods.REBALANCE, dry_run=bool(dry_run))
+
+        def running(status: dict[str, Any]) -> list[str]:
+            for step in set(begun["steps"]) & set(status["cancelled"]):
+                raise Conflict(f"step {step} was cancelled")
+            return [step["reason"] for step in status["steps"] if step["id"] in begun["steps"]]
+
+        if begun["steps"]:
+            await wait_for(self._router, timeout, running, begun["revision"])
+        return list(begun["reasons"])
 
     async def cancel(self, step: int, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Undoes a step that is running. Unless it is paused, the planner may propose it again."""
@@ -180,16 +180,17 @@ class Cluster:
         """
         encode_text(name, "a leaderboard's name")
         encode_text(label, "a label")
-        await ask(
+        revision = await ask(
             self._router, timeout, methods.PIN, name=name, label=label, exclusive=bool(exclusive)
         )
-        await wait_for(
-            self._router,
-            timeout,
-            lambda status: (
-                status["pending"] if status["pins"] else ["the pin is not in the map yet"]
-            ),
-        )
+
+        def pending(status: dict[str, Any]) -> list[str]:
+            for pin in status["pins"]:
+                if (pin["leaderboard"], pin["label"]) == (name, label):
+                    return list(pin["pending"])
+            raise Conflict(f"{quoted(name)} was unpinned meanwhile")
+
+        await wait_for(self._router, timeout, pending, revision)
 
     async def unpin(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         encode_text(name, "a leaderboard's name")

@@ -36,11 +36,14 @@ async def fulfil(
     await router.retrying(timeout, attempt)
 
 
-async def wait_for(router: Router, timeout: float, waiting: Callable[[Any], Sequence[str]]) -> None:
-    """`waiting` says what the cluster's status still lacks."""
+async def wait_for(
+    router: Router, timeout: float, waiting: Callable[[Any], Sequence[str]], revision: int = 0
+) -> None:
+    """`waiting` says what the cluster's status, at `revision` or later, still lacks."""
 
     async def attempt() -> None:
-        if left := waiting(await router.ask(methods.STATUS, {})):
+        status = await router.ask(methods.STATUS, {})
+        if left := ["the map is behind"] if status["revision"] < revision else waiting(status):
             raise Busy(left[0])
 
     await router.retrying(timeout, attempt)

@@ -2,7 +2,7 @@
 
 from itertools import chain, islice
 
-from rankband_coordinator.balance import bands, duties, partitions
+from rankband_coordinator.balance import bands, duties, mending, partitions
 from rankband_coordinator.balance.layout import Layout
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
@@ -22,6 +22,7 @@ def balance(state: ClusterState, reports: Reports, *, only_duties: bool = False)
     settled = not state.steps and all(n in state.staying and n in reports for n in state.nodes)
     if settled and not only_duties:
         plans += [
+            mending.mend(layout),
             bands.relieve(layout),
             partitions.even_out(layout),
             bands.even_out(layout),

@@ -34,7 +34,8 @@ def relieve(layout: Layout) -> Iterator[Proposal]:
             min(_MOST_PARTS, math.ceil(max(size, heat))), by_load=heat > size
         )
         needed = min(math.ceil(piece.reads / tuning.most_reads), len(hosts_for(layout.state, band)))
-        if boundaries and (new := layout.place([piece], piece.split(boundaries))):
+        splits = boundaries and layout.may_split
+        if splits and (new := layout.place([piece], piece.split(boundaries))):
             why = (
                 f"{piece.writes:,.0f} keys change in it each second"
                 if heat > size
@@ -113,7 +114,7 @@ def _splits(
     layout: Layout, held: list[Piece], *, by_load: bool
 ) -> Iterator[tuple[Piece, list[Piece], str]]:
     tuning = layout.tuning
-    for piece in held:
+    for piece in held if layout.may_split else ():
         if (
             piece.load >= tuning.least_load / 2
             if by_load

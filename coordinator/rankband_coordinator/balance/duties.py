@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rankband.map import Band
 from rankband_coordinator.balance.layout import Layout, swapped
 from rankband_coordinator.placement import suits, zone_clashes
+from rankband_coordinator.records import Pin
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import Proposal
 
@@ -15,13 +16,22 @@ def pin_edges(state: ClusterState, band: Band) -> list[bytes]:
     return sorted(edge for edge in edges if band.start < edge < band.end)
 
 
+def unmet_by_pin(state: ClusterState, pin: Pin) -> list[str]:
+    bands = (b for b in state.bands if pin.exclusive or (b.start < pin.end and pin.start < b.end))
+    return [duty for band in bands for duty in _unmet_by_band(state, band)]
+
+
+def _unmet_by_band(state: ClusterState, band: Band) -> Iterator[str]:
+    if pin_edges(state, band):
+        yield f"band {band.id} holds a pinned leaderboard together with others"
+    for node in band.nodes:
+        if not suits(state, node, band):
+            yield f"band {band.id} is still on {state.name_of(node)}"
+
+
 def unmet(state: ClusterState) -> Iterator[str]:
     for band in state.bands:
-        if pin_edges(state, band):
-            yield f"band {band.id} holds a pinned leaderboard together with others"
-        for node in band.nodes:
-            if not suits(state, node, band):
-                yield f"band {band.id} is still on {state.name_of(node)}"
+        yield from _unmet_by_band(state, band)
     for partition in state.partitions.values():
         for node in filter(partition.is_on, state.drains):
             yield f"partition {partition.number} is still on {state.name_of(node)}"

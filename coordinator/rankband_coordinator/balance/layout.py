@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from rankband import limits
 from rankband.map import Partition
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.placement import hosts_for, zone_clashes
@@ -18,6 +19,7 @@ class Layout:
     def __init__(self, state: ClusterState, reports: Reports) -> None:
         self.state, self.tuning = state, state.tuning
         self.replicas = state.cluster.replicas if state.cluster else 1
+        self.may_split = len(state.all_bands) < limits.BANDS
         self._reports = reports
         self._entries: defaultdict[str, float] = defaultdict(float)
         self._load: defaultdict[str, float] = defaultdict(float)

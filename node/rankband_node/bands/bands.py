@@ -1,6 +1,7 @@
 """The bands that this node holds, kept in line with the map."""
 
 import asyncio
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -56,7 +57,8 @@ class Bands:
             running = self._running.pop(band_id)
             running.cancel()
             await asyncio.wait([running])
-        await offload(lambda: self._storage.disk.remove(self._folder / str(band_id)))
+        with contextlib.suppress(OSError):  # It is tried again at the next start.
+            await offload(lambda: self._storage.disk.remove(self._folder / str(band_id)))
         self._on_disk.remove(band_id)
         self._retiring.remove(band_id)
         self.follow(self._mirror.state, tasks)  # The map may have given the band back meanwhile.

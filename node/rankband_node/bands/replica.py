@@ -1,6 +1,7 @@
 """One band on this node: built from the ledger or loaded from its snapshot, then kept current."""
 
 import asyncio
+import contextlib
 import logging
 import math
 from collections.abc import Collection, Sequence
@@ -90,7 +91,8 @@ class BandReplica:
                 )
                 await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self.stop()
-            await offload(lambda: self._storage.disk.remove(self._folder))
+            with contextlib.suppress(OSError):  # The next attempt meets it too, and reports it.
+                await offload(lambda: self._storage.disk.remove(self._folder))
             await asyncio.sleep(_RETRY_SECONDS)
 
     def stop(self) -> None:

@@ -111,14 +111,17 @@ class OperatorService:
 
         return decide(await self._decide(decide), {}) is None
 
-    async def _pin(self, name: str, label: str | None, exclusive: bool) -> None:
-        await self._decide(
+    async def _pin(self, name: str, label: str | None, exclusive: bool) -> int:
+        """Returns a revision of the store that has the change."""
+        changed = await self._decide(
             lambda state, reports: steering.pin(state, reports, name, label, exclusive)
         )
+        return changed.revision
 
-    async def _rebalance(self, dry_run: bool) -> list[str]:
+    async def _rebalance(self, dry_run: bool) -> dict[str, Any]:
         """One round, whether or not the automatic ones are paused."""
         reasons: list[str] = []
+        begun: list[int] = []
 
         def decide(state: ClusterState, reports: Reports) -> Decision | None:
             if away := [
@@ -131,10 +134,12 @@ class OperatorService:
                 raise Busy(f"step {state.steps[0].id} is still running")
             proposals = balance(state, reports)
             reasons[:] = [proposal.reason for proposal in proposals]
-            return steps.begin(state, proposals) if proposals and not dry_run else None
+            decision = steps.begin(state, proposals) if proposals and not dry_run else None
+            begun[:] = steps.begun_by(decision) if decision else []
+            return decision
 
-        await self._decide(decide)
-        return reasons
+        revision = (await self._decide(decide)).revision
+        return {"reasons": reasons, "steps": begun, "revision": revision}
 
     async def _cancel(self, step: int) -> None:
         await self._decide(

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rankband.calls.gather import settle, unwrap
-from rankband.errors import Busy, Unavailable
+from rankband.errors import Busy, Conflict, Unavailable
 from rankband.wire import methods
 from rankband.wire.methods import content, document
 from rankband.wire.packing import Keys
@@ -93,6 +93,11 @@ class VerifyService:
         ]
         differences = list(verification.compare(state, copies, band_digests))
 
+        if repair and (tie := next((d for d in differences if d.tied), None)):
+            raise Conflict(
+                f"{tie.what}; no majority says which is right, so nothing was repaired: "
+                f"stop the node that is wrong, and delete its folder partitions/{tie.id}"
+            )
         if repair:
             for kind, id_, node in dict.fromkeys((d.kind, d.id, d.node) for d in differences):
                 await self._ask(node, peer_methods.REBUILD, kind=kind, id=id_)

@@ -36,9 +36,9 @@ def showing_steps(address: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        raise typer.TyperException(
-            "interrupted, but the cluster goes on: see `rankband bands steps` and `bands cancel`"
-        ) from None
+        hint = "the cluster goes on: see `rankband bands steps` and `bands cancel`"
+        print(f"rankband: {hint}", file=sys.stderr)
+        raise
     finally:
         done.set()
         if watcher.is_alive():

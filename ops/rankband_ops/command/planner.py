@@ -17,7 +17,7 @@ def rebalance(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Run rounds of the planner now, even while it is paused, until one has no step."""
+    """Run up to 50 rounds of the planner now, even while it is paused, until one has no step."""
     reasons: list[str] = []
     with open_cluster(address) as cluster, showing_steps(address):
         for _ in range(1 if dry_run else _MOST_ROUNDS):
@@ -28,6 +28,8 @@ def rebalance(
         print_json([{"reason": reason} for reason in reasons])
     else:
         print("\n".join(map(printable, reasons)) or "nothing to do")
+    if taken and not dry_run:
+        raise typer.TyperException(f"there is more to do after {_MOST_ROUNDS} rounds; run it again")
 
 
 def pause(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
@@ -52,6 +54,8 @@ def settings(
     """Show the planner's settings, after changing any that are given."""
     values = {}
     for name, text in parse_pairs(changes, "NAME=VALUE").items():
+        if name == "timeout":  # It would be taken for the call's own.
+            raise typer.BadParameter("unknown setting 'timeout'")
         try:
             values[name] = json.loads(text)
         except ValueError:
