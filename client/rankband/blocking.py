@@ -6,6 +6,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from rankband import aio
 from rankband.aio.client import DEFAULT_ADDRESS
+from rankband.calls.cache import MISS, peek
 from rankband.loop_thread import LoopThread
 
 Arguments = ParamSpec("Arguments")
@@ -31,6 +32,20 @@ def _blocking(
     return call
 
 
+def _read(
+    method: Callable[Concatenate[aio.Board, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate[_Blocking[aio.Board], Arguments], Result]:
+    """A cached answer is taken on the caller's thread."""
+    name = method.__name__
+
+    @functools.wraps(method)
+    def call(self: _Blocking[aio.Board], /, *args: Any, **options: Any) -> Result:
+        answer: Result = peek(self._twin, name, args, options) if "max_age" in options else MISS
+        return _thread.run(method(self._twin, *args, **options)) if answer is MISS else answer
+
+    return call
+
+
 def _immediate(
     method: Callable[Concatenate[Twin, Arguments], Inner], wrap: Callable[[Inner], Result]
 ) -> Callable[Concatenate[_Blocking[Twin], Arguments], Result]:
@@ -52,14 +67,18 @@ def _iterate(items: AsyncIterator[Result]) -> Iterator[Result]:
 class Board(_Blocking[aio.Board]):
     __doc__ = aio.Board.__doc__
 
-    top = _blocking(aio.Board.top)
-    page = _blocking(aio.Board.page)
-    rank = _blocking(aio.Board.rank)
-    ranks = _blocking(aio.Board.ranks)
-    around = _blocking(aio.Board.around)
-    friends = _blocking(aio.Board.friends)
-    count = _blocking(aio.Board.count)
-    rank_of_score = _blocking(aio.Board.rank_of_score)
+    period = _blocking(aio.Board.period)
+    top = _read(aio.Board.top)
+    page = _read(aio.Board.page)
+    rank = _read(aio.Board.rank)
+    ranks = _read(aio.Board.ranks)
+    around = _read(aio.Board.around)
+    friends = _read(aio.Board.friends)
+    count = _read(aio.Board.count)
+    rank_of_score = _read(aio.Board.rank_of_score)
+    score_at = _read(aio.Board.score_at)
+    watch_top = _immediate(aio.Board.watch_top, _iterate)
+    watch_rank = _immediate(aio.Board.watch_rank, _iterate)
     scan = _immediate(aio.Board.scan, _iterate)
     bands = _blocking(aio.Board.bands)
     split = _blocking(aio.Board.split)
@@ -75,6 +94,11 @@ class Leaderboard(_Blocking[aio.Leaderboard]):
     submit = _blocking(aio.Leaderboard.submit)
     submit_many = _blocking(aio.Leaderboard.submit_many)
     remove = _blocking(aio.Leaderboard.remove)
+    end_season = _blocking(aio.Leaderboard.end_season)
+    standings = _blocking(aio.Leaderboard.standings)
+    periods = _blocking(aio.Leaderboard.periods)
+    boards = _blocking(aio.Leaderboard.boards)
+    finals = _immediate(aio.Leaderboard.finals, _iterate)
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """Boards as bytes: the prefix that all of a board's keys share.
 
     board = leaderboard id (3 bytes), period, scope
-    period = the window's number, from 1
+    period = 1 for all time, or the window's number from 2 and then the period's (4 bytes)
     scope = 1 for everyone, or the scope's number from 2 and then each value followed by 0x01
 
 No board is a prefix of another, and anyone can compute one, so a new board is not registered
@@ -12,13 +12,10 @@ from collections.abc import Mapping
 
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
+from rankband.periods import LEADERBOARD_BYTES, period_prefix
 from rankband.text import SEPARATOR, encode_text
 
-LEADERBOARD_BYTES = 3
-ALL_TIME = b"\x01"
-
-_EVERYONE = b"\x01"
-_FIRST_SCOPE = 2
+EVERYONE = 1
 
 
 def leaderboard_prefix(leaderboard_id: int) -> bytes:
@@ -39,32 +36,41 @@ def encode_scope(definition: Definition, scope: object) -> bytes:
     return SEPARATOR.join(values.values()).rstrip(SEPARATOR)
 
 
-def boards_of(definition: Definition, scope: bytes, scope_count: int) -> list[bytes]:
-    """The boards that a submit counts on, going by the first `scope_count` scopes."""
-    values = dict(zip(definition.scope_keys, scope.split(SEPARATOR), strict=False))
-    scopes = [_EVERYONE] if definition.everyone else []
-    for number, declared in enumerate(definition.scopes[:scope_count], _FIRST_SCOPE):
-        given = [values.get(key, b"") for key in declared.split("+")]
+def scopes_of(definition: Definition, values: bytes, scope_count: int) -> list[bytes]:
+    """How the boards end that a submit counts on, going by the first `scope_count` scopes."""
+    by_key = dict(zip(definition.scope_keys, values.split(SEPARATOR), strict=False))
+    scopes = [bytes([EVERYONE])] if definition.everyone else []
+    for number, declared in enumerate(definition.scopes[:scope_count], EVERYONE + 1):
+        given = [by_key.get(key, b"") for key in declared.split("+")]
         if all(given):
             scopes.append(bytes([number]) + SEPARATOR.join(given) + SEPARATOR)
-    return [leaderboard_prefix(definition.id) + ALL_TIME + scope for scope in scopes]
+    return scopes
 
 
-def board_for(definition: Definition, scope: Mapping[str, str] | None) -> bytes:
-    """The one board that a read with this scope means."""
-    for board in boards_of(definition, encode_scope(definition, scope), len(definition.scopes)):
-        if len(scope_of(definition, board)) == len(scope or ()):
-            return board
+def scope_for(definition: Definition, scope: Mapping[str, str] | None) -> bytes:
+    """How the one board ends that a read with this scope means."""
+    for ending in scopes_of(definition, encode_scope(definition, scope), len(definition.scopes)):
+        if len(keys_of_scope(definition, ending[0])) == len(scope or ()):
+            return ending
     wanted = f"scope {quoted('+'.join(scope))}" if scope else "everyone"
     raise InvalidArgument(f"there is no board for {wanted}; {_describe(definition)}")
 
 
+def keys_of_scope(definition: Definition, number: int) -> list[str]:
+    return [] if number == EVERYONE else definition.scopes[number - EVERYONE - 1].split("+")
+
+
+def board_of(definition: Definition, key: bytes) -> bytes:
+    end = len(period_prefix(key)) + 1
+    for _ in keys_of_scope(definition, key[end - 1]):
+        end = key.index(SEPARATOR, end) + 1
+    return key[:end]
+
+
 def scope_of(definition: Definition, board: bytes) -> dict[str, str]:
-    scope = board[LEADERBOARD_BYTES + len(ALL_TIME) :]
-    if scope == _EVERYONE:
-        return {}
-    keys = definition.scopes[scope[0] - _FIRST_SCOPE].split("+")
-    return dict(zip(keys, scope[1:-1].decode().split(SEPARATOR.decode()), strict=True))
+    scope = board[len(period_prefix(board)) :]
+    values = scope[1:].decode().split(SEPARATOR.decode())
+    return dict(zip(keys_of_scope(definition, scope[0]), values, strict=False))
 
 
 def no_board(definition: Definition) -> InvalidArgument:

@@ -1,23 +1,39 @@
 """A leaderboard's definition, and the rules for making and changing one."""
 
+import contextlib
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from rankband import limits
+from rankband import calendars, limits
+from rankband.checks import check_choice, check_whole
 from rankband.errors import Conflict, InvalidArgument, quoted
+from rankband.periods import (
+    ALWAYS_US,
+    LEADERBOARD_BYTES,
+    NEVER_US,
+    AllTime,
+    Schedule,
+    Seasons,
+    Timeline,
+    Window,
+)
 from rankband.text import encode_text
+from rankband.tiers import Tiers
+from rankband.times import SECOND_US, parse_duration, to_us
 
 Order = Literal["high", "low"]
 Keep = Literal["best", "latest", "sum"]
 
-_FIXED = ("order", "keep", "decimals", "subscores", "everyone")
-_WINDOW_OPTIONS = ("timezone", "reset_at", "week_start", "grace", "retain", "starts", "ends")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_FIXED = ("order", "keep", "decimals", "subscores", "everyone", "starts", "ends")
+_CALENDAR = ("timezone", "reset_at", "week_start")  # Fixed once a window goes by them.
+_DURATIONS = {"history": 1, "grace": 0, "retain": 0, "dump_every": 1}  # With their least seconds.
+_OPTIONAL = ("retain", "starts", "ends", "max_attempts", "dump_every")
+_STATE = ("id", "revision", "origin", "timeline")
 
 
 @dataclass(frozen=True)
@@ -34,10 +50,24 @@ class Definition:
     scopes: tuple[str, ...] = ()
     everyone: bool = True
     history: str = "7d"
+    timezone: str = "UTC"
+    reset_at: str = "00:00"
+    week_start: str = "monday"
+    grace: str = "5m"
+    retain: str | None = None
+    starts: datetime | None = None
+    ends: datetime | None = None
+    max_attempts: int | None = None
+    tiers: tuple[tuple[str, str], ...] = ()
+    dump_every: str | None = None
     id: int = 0  # Assigned by the cluster, and never reused.
     revision: int = 0  # Grows with every change.
     # The fingerprint that it was created with, so that the same `create` is fine after an update.
     origin: str = field(default="", repr=False)
+    timeline: Timeline = field(default=Timeline(), repr=False)
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.revision))
 
     def __post_init__(self) -> None:
         encode_text(self.name, "a leaderboard's name")
@@ -48,11 +78,28 @@ class Definition:
             raise InvalidArgument(f"a leaderboard has at most {limits.SUBSCORES} subscores")
         for order in self.subscores:
             check_choice("a subscore's order", order, ("high", "low"))
-        if self.windows != ("all",):
-            raise windows_unsupported(f"windows={quoted(list(self.windows))}")
+        self._check_windows()
         self._check_scopes()
-        if not 0 < self.history_seconds <= limits.HISTORY_DAYS * 86400:
-            raise InvalidArgument(f"history must be between 1s and {limits.HISTORY_DAYS}d")
+        for option, least in _DURATIONS.items():
+            seconds = self._seconds(option)
+            if seconds is not None and not least <= seconds <= limits.DURATION_DAYS * 86400:
+                raise InvalidArgument(f"{option} must be from {least}s to {limits.DURATION_DAYS}d")
+        if self.max_attempts is not None:
+            check_whole("max_attempts", self.max_attempts, 1, limits.ATTEMPTS)
+        _ = self.tier_rules
+
+    def _check_windows(self) -> None:
+        if not 0 < len(self.windows) <= limits.WINDOWS:
+            raise InvalidArgument(f"a leaderboard has 1 to {limits.WINDOWS} windows")
+        if len(set(self.windows)) < len(self.windows):
+            raise InvalidArgument(f"windows {quoted(list(self.windows))} name one window twice")
+        for window in self.windows:
+            encode_text(window, "a window")
+        calendars.find_zone(self.timezone)
+        calendars.parse_clock(self.reset_at)
+        check_choice("week_start", self.week_start, calendars.WEEKDAYS)
+        if self.schedule.starts_us >= self.schedule.ends_us:
+            raise InvalidArgument("ends must be later than starts")
 
     def _check_scopes(self) -> None:
         if len(self.scopes) > limits.SCOPES:
@@ -79,9 +126,42 @@ class Definition:
         """The keys that the scopes use, in order of first use."""
         return tuple(dict.fromkeys(key for scope in self.scopes for key in scope.split("+")))
 
+    def _seconds(self, option: str) -> int | None:
+        text = getattr(self, option)
+        return None if text is None else parse_duration(text, option)
+
     @cached_property
     def history_seconds(self) -> int:
         return parse_duration(self.history, "history")
+
+    @cached_property
+    def grace_us(self) -> int:
+        return parse_duration(self.grace, "grace") * SECOND_US
+
+    @cached_property
+    def retain_us(self) -> int:
+        seconds = self._seconds("retain")
+        return NEVER_US if seconds is None else seconds * SECOND_US
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(
+            self.id.to_bytes(LEADERBOARD_BYTES),
+            self.windows,
+            list(map(self._window, self.windows)),
+            ALWAYS_US if self.starts is None else to_us(self.starts),
+            NEVER_US if self.ends is None else to_us(self.ends),
+            self.timeline,
+        )
+
+    def _window(self, name: str) -> Window:
+        if name in ("all", "season"):
+            return AllTime() if name == "all" else Seasons(self.timeline.season_ends_us)
+        return calendars.calendar_of(name, self.timezone, self.reset_at, self.week_start)
+
+    @cached_property
+    def tier_rules(self) -> Tiers:
+        return Tiers(self.tiers, self.order == "high", self.decimals)
 
     @classmethod
     def of(cls, name: str, options: Mapping[str, Any]) -> Self:
@@ -89,14 +169,16 @@ class Definition:
         return cls(name, **checked_options(options))
 
     def updated(self, options: Mapping[str, Any]) -> Self:
-        """This definition with the options of `update`. Scopes are added to those it has."""
+        """This definition with the options of `update`. Windows and scopes are added."""
         changes = checked_options(options)
-        for option in _FIXED:
+        has_calendar = not set(self.windows) <= {"all", "season"}
+        for option in (*_FIXED, *(_CALENDAR if has_calendar else ())):
             if changes.get(option, getattr(self, option)) != getattr(self, option):
                 raise Conflict(f"{option} of leaderboard {quoted(self.name)} can never change")
         known = set(map(_key_set, self.scopes))
         added = [scope for scope in changes.get("scopes", ()) if _key_set(scope) not in known]
-        return replace(self, **{**changes, "scopes": (*self.scopes, *added)})
+        windows = tuple(dict.fromkeys((*self.windows, *changes.get("windows", ()))))
+        return replace(self, **{**changes, "scopes": (*self.scopes, *added), "windows": windows})
 
     def differences(self, other: Self) -> list[str]:
         """The options that mean something else in `other`. Spelling and order do not count."""
@@ -104,18 +186,30 @@ class Definition:
         return [option for option in mine if mine[option] != theirs[option]]
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self._meaning(), sort_keys=True).encode()).hexdigest()[:16]
+        """Leaves out defaults, so that it stays the same when a release adds an option."""
+        meaning, defaults = self._meaning(), Definition(self.name)._meaning()
+        chosen = {option: value for option, value in meaning.items() if value != defaults[option]}
+        return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
 
     def _meaning(self) -> dict[str, object]:
         scopes = sorted(sorted(_key_set(scope)) for scope in self.scopes)
-        return {**self.options(), "scopes": scopes, "history": self.history_seconds}
+        return {
+            **json_options(self.options()),
+            **{option: self._seconds(option) for option in _DURATIONS},
+            "scopes": scopes,
+            "windows": (self.windows[0], *sorted(self.windows[1:])),  # The first is the default.
+            "reset_at": calendars.parse_clock(self.reset_at),
+            "tiers": self.tiers,
+        }
 
     def options(self) -> dict[str, Any]:
         """The arguments of `create` that make this definition."""
         return {option: getattr(self, option) for option in _OPTIONS}
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        state = {"id": self.id, "revision": self.revision, "origin": self.origin}
+        timeline = asdict(self.timeline)
+        return {"name": self.name, **json_options(self.options()), **state, "timeline": timeline}
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
@@ -125,58 +219,61 @@ class Definition:
             id=value["id"],
             revision=value["revision"],
             origin=value["origin"],
+            timeline=Timeline.from_json(value["timeline"]),
             **options,
         )
 
 
-_OPTIONS = tuple(
-    f.name for f in fields(Definition) if f.name not in ("name", "id", "revision", "origin")
-)
+_OPTIONS = tuple(f.name for f in fields(Definition) if f.name not in ("name", *_STATE))
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Refuses unknown options and values of a foreign type, and turns lists into tuples."""
-    checked = dict(options)
-    for option, value in options.items():
-        if option in _WINDOW_OPTIONS:
-            raise windows_unsupported(option)
-        if option not in _OPTIONS:
-            raise InvalidArgument(f"unknown option {quoted(option)}; use {', '.join(_OPTIONS)}")
-        if option in ("subscores", "windows", "scopes"):
-            if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
-                raise InvalidArgument(f"{option} must be a list of texts, not {quoted(value)}")
-            checked[option] = tuple(value)
-        elif not isinstance(value, str | int):
-            raise InvalidArgument(
-                f"{option} cannot be {quoted(value)}; it is like {getattr(Definition, option)!r}"
-            )
-    return checked
+    """Refuses unknown options and values of a foreign type. Takes them as JSON values too."""
+    return {option: _checked(option, value) for option, value in options.items()}
 
 
-def windows_unsupported(what: str) -> InvalidArgument:
-    return InvalidArgument(f"{what}: time windows are not supported yet; the only window is 'all'")
+def _checked(option: str, value: object) -> object:
+    if option not in _OPTIONS:
+        raise InvalidArgument(f"unknown option {quoted(option)}; use {', '.join(_OPTIONS)}")
+    if value is None and option in _OPTIONAL:
+        return None
+    if option in ("subscores", "windows", "scopes"):
+        if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
+            raise InvalidArgument(f"{option} must be a list of texts, not {quoted(value)}")
+        return tuple(" ".join(v.split()) if option == "windows" else v for v in value)
+    if option == "tiers":
+        return _checked_tiers(value)
+    if option in ("starts", "ends"):
+        return _checked_instant(option, value)
+    if not isinstance(value, str if option in _CALENDAR else str | int):
+        like = getattr(Definition, option) or {"decimals": 2, "max_attempts": 3}.get(option, "30d")
+        raise InvalidArgument(f"{option} cannot be {quoted(value)}; it is like {like!r}")
+    return value.lower() if option == "week_start" and isinstance(value, str) else value
 
 
-def parse_duration(text: object, what: str) -> int:
-    """Seconds in a duration such as "90s", "5m", "12h" or "30d"."""
-    match = re.fullmatch(r"([0-9]{1,12})([smhd])", text) if isinstance(text, str) else None
-    if not match:
-        raise InvalidArgument(f"{what} must look like '90s', '12h' or '30d', not {quoted(text)}")
-    return int(match[1]) * _UNIT_SECONDS[match[2]]
+def _checked_tiers(value: Any) -> tuple[tuple[str, str], ...]:
+    try:
+        tiers = tuple(dict(() if value is None else value).items())
+    except (TypeError, ValueError):
+        tiers = ((None, None),)
+    if not all(isinstance(text, str) for tier in tiers for text in tier):
+        raise InvalidArgument(f"tiers must be like {{'gold': 'top 5%'}}, not {quoted(value)}")
+    return tiers
 
 
-def check_choice(what: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InvalidArgument(
-            f"{what} must be {' or '.join(map(repr, choices))}, not {quoted(value)}"
-        )
+def _checked_instant(option: str, value: Any) -> datetime:
+    with contextlib.suppress(ValueError):
+        value = datetime.fromisoformat(value) if isinstance(value, str) else value
+    if not calendars.EARLIEST_US < to_us(value, option) < calendars.LATEST_US:
+        raise InvalidArgument(f"{option} must be in the years 1970 to 7999")
+    instant: datetime = value.astimezone(UTC)
+    return instant
 
 
-def check_whole(what: str, value: object, lowest: int, highest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or not lowest <= value <= highest:
-        raise InvalidArgument(
-            f"{what} must be a whole number from {lowest:,} to {highest:,}, not {quoted(value)}"
-        )
+def json_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked options as JSON values."""
+    plain = {o: v.isoformat() if isinstance(v, datetime) else v for o, v in options.items()}
+    return plain | ({"tiers": dict(options["tiers"])} if "tiers" in options else {})
 
 
 def _key_set(scope: str) -> frozenset[str]:

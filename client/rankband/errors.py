@@ -10,7 +10,7 @@ class InvalidArgument(Error):
 
 
 class NotFound(Error):
-    """No leaderboard has this name."""
+    """There is no such leaderboard, or no such period in it."""
 
 
 class Conflict(Error):

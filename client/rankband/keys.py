@@ -10,28 +10,32 @@ NumPy pads short byte strings with zeros, so no board, mark or key ends in a zer
 
 import struct
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
 from rankband.scores import HIGHEST_STEPS, Score, from_steps, to_steps
+from rankband.times import EPOCH, to_us
 
 TIME_BYTES = 8
 FIRST_KEY = b""
 END_OF_KEYS = b"\xff" * 4  # Above every leaderboard's id.
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _TIME_OFFSET_US = 2**60  # Makes every time that a datetime can hold positive.
-_EARLIEST_US = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
-_LATEST_US = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_EARLIEST_US = to_us(datetime.min.replace(tzinfo=UTC))
+_LATEST_US = to_us(datetime.max.replace(tzinfo=UTC))
 
 
 def encode_time(time_us: int) -> bytes:
     """Microseconds since 1970. The lowest bit is always set, so the last byte is never zero."""
     return ((time_us + _TIME_OFFSET_US) << 1 | 1).to_bytes(TIME_BYTES)
+
+
+def decode_time(encoded: bytes) -> int:
+    return (int.from_bytes(encoded) >> 1) - _TIME_OFFSET_US
 
 
 def encode_times(first_us: int, count: int) -> list[bytes]:
@@ -45,14 +49,12 @@ def is_time(encoded: bytes) -> bool:
     return (
         len(encoded) == TIME_BYTES
         and encoded[-1] & 1 == 1
-        and _EARLIEST_US <= (int.from_bytes(encoded) >> 1) - _TIME_OFFSET_US <= _LATEST_US
+        and _EARLIEST_US <= decode_time(encoded) <= _LATEST_US
     )
 
 
-def encode_datetime(at: object) -> bytes:
-    if not isinstance(at, datetime) or at.utcoffset() is None:
-        raise InvalidArgument(f"at must be a datetime with a time zone, not {quoted(at)}")
-    time_us = (at - _EPOCH) // _MICROSECOND
+def encode_datetime(at: datetime) -> bytes:
+    time_us = to_us(at)
     if not _EARLIEST_US <= time_us <= _LATEST_US:
         raise InvalidArgument(f"at must be in the years 1 to 9999 in UTC, not {at.isoformat()}")
     return encode_time(time_us)
@@ -109,15 +111,18 @@ class Marks:
         """The steps at the start of `points`, which may be a whole mark."""
         return list(map(int.__xor__, self._layout.unpack_from(points), self._flips))
 
+    def columns(self, marks: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """A row of steps for each of the marks that are packed end to end, and their times."""
+        table = np.frombuffer(marks, ">i8").reshape(-1, len(self._flips) + 1)
+        return table[:, :-1] ^ np.array(self._flips), (table[:, -1] >> 1) - _TIME_OFFSET_US
+
     def decode(self, marks: bytes) -> tuple[list[Score], list[tuple[int, ...]], list[datetime]]:
         """The scores, subscores and times of marks that are packed end to end."""
-        table = np.frombuffer(marks, ">i8").reshape(-1, len(self._flips) + 1)
-        steps = table[:, :-1] ^ np.array(self._flips)
+        steps, times_us = self.columns(marks)
         scores = steps[:, 0].tolist()
         if decimals := self._definition.decimals:
             scores = [from_steps(score, decimals) for score in scores]
         subscores: list[tuple[int, ...]] = [()] * len(scores)
         if self._definition.subscores:
             subscores = list(map(tuple, steps[:, 1:].tolist()))
-        since_epoch = ((table[:, -1] >> 1) - _TIME_OFFSET_US).astype("m8[us]").tolist()
-        return scores, subscores, list(map(_EPOCH.__add__, since_epoch))
+        return scores, subscores, list(map(EPOCH.__add__, times_us.astype("m8[us]").tolist()))

@@ -1,6 +1,6 @@
 """What callers pass in and get back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Literal, overload
@@ -24,6 +24,7 @@ class Submit:
     scope: Mapping[str, str] | None = None
     subscores: Sequence[int] | None = None
     data: bytes | None = None
+    windows: Sequence[str] | None = None
 
 
 @dataclass(slots=True)
@@ -36,6 +37,7 @@ class Entry:
     subscores: tuple[int, ...]
     at: datetime
     data: bytes | None  # None unless the read asked for data; then empty if she has none.
+    tier: str | None = field(default=None, kw_only=True)  # The first that it qualifies for.
 
 
 @dataclass(slots=True)
@@ -52,11 +54,66 @@ class Standing(Entry):
     total: int
     exact: bool
     cut: str
+    rank_error: int = 0  # For an approximate rank, how far off it can be.
 
     @property
     def percentile(self) -> float:
         """The share of the board that is at her rank or worse: 100 for the leader."""
         return 100 * (self.total - self.rank + 1) / self.total
+
+
+@dataclass(slots=True, kw_only=True)
+class BoardStanding(Standing):
+    """A standing that says which board it is on."""
+
+    window: str
+    period: str
+    scope: dict[str, str]
+
+
+@dataclass(slots=True)
+class RankUpdate:
+    """What a watched player's standing has become."""
+
+    standing: Standing | None  # None while she has no entry.
+    moved: int  # Places gained since the last update; negative if lost, 0 if either had no entry.
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """The stretch of time that a board covers."""
+
+    window: str
+    id: str  # Such as "2026-03-08", or "3" for a season.
+    start: datetime | None  # None if it has no start,
+    end: datetime | None  # or no end yet. The end is not included.
+    final: bool  # Its boards no longer change.
+    archived: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Final:
+    """The event that a period has become final."""
+
+    id: str  # The same whenever it is read, and never used for another. Pass it on as `after`.
+    period: Period
+    cut: str  # It holds every submit of the period.
+
+
+@dataclass(slots=True)
+class BoardInfo:
+    """A board that has entries."""
+
+    window: str
+    period: str
+    scope: dict[str, str]
+    total: int
+
+
+class BoardList(list[BoardInfo]):
+    def __init__(self, boards: Iterable[BoardInfo], next: str | None) -> None:
+        super().__init__(boards)
+        self.next = next  # For `boards(after=...)`; None at the end.
 
 
 @dataclass(slots=True)
@@ -92,7 +149,8 @@ class ChangedEntry:
     score: Score
     subscores: tuple[int, ...]
     at: datetime
-    rank: int | None = None
+    rank: int | None = None  # Only from `submit(ranks=True)`.
+    _mark: bytes = field(default=b"", repr=False, compare=False)
 
 
 @dataclass(slots=True)
@@ -103,6 +161,8 @@ class Change:
     scope: dict[str, str]  # Empty on the board for everyone.
     old: ChangedEntry | None  # None if she had no entry.
     new: ChangedEntry
+    period: str = "all"
+    _board: bytes = field(default=b"", repr=False, compare=False)
 
 
 @dataclass(slots=True)
@@ -116,7 +176,7 @@ class Receipt:
     cut: str | None = None  # None unless the submit is known to have counted.
     error: Error | None = None  # Set if the status is "rejected" or "unknown".
     # Few callers look at the changes, so they stay encoded until one does.
-    _changes: bytes = field(default=b"", repr=False)
+    _changes: bytes | list[Change] = field(default=b"", repr=False, compare=False)
     _decode: Callable[[str, bytes], list[Change]] | None = field(
         default=None, repr=False, compare=False
     )
@@ -125,7 +185,9 @@ class Receipt:
     @property
     def changes(self) -> list[Change]:
         """One for each board on which her entry changed."""
-        return self._decode(self.player, self._changes) if self._decode else []
+        if isinstance(self._changes, bytes):
+            self._changes = self._decode(self.player, self._changes) if self._decode else []
+        return self._changes
 
 
 @dataclass(slots=True)

@@ -37,7 +37,7 @@ class Coordinator:
             tasks.create_task(self._keep_tending())
             tasks.create_task(self._keep_balancing())
 
-    async def _elected(self) -> ClusterState:
+    async def elected(self) -> ClusterState:
         await self.mirror.changed.until(lambda: self.membership.is_coordinator)
         return self.mirror.state
 
@@ -47,7 +47,7 @@ class Coordinator:
         while True:
             if not self.membership.is_coordinator:
                 absent_since = {}
-            state, now = await self._elected(), asyncio.get_running_loop().time()
+            state, now = await self.elected(), asyncio.get_running_loop().time()
             absent_since = {n: absent_since.get(n, now) for n in state.nodes if n not in state.live}
             absent = {node: now - since for node, since in absent_since.items()}
             asked, decisions = [], []
@@ -72,7 +72,7 @@ class Coordinator:
     async def _keep_balancing(self) -> NoReturn:
         """A round waits until the bands have been still for a period, so their rates are true."""
         while True:
-            state = await self._elected()
+            state = await self.elected()
             loop = asyncio.get_running_loop()
             due = loop.time() + state.tuning.period_seconds
             pause = _DUTY_SECONDS if any(duties.unmet(state)) else state.tuning.period_seconds

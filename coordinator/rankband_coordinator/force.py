@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rankband.definition import check_whole
+from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict
 from rankband_coordinator.decision import Decision, rewrite
 from rankband_coordinator.failover import intact_replicas

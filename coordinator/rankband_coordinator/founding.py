@@ -3,8 +3,8 @@
 import secrets
 
 from rankband import limits
+from rankband.checks import check_whole
 from rankband.cut import CLUSTER_ID_BYTES
-from rankband.definition import check_whole
 from rankband.errors import Busy, Conflict
 from rankband_coordinator import records
 from rankband_coordinator.records import Cluster

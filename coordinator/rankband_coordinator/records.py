@@ -145,7 +145,7 @@ Record = (
 
 
 def encode(record: Record) -> bytes:
-    value = record.to_json() if isinstance(record, Step | Band) else asdict(record)
+    value = record.to_json() if isinstance(record, Step | Band | Definition) else asdict(record)
     return json.dumps({"format": FORMAT, **value}).encode()
 
 

@@ -37,6 +37,9 @@ class Report:
     bands: tuple[BandReport, ...]
     problems: tuple[str, ...]
     memory_bytes: int = 0  # What the node may use.
+    time_us: int = 0
+    has_archive: bool = False
+    archive_trouble: str = ""
 
     def partition(self, number: int) -> PartitionReport:
         found = (report for report in self.partitions if report.number == number)
@@ -56,6 +59,9 @@ class Report:
             tuple(BandReport(**report) for report in value["bands"]),
             tuple(value["problems"]),
             value["memory_bytes"],
+            value["time_us"],
+            value["has_archive"],
+            value["archive_trouble"],
         )
 
 

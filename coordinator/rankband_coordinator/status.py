@@ -1,9 +1,11 @@
 """The answer to `cluster status`: a pure function of the state and the nodes' reports."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from rankband.map import Band, Node, Partition
+from rankband_coordinator import timeline
 from rankband_coordinator.balance import duties
 from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
@@ -13,6 +15,8 @@ from rankband_coordinator.placement import host_groups
 from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import progress
+
+_MOST_PERIODS = 20
 
 
 def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
@@ -46,7 +50,14 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
             for p in state.pins
         ],
         "pending": list(duties.unmet(state)),  # What drains and pins still require.
+        "periods": list(islice(_pending_periods(state, reports), _MOST_PERIODS)),
     }
+
+
+def _pending_periods(state: ClusterState, reports: Reports) -> Iterator[str]:
+    chief = reports.get(state.coordinator.node if state.coordinator else "", NO_REPORT)
+    now_us = max((report.time_us for report in reports.values()), default=0)
+    return timeline.pending(state, chief.time_us or now_us, chief.has_archive)
 
 
 def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
@@ -105,6 +116,8 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
         yield "the coordinator has not placed the partitions yet"
     if not state.coordinator:
         yield "no coordinator is elected"
+    elif trouble := reports.get(state.coordinator.node, NO_REPORT).archive_trouble:
+        yield trouble
     wanted = state.cluster.replicas if state.cluster else 0
     for group, nodes in host_groups(state, list(state.nodes)).items():
         if state.pins and len(nodes) < wanted:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rankband.boards import LEADERBOARD_BYTES, leaderboard_prefix
+from rankband.boards import leaderboard_prefix
 from rankband.errors import quoted
+from rankband.periods import LEADERBOARD_BYTES
 from rankband_coordinator.state import ClusterState
 
 # A number of rows and the sum of their hashes. Digests add up as the rows do.

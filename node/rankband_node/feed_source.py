@@ -14,7 +14,7 @@ from rankband_node.offload import offload
 from rankband_node.pins import Pins
 from rankband_node.replication.partitions import Partitions
 from rankband_node.settings import Settings
-from rankband_node.sorted_set import Level, Run, View
+from rankband_node.sorted_set import Level, View
 from rankband_protos.internal import peer_pb2 as pb
 
 _IDLE_SECONDS = 5.0
@@ -90,14 +90,19 @@ class FeedSource:
             view = ledger.view(Table.ENTRIES)
             if view.runs:
                 self._copies.put(request.pin, (ledger.position, view))
-            return pb.CopyReply(position=ledger.position, cursor=1, done=not view.runs)
+            return pb.CopyReply(
+                position=ledger.position,
+                cursor=1,
+                done=not view.runs,
+                catalog=ledger.catalog.revision,
+            )
         pinned = self._copies.get(request.pin)
         if pinned is None:
             raise CutTooOld("the copy was left unused for too long, or its source restarted")
         position, view = pinned
         first, count = request.cursor - 1, self._settings.chunk_keys
         keys = await offload(
-            lambda: _keys_between(_slice(view, first, count), request.start, request.end)
+            lambda: _keys_between(view.slice(first, count), request.start, request.end)
         )
         end = sum(map(len, view.levels))
         done = first + count >= end
@@ -106,16 +111,6 @@ class FeedSource:
         return pb.CopyReply(
             position=position, runs=keys.pack(), cursor=request.cursor + count, done=done, end=end
         )
-
-
-def _slice(view: View, first: int, count: int) -> Level:
-    """Some rows of the view, counting through all of its runs."""
-    runs = []
-    for run in view.runs:
-        if len(rows := run.keys[max(0, first) : max(0, first + count)]):
-            runs.append(Run(rows, run.removed))
-        first -= len(run.keys)
-    return Level(runs)
 
 
 def _keys_between(entries: Level, start: bytes, end: bytes) -> Level:

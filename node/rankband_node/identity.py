@@ -16,6 +16,8 @@ IDENTITY = "identity"
 MAP = "map.sqlite"
 PARTITIONS = "partitions"
 BANDS = "bands"
+SCRATCH = "scratch"
+ARCHIVE = "archive"
 
 
 def _random_id() -> str:

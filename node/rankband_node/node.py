@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from rankband import aio
+from rankband.calls.session import Session
 from rankband.map import Node
 from rankband.wire.methods import Network
 from rankband_coordinator.coordinator import Coordinator
@@ -17,16 +18,22 @@ from rankband_coordinator.steering import holds_anything
 from rankband_coordinator.store import Store
 from rankband_node import identity as names
 from rankband_node import peer_methods
+from rankband_node.archive.archivist import Archivist
+from rankband_node.archive.export import ExportSource
+from rankband_node.archive.store import ArchiveStore
 from rankband_node.bands.bands import Bands
+from rankband_node.closer import keep_closing
 from rankband_node.feed_source import FeedSource
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
 from rankband_node.peer_methods import Peers
 from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
+from rankband_node.services.archives import ArchiveService
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
 from rankband_node.services.dispatch import Dispatcher, NodeNetwork
+from rankband_node.services.histograms import HistogramService
 from rankband_node.services.operate import OperatorService
 from rankband_node.services.verify import VerifyService
 from rankband_node.storage.shelf import Storage
@@ -62,18 +69,27 @@ class RankNode:
         self._membership = Membership(
             mirror, Node(self.id, address, storage.settings.zone, storage.settings.labels)
         )
-        peers = Peers(mirror, self._network)
+        peers = Peers(self.id, mirror, self._network)
         host = Host(self.id, storage, mirror, peers, clock)
         self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
-        self._control = ControlService(self.id, mirror, peers, self._report)
+        self._control = ControlService(host, self._report)
         self._control.register(self.dispatcher)
         OperatorService(host).register(self.dispatcher)
         VerifyService(host, self.partitions, self.bands).register(self.dispatcher)
         self._coordinator = Coordinator(
             mirror, self._membership, peers.reports, clock, storage.settings.rebuild_after_seconds
         )
-        DataService(mirror, self.partitions, self.bands, storage.settings).register(self.dispatcher)
+        DataService(host, self.partitions, self.bands).register(self.dispatcher)
+        self._host, self._session = host, Session([address], self._network, relaying=True)
+        HistogramService(mirror, self._session).register(self.dispatcher)
+        archive = ArchiveStore(storage.settings.archive) if storage.settings.archive else None
+        ArchiveService(host, archive).register(self.dispatcher)
+        self._archivist = archive and Archivist(
+            host, archive, folder / names.SCRATCH, self._coordinator.elected
+        )
+        exports = ExportSource(self.partitions, storage.settings)
+        self.dispatcher.add(peer_methods.EXPORT, exports.export)
         feeds = FeedSource(self.partitions, storage.settings)
         self.dispatcher.add(peer_methods.PULL, feeds.pull)
         self.dispatcher.add(peer_methods.COPY, feeds.copy)
@@ -94,6 +110,11 @@ class RankNode:
             tasks.create_task(self._membership.run())
             tasks.create_task(self._coordinator.run())
             tasks.create_task(self.bands.follower.run())
+            tasks.create_task(
+                keep_closing(self._host, self._session.router, self._coordinator.elected)
+            )
+            if self._archivist:
+                tasks.create_task(self._archivist.run())
             if self._identity.standalone:
                 await self.joined()
                 await self._control.init(partitions=1, replicas=1, wait_for=1)
@@ -136,6 +157,9 @@ class RankNode:
             self.bands.reports(),
             tuple(filter(None, problems)),
             self._memory_bytes,
+            self._host.clock(),
+            bool(self._archivist),
+            self._archivist.trouble if self._archivist else "",
         )
 
     async def removed(self) -> None:

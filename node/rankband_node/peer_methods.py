@@ -15,6 +15,8 @@ PEERS = "rankband.internal.Peers"
 
 PULL = Method(PEERS, "pull", pb.PullRequest, pb.PullReply)
 COPY = Method(PEERS, "copy", pb.CopyRequest, pb.CopyReply)
+EXPORT = Method(PEERS, "export", pb.ExportRequest, pb.ExportReply)
+OPEN_ARCHIVE = Method(PEERS, "open_archive", Document, Document)
 APPEND = Method(PEERS, "append", pb.AppendRequest, pb.AppendReply)
 INSTALL = Method(PEERS, "install", pb.InstallRequest, pb.InstallReply)
 DIGEST_LEDGER = Method(PEERS, "digest_ledger", Document, Document)
@@ -28,7 +30,8 @@ _LAST_WORD_SECONDS = 0.2  # For a node whose lease has lapsed. A failover waits 
 
 
 class Peers:
-    def __init__(self, mirror: Mirror, network: Network) -> None:
+    def __init__(self, node_id: str, mirror: Mirror, network: Network) -> None:
+        self.node_id = node_id
         self._mirror = mirror
         self._network = network
 

@@ -7,7 +7,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import grpc
@@ -22,13 +22,14 @@ from rankband_coordinator.sqlite_store import SqliteStore
 from rankband_node import identity as names
 from rankband_node.heap import keep_trimming_heap
 from rankband_node.identity import Identity
-from rankband_node.node import RankNode
+from rankband_node.ledger.primary import Clock
+from rankband_node.node import RankNode, system_clock
 from rankband_node.offload import first_cause
 from rankband_node.peer_methods import PEERS
 from rankband_node.public import PublicApi
 from rankband_node.services.exchange import add_exchange
 from rankband_node.settings import Settings
-from rankband_node.storage.disk import LocalDisk
+from rankband_node.storage.disk import LocalDisk, ensure_folders
 from rankband_node.storage.shelf import Storage
 
 _WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
@@ -50,6 +51,7 @@ class ServerOptions:
     etcd: Sequence[str] = ()
     advertise: str | None = None
     settings: Settings = field(default_factory=Settings)
+    clock: Clock = system_clock
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,13 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     identity = Identity.load(disk, options.data, standalone=standalone)
     store = SqliteStore(options.data / names.MAP) if standalone else EtcdStore(options.etcd)
     advertised = "" if standalone else options.advertise or address
-    storage = Storage(disk, options.settings)
-    node = RankNode(identity, advertised, options.data, storage, store, GrpcNetwork())
+    settings = options.settings
+    if standalone and not settings.archive:
+        settings = replace(settings, archive=str(options.data / names.ARCHIVE))
+    storage = Storage(disk, settings)
+    node = RankNode(
+        identity, advertised, options.data, storage, store, GrpcNetwork(), options.clock
+    )
     stopping = asyncio.Event()
     for service in (CLIENTS, PEERS):
         add_exchange(server, service, node.dispatcher, stopping)
@@ -128,10 +135,7 @@ def _check_addresses(options: ServerOptions) -> None:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    created = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in created:
-        LocalDisk().sync(path.parent)
+    ensure_folders(folder)
     with (folder / names.LOCK).open("ab") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -42,3 +42,7 @@ class Settings:
     feed_bytes: int = 4 * 2**20  # The size at which a feed's reply is full.
     pin_seconds: float = 60.0  # How long pinned runs are kept after their last use.
     most_pins: int = 4_096
+
+    # Archives
+    archive: str = ""  # A folder or an S3 prefix. Without one, final periods stay in memory.
+    row_group_keys: int = 8_192

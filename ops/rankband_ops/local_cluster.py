@@ -104,16 +104,18 @@ class LocalCluster:
 
     def _start_node(self, folder: Path, listen: str, options: Sequence[str] = ()) -> NodeProcess:
         with _uninterrupted():
-            node = NodeProcess(folder, listen, [self.etcd.address], [*self._options, *options])
+            options = [f"--archive={folder.with_name('archive')}", *self._options, *options]
+            node = NodeProcess(folder, listen, [self.etcd.address], options)
             return self._cleanup.enter_context(node)
 
 
 @contextlib.contextmanager
-def temporary_node() -> Iterator[NodeProcess]:
+def temporary_node(options: Sequence[str] = ()) -> Iterator[NodeProcess]:
     """One serving node without etcd, whose data is thrown away."""
     with contextlib.ExitStack() as cleanup:
         with _uninterrupted():
-            node = NodeProcess(cleanup.enter_context(_temporary_directory()) / "node")
+            data = cleanup.enter_context(_temporary_directory()) / "node"
+            node = NodeProcess(data, options=options)
             cleanup.callback(node.kill)
         yield node.wait_ready()
 

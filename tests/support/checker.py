@@ -8,9 +8,10 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rankband.boards import LEADERBOARD_BYTES, leaderboard_prefix
+from rankband.boards import leaderboard_prefix
 from rankband.cut import Cut
 from rankband.keys import Marks
+from rankband.periods import LEADERBOARD_BYTES
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import HistoryRow, Table
 

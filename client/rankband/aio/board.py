@@ -5,28 +5,32 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import TypeVar
 
 from rankband import limits
-from rankband.boards import board_for
-from rankband.calls import bands, pages
+from rankband.calls import bands, pages, watching
+from rankband.calls.archived import ArchiveReading, start_reading
 from rankband.calls.bands import Shape
+from rankband.calls.cache import cached
 from rankband.calls.operating import fulfil
 from rankband.calls.pages import Place
 from rankband.calls.ranks import RankQuery, encode_players, read_friends
-from rankband.calls.reading import Reading
+from rankband.calls.reading import Reading, checked_floor
 from rankband.calls.router import check_timeout
 from rankband.calls.session import Session
+from rankband.calls.target import Finder, Selector, Target
+from rankband.checks import check_number, check_whole
 from rankband.cut import Cut
-from rankband.definition import Definition, check_choice, check_whole
 from rankband.errors import InvalidArgument, quoted
 from rankband.keys import after_prefix
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
-from rankband.results import BandInfo, Page, Standing, Ties
-from rankband.scores import ScoreLike
+from rankband.results import BandInfo, Page, Period, RankUpdate, Standing, Ties
+from rankband.scores import Score, ScoreLike
 from rankband.text import encode_text
 from rankband.wire import methods
 
 Result = TypeVar("Result")
 
 _HIGHEST_RANK = 2**62
+_HISTOGRAM_SECONDS = 10.0
+_WATCH_SECONDS = 0.25
 
 
 class Board:
@@ -35,16 +39,28 @@ class Board:
     `ties`: "ordinal" ranks 1, 2, 3, 4; "shared" ranks equal scores and subscores 1, 2, 2, 4.
     `with_data`: also fetch each entry's `data`.
     `min_cut`: the `cut` of any receipt or answer, from any client. This answer is no older.
-    `max_age`: the age in seconds of an answer that the caller would still accept.
+    `max_age`: the age in seconds of an answer that the caller would still accept. Callers share
+    a cached answer, so none may change it.
     """
 
-    def __init__(self, session: Session, name: str, scope: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, session: Session, selector: Selector, scope: Mapping[str, str] | None
+    ) -> None:
         self._session = session
         self._router = session.router
-        self._name = name
-        self._scope = dict(scope) if isinstance(scope, Mapping) else scope
-        self._resolved: tuple[Definition, bytes] | None = None
+        self._selector = selector
+        scope = dict(scope) if isinstance(scope, Mapping) else scope
+        self._finder = Finder(session.router, selector, scope)
+        self._cache = session.cache
+        self._identity = repr((selector, scope))
 
+    async def period(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Period:
+        """The period that a read would now be about."""
+        router, name = self._router, self._selector.name
+        definition = await router.retrying(timeout, lambda: router.fresh_definition(name))
+        return definition.schedule.describe(self._selector.span(definition, router.time_us)[0])
+
+    @cached
     async def top(
         self,
         n: int = 10,
@@ -62,10 +78,10 @@ class Board:
             ties=ties,
             with_data=with_data,
             min_cut=min_cut,
-            max_age=max_age,
             timeout=timeout,
         )
 
+    @cached
     async def page(
         self,
         *,
@@ -103,8 +119,9 @@ class Board:
                 reading, place, back=back, forth=forth, ties=ties, with_data=with_data
             )
 
-        return await self._read(read, _checked(ties, min_cut, max_age), timeout)
+        return await self._read(read, checked_floor(ties, min_cut), timeout)
 
+    @cached
     async def rank(
         self,
         player: str,
@@ -128,6 +145,7 @@ class Board:
         )
         return standing
 
+    @cached
     async def ranks(
         self,
         players: Iterable[str],
@@ -139,21 +157,25 @@ class Board:
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> list[Standing | None]:
-        """A standing or None for each player, in order. Each 10,000 are read at one cut."""
-        if approximate:
-            raise InvalidArgument("approximate=True is not supported yet; every rank is exact")
-        floor, encoded = _checked(ties, min_cut, max_age), encode_players(players)
+        """A standing or None for each player, in order. Each 10,000 are read at one cut.
+
+        With `approximate`, a rank outside the top 1,000 comes from a histogram that is at most
+        `max_age` old, by default 10 s. It is within `rank_error` of the true rank at that time.
+        """
+        age = (_HISTOGRAM_SECONDS if max_age is None else max_age) if approximate else None
+        floor, encoded = checked_floor(ties, min_cut), encode_players(players)
         standings: list[Standing | None] = []
 
-        async def attempt() -> list[Standing | None]:
-            query = RankQuery(*await self._resolve(), ties, bool(with_data), floor)
+        async def attempt(target: Target) -> list[Standing | None]:
+            query = RankQuery(target, ties, bool(with_data), floor, age)
             batch = encoded[len(standings) : len(standings) + limits.READ_PLAYERS]
             return await self._session.ranks.read(query, batch)
 
         while len(standings) < len(encoded):
-            standings += await self._router.retrying(timeout, attempt)
+            standings += await self._retrying(timeout, attempt)
         return standings
 
+    @cached
     async def around(
         self,
         player: str,
@@ -170,10 +192,11 @@ class Board:
         encoded = encode_text(player, "a player id")
         return await self._read(
             lambda reading: pages.read_around(reading, encoded, k, ties, with_data),
-            _checked(ties, min_cut, max_age),
+            checked_floor(ties, min_cut),
             timeout,
         )
 
+    @cached
     async def friends(
         self,
         players: Iterable[str],
@@ -190,10 +213,11 @@ class Board:
             raise InvalidArgument(f"a friends list holds at most {limits.READ_PLAYERS:,} players")
         return await self._read(
             lambda reading: read_friends(reading, distinct, ties, with_data),
-            _checked(ties, min_cut, max_age),
+            checked_floor(ties, min_cut),
             timeout,
         )
 
+    @cached
     async def count(
         self,
         *,
@@ -210,8 +234,9 @@ class Board:
             place = Place.first(reading, min_score, max_score)
             return await pages.count_between(reading, place.start, place.end)
 
-        return await self._read(read, _checked(ties, min_cut, max_age), timeout)
+        return await self._read(read, checked_floor(ties, min_cut), timeout)
 
+    @cached
     async def rank_of_score(
         self,
         score: ScoreLike,
@@ -236,7 +261,58 @@ class Board:
             end = equals if ties == "shared" else after_prefix(equals)
             return 1 + await pages.count_between(reading, reading.board, end)
 
-        return await self._read(read, _checked(ties, min_cut, max_age), timeout)
+        return await self._read(read, checked_floor(ties, min_cut), timeout)
+
+    @cached
+    async def score_at(
+        self,
+        percentile: float,
+        *,
+        min_cut: str | None = None,
+        max_age: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Score | None:
+        """The worst score that has this percentile, or None on an empty board. Always exact."""
+        check_number("percentile", percentile, 0, 100)
+        floor = checked_floor("ordinal", min_cut)
+        return await self._read(lambda reading: pages.score_at(reading, percentile), floor, timeout)
+
+    def watch_top(
+        self,
+        n: int = 10,
+        *,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        every: float = _WATCH_SECONDS,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> AsyncIterator[Page]:
+        """The best `n` entries, and again when they change. It looks `every` so many seconds.
+
+        A slow watcher skips to the newest state. `timeout` bounds each outage that it sits out.
+        """
+        return watching.changes(
+            lambda age: self.top(n, ties=ties, with_data=with_data, max_age=age, timeout=timeout),
+            lambda page: page.entries,
+            every,
+        )
+
+    async def watch_rank(
+        self,
+        player: str,
+        *,
+        ties: Ties = "ordinal",
+        every: float = _WATCH_SECONDS,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> AsyncIterator[RankUpdate]:
+        """Her standing, and again whenever her rank, score or tier has changed. As `watch_top`."""
+        last = None
+        async for standing in watching.changes(
+            lambda _: self.rank(player, ties=ties, timeout=timeout),
+            lambda s: s and (s.rank, s.score, s.subscores, s.tier),
+            every,
+        ):
+            yield RankUpdate(standing, last.rank - standing.rank if last and standing else 0)
+            last = standing
 
     async def scan(
         self,
@@ -251,15 +327,15 @@ class Board:
         Take each page within a minute of the last. `timeout` is for each page.
         """
         check_whole("size", size, 1, limits.PAGE_ENTRIES)
-        floor = _checked(ties, min_cut, None)
+        floor = checked_floor(ties, min_cut)
 
-        async def pin() -> Reading:
-            reading = await self._start_reading(floor, pin=secrets.token_hex(12))
+        async def pin(target: Target) -> Reading:
+            reading = await start_reading(self._router, target, floor, secrets.token_hex(12))
             await reading.count()
             pages.require_exact(reading)
             return reading
 
-        reading = await self._router.retrying(timeout, pin)
+        reading = await self._retrying(timeout, pin)
         place = Place.first(reading)
 
         async def read() -> Page:
@@ -279,7 +355,7 @@ class Board:
         """The bands that hold this board, the best scores first."""
         await self._router.retrying(timeout, self._router.fresh_map)
         return await self._read(
-            lambda reading: bands.list_bands(self._router, reading), None, timeout
+            lambda reading: bands.list_bands(self._router, _in_bands(reading)), None, timeout
         )
 
     async def split(
@@ -315,12 +391,14 @@ class Board:
     ) -> list[BandInfo]:
         check_timeout(timeout)
         await self._router.retrying(DEFAULT_TIMEOUT_SECONDS, self._router.fresh_map)
-        start, end, boundaries = await self._read(plan, None, DEFAULT_TIMEOUT_SECONDS)
+        start, end, boundaries = await self._read(
+            lambda reading: plan(_in_bands(reading)), None, DEFAULT_TIMEOUT_SECONDS
+        )
         wish = {
             "start": start.hex(),
             "end": end.hex(),
             "boundaries": [boundary.hex() for boundary in boundaries],
-            "reason": f"an operator {verb} bands of {quoted(self._name)}",
+            "reason": f"an operator {verb} bands of {quoted(self._selector.name)}",
         }
         await fulfil(self._router, timeout, methods.RESHAPE, wish)
         return await self.bands()
@@ -328,34 +406,18 @@ class Board:
     async def _read(
         self, read: Callable[[Reading], Awaitable[Result]], floor: Cut | None, timeout: float
     ) -> Result:
-        async def attempt() -> Result:
-            reading = await self._start_reading(floor)
-            try:
-                return await read(reading)
-            except InvalidArgument:
-                await self._router.recheck(reading.definition)
-                raise
+        async def attempt(target: Target) -> Result:
+            return await read(await start_reading(self._router, target, floor))
 
-        return await self._router.retrying(timeout, attempt)
+        return await self._retrying(timeout, attempt)
 
-    async def _start_reading(self, floor: Cut | None, pin: str = "") -> Reading:
-        definition, board = await self._resolve()
-        return Reading(self._router, await self._router.map(), definition, board, floor, pin)
-
-    async def _resolve(self) -> tuple[Definition, bytes]:
-        definition = await self._router.definition(self._name)
-        if self._resolved is None or self._resolved[0] is not definition:
-            try:
-                self._resolved = definition, board_for(definition, self._scope)
-            except InvalidArgument:
-                await self._router.recheck(definition)
-                raise
-        return self._resolved
+    async def _retrying(
+        self, timeout: float, attempt: Callable[[Target], Awaitable[Result]]
+    ) -> Result:
+        return await self._router.retrying(timeout, lambda: self._finder.attempt(attempt))
 
 
-def _checked(ties: object, min_cut: object, max_age: object) -> Cut | None:
-    """Checks the options that all reads share, and returns `min_cut` decoded."""
-    check_choice("ties", ties, ("ordinal", "shared"))
-    if max_age is not None and not (isinstance(max_age, int | float) and max_age >= 0):
-        raise InvalidArgument(f"max_age must be a number of seconds, not {quoted(max_age)}")
-    return None if min_cut is None else Cut.parse(min_cut)
+def _in_bands(reading: Reading) -> Reading:
+    if isinstance(reading, ArchiveReading):
+        raise InvalidArgument(f"period {reading.span.id} is archived, so no band holds it")
+    return reading

@@ -1,12 +1,13 @@
 """A connection to a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Self
 
 from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
 from rankband.calls.session import Session
-from rankband.definition import Definition, Keep, Order
+from rankband.definition import Definition, Keep, Order, json_options
 from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.map import split_address
@@ -66,6 +67,16 @@ class Client:
         scopes: Sequence[str] = (),
         everyone: bool = True,
         history: str = "7d",
+        timezone: str = "UTC",
+        reset_at: str = "00:00",
+        week_start: str = "monday",
+        grace: str = "5m",
+        retain: str | None = None,
+        starts: datetime | None = None,
+        ends: datetime | None = None,
+        max_attempts: int | None = None,
+        tiers: Mapping[str, str] | Sequence[tuple[str, str]] = (),
+        dump_every: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         **others: object,
     ) -> Leaderboard:
@@ -75,6 +86,12 @@ class Client:
         tie-break. `keep` says what a player's entry is made of. Each of `scopes`, such as "region"
         or "region+mode", adds a board for every value; `everyone=False` drops the unscoped board.
         Match ids are remembered for `history`.
+
+        Each of `windows` is "all", "hourly", "daily", "weekly", "monthly", "season" or a cron line.
+        A period takes submits until `grace` after its end, and is dropped `retain` after its end.
+        `starts` and `ends` make a fixed event. `max_attempts` limits a player's submits in a period
+        of the first window other than "all". `tiers` are like {"gold": "top 5%"}, and `dump_every`
+        has the live boards written to Parquet that often.
         """
         options = {
             "order": order,
@@ -85,8 +102,19 @@ class Client:
             "scopes": scopes,
             "everyone": everyone,
             "history": history,
+            "timezone": timezone,
+            "reset_at": reset_at,
+            "week_start": week_start,
+            "grace": grace,
+            "retain": retain,
+            "starts": starts,
+            "ends": ends,
+            "max_attempts": max_attempts,
+            "tiers": tiers,
+            "dump_every": dump_every,
         }
-        arguments = {"name": name, "options": Definition.of(name, options | others).options()}
+        wanted = Definition.of(name, options | others)
+        arguments = {"name": name, "options": json_options(wanted.options())}
         await self._router.retrying(timeout, lambda: self._router.ask(methods.CREATE, arguments))
         self._router.forget_definition(name)
         return self.leaderboard(name)
@@ -94,7 +122,7 @@ class Client:
     async def update(
         self, /, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS, **options: object
     ) -> Leaderboard:
-        """Adds `scopes` to a leaderboard or changes its `history`. See `Leaderboard.update`."""
+        """Changes a leaderboard's options. See `Leaderboard.update`."""
         leaderboard = self.leaderboard(name)
         await leaderboard.update(timeout=timeout, **options)
         return leaderboard

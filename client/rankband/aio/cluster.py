@@ -5,7 +5,7 @@ from typing import Any
 
 from rankband.calls.operating import ask, fulfil, wait_for
 from rankband.calls.router import Router
-from rankband.definition import check_whole
+from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict, Unavailable, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.text import encode_text

@@ -1,17 +1,30 @@
 """A handle on one leaderboard: writes, and the way to its boards."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
 
+from rankband import limits
 from rankband.aio.board import Board
+from rankband.calls import spans, watching
+from rankband.calls.archived import start_reading
+from rankband.calls.barrier import logged_everywhere
+from rankband.calls.gather import settle, unwrap
+from rankband.calls.reading import checked_floor
 from rankband.calls.session import Session
-from rankband.definition import Definition, checked_options, windows_unsupported
-from rankband.errors import InvalidArgument, quoted
+from rankband.calls.target import Finder, Selector, Target
+from rankband.checks import check_whole
+from rankband.definition import Definition, checked_options, json_options
+from rankband.errors import Error, InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
-from rankband.results import Receipt, Submit
+from rankband.periods import Span
+from rankband.results import BoardList, BoardStanding, Final, Period, Receipt, Submit, Ties
 from rankband.scores import ScoreLike
 from rankband.text import encode_text
+from rankband.times import to_us
 from rankband.wire import methods
+from rankband.wire.methods import DocumentMethod
 
 
 class Leaderboard:
@@ -29,16 +42,14 @@ class Leaderboard:
         scope: Mapping[str, str] | None = None,
         periods_ago: int = 0,
         at: datetime | None = None,
-        period: str | None = None,
+        period: str | int | None = None,
     ) -> Board:
-        """The board for everyone, or for `scope`, such as {"region": "eu"}. No I/O."""
-        if isinstance(window, Mapping):
-            raise InvalidArgument("the first argument is a window; give the scope as scope=...")
-        if window not in (None, "all"):
-            raise windows_unsupported(f"window {quoted(window)}")
-        if periods_ago or at is not None or period is not None:
-            raise windows_unsupported("periods_ago, at and period")
-        return Board(self._session, self.name, scope)
+        """A board of `window`, by default the first: for everyone, or for `scope`. No I/O.
+
+        Its period is the one that holds `at`, or has the id `period`, or else the current one,
+        found anew on each read. `periods_ago` counts back from there.
+        """
+        return Board(self._session, Selector(self.name, window, periods_ago, at, period), scope)
 
     async def definition(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Definition:
         """The leaderboard's options as they are now."""
@@ -48,12 +59,45 @@ class Leaderboard:
     async def update(
         self, /, *, timeout: float = DEFAULT_TIMEOUT_SECONDS, **options: object
     ) -> Definition:
-        """Adds `scopes` or changes `history`. A new scope counts the submits that come after it."""
+        """Adds `windows` or `scopes`, which count the submits that come after, or changes options.
+
+        Those are `history`, `grace`, `retain`, `max_attempts`, `tiers` and `dump_every`.
+        """
+        changes = json_options(checked_options(options))
+        return await self._change(methods.UPDATE, {"options": changes}, timeout)
+
+    async def end_season(
+        self,
+        period: str | int,
+        *,
+        at: datetime | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Period:
+        """Ends the season with this id, now or `at` a later time, and returns it.
+
+        Once it has ended, doing so again changes nothing. Until then, its end can be moved.
+        """
+        if not isinstance(period, str | int):
+            raise InvalidArgument(f"a period's id must be text, not {quoted(period)}")
+        arguments = {"period": period, "at_us": None if at is None else to_us(at)}
+        schedule = (await self._change(methods.END_SEASON, arguments, timeout)).schedule
+        return schedule.describe(schedule.named(schedule.window_named("season"), period))
+
+    async def _change(
+        self, method: DocumentMethod, arguments: Mapping[str, object], timeout: float
+    ) -> Definition:
+        """Returns when every partition judges by the new definition."""
         router = self._session.router
-        arguments = {"name": self.name, "options": checked_options(options)}
-        updated = await router.retrying(timeout, lambda: router.ask(methods.UPDATE, arguments))
-        router.forget_definition(self.name)
-        return Definition.from_json(updated)
+
+        async def attempt() -> Definition:
+            router.forget_definition(self.name)
+            changed = Definition.from_json(
+                await router.ask(method, {"name": self.name, **arguments})
+            )
+            await logged_everywhere(router, changed.revision)
+            return changed
+
+        return await router.retrying(timeout, attempt)
 
     async def submit(
         self,
@@ -65,22 +109,36 @@ class Leaderboard:
         scope: Mapping[str, str] | None = None,
         subscores: Sequence[int] | None = None,
         data: bytes | None = None,
+        windows: Sequence[str] | None = None,
         ranks: bool = False,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Receipt:
         """Counts one result on all of its boards, and returns once that is durable.
 
         A submit counts once for its `match_id`, however often it is sent. `at` is when it was
-        achieved, by default now. After `Unavailable` it may or may not have counted.
+        achieved, by default now. After `Unavailable` it may or may not have counted. `windows`
+        keeps it out of all others. With `ranks`, each change has her old and new rank, unless no
+        exact one could be had in time.
         """
-        if ranks:
-            raise InvalidArgument("ranks=True is not supported yet; call rank() after the submit")
         submit = Submit(
-            player, score, match_id=match_id, at=at, scope=scope, subscores=subscores, data=data
+            player,
+            score,
+            match_id=match_id,
+            at=at,
+            scope=scope,
+            subscores=subscores,
+            data=data,
+            windows=windows,
         )
         (receipt,) = await self._session.writes.submit_many(self.name, [submit], timeout)
         if receipt.error:
             raise receipt.error
+        if ranks and receipt.changes:
+            router, changes = self._session.router, receipt.changes
+            with contextlib.suppress(Error):  # The submit has counted, and the caller must know.
+                await router.retrying(
+                    timeout, lambda: spans.rank_changes(router, self.name, player.encode(), changes)
+                )
         return receipt
 
     async def submit_many(
@@ -94,5 +152,97 @@ class Leaderboard:
         return await self._session.writes.submit_many(self.name, submits, timeout)
 
     async def remove(self, player: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bool:
-        """Drops her entries from every board, and says if she had any. She may start again."""
+        """Drops her entries from every open board, and says if she had any. She may start again."""
         return await self._session.writes.remove(self.name, player, timeout)
+
+    async def standings(
+        self,
+        player: str,
+        window: str | None = None,
+        *,
+        periods_ago: int = 0,
+        at: datetime | None = None,
+        period: str | int | None = None,
+        ties: Ties = "ordinal",
+        with_data: bool = False,
+        min_cut: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> list[BoardStanding]:
+        """Her standing on each board that she is on, in one period of `window` or of every window.
+
+        The period is chosen as for `board`. Each window is read at a cut of its own.
+        """
+        router, encoded = self._session.router, encode_text(player, "a player id")
+        floor = checked_floor(ties, min_cut)
+
+        async def read(target: Target) -> list[BoardStanding]:
+            reading = await start_reading(router, target, floor)
+            return await spans.read_player(reading, encoded, ties, bool(with_data))
+
+        async def attempt() -> list[BoardStanding]:
+            every_window = window is None and period is None and not periods_ago
+            windows = (await router.definition(self.name)).windows if every_window else [window]
+            selectors = [Selector(self.name, each, periods_ago, at, period) for each in windows]
+            reads = [Finder(router, s, every_board=True).attempt(read) for s in selectors]
+            return list(itertools.chain(*unwrap(await settle(reads))))
+
+        return await router.retrying(timeout, attempt)
+
+    async def periods(
+        self,
+        window: str | None = None,
+        *,
+        before: str | int | None = None,
+        size: int = 100,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> list[Period]:
+        """The periods that can be read, the newest first: from the current one, or `before` one."""
+        check_whole("size", size, 0, limits.LISTED)
+        schedule = (await self.definition(timeout=timeout)).schedule
+        place, now_us = schedule.window_named(window), self._session.router.time_us
+        span: Span | None = schedule.at(place, now_us)
+        if before is not None:
+            span = schedule.before(schedule.named(place, before))
+        oldest_us = max(schedule.opened_us(place), schedule.timeline.expired_us)
+        periods: list[Period] = []
+        while span and span.end_us > oldest_us and len(periods) < size:
+            periods.append(schedule.describe(span))
+            span = schedule.before(span)
+        return periods
+
+    async def boards(
+        self,
+        window: str | None = None,
+        *,
+        periods_ago: int = 0,
+        at: datetime | None = None,
+        period: str | int | None = None,
+        after: str | None = None,
+        size: int = limits.LISTED,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> BoardList:
+        """The boards of one period that have entries, from the first or `after` a list's `next`."""
+        check_whole("size", size, 1, limits.LISTED)
+        router, selector = (
+            self._session.router,
+            Selector(self.name, window, periods_ago, at, period),
+        )
+
+        async def read(target: Target) -> BoardList:
+            return await spans.list_boards(await start_reading(router, target, None), after, size)
+
+        finder = Finder(router, selector, every_board=True)
+        return await router.retrying(timeout, lambda: finder.attempt(read))
+
+    def finals(
+        self,
+        *,
+        after: str | None = None,
+        follow: bool = True,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> AsyncIterator[Final]:
+        """An event for each period as it becomes final: all there were, or those `after` an id.
+
+        Without `follow` it ends once caught up. `timeout` bounds each outage that it sits out.
+        """
+        return watching.finals(self._session.router, self.name, after, follow, timeout)

@@ -1,7 +1,9 @@
 """Pages and counts: reads that are defined by places on the board."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Self
 
 from rankband import tokens
@@ -9,6 +11,7 @@ from rankband.calls.reading import Reading, Walk
 from rankband.errors import Busy, InvalidArgument
 from rankband.keys import after_key, after_prefix
 from rankband.results import Entry, Page, Ties
+from rankband.scores import Score
 
 _TOKEN = "page token"
 
@@ -83,6 +86,7 @@ async def read_page(
     earlier, later = tally.walked
     keys, first = earlier + later, anchor - len(earlier)
     entries = await _entries(reading, keys, first, ties, with_data)
+    reading.definition.tier_rules.name(entries, tally.total)
     page = Page(entries, tally.total, reading.exact, reading.cut.token)
     if first > start:
         page.previous = replace(place, anchor=keys[0] if keys else place.anchor).token(
@@ -110,6 +114,16 @@ async def count_between(reading: Reading, start: bytes, end: bytes) -> int:
     before = (await reading.count([start, end])).before
     require_exact(reading)
     return int(before[1] - before[0])
+
+
+async def score_at(reading: Reading, percentile: float) -> Score | None:
+    """The score of the last entry whose percentile is at least this."""
+    total = (await reading.count()).total
+    rank = min(total, math.floor(total + 1 - Fraction(str(percentile)) * total / 100))
+    key = await reading.key_at(rank - 1) if total else b""
+    require_exact(reading)
+    scores, _, _ = reading.marks.decode(key[len(reading.board) :][: reading.marks.mark_bytes])
+    return scores[0] if scores else None
 
 
 def require_exact(reading: Reading) -> None:

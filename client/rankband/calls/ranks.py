@@ -4,30 +4,37 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from rankband import limits
+from rankband.calls.archived import start_reading
+from rankband.calls.cache import Cache
 from rankband.calls.gather import Gatherer
+from rankband.calls.histogram import Histogram, fetch_histogram
 from rankband.calls.reading import Found, Reading
 from rankband.calls.router import Router
+from rankband.calls.target import Target
 from rankband.cut import Cut
-from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
 from rankband.results import FriendEntry, Page, Standing, Ties
 from rankband.text import encode_text
+from rankband.wire.packing import Counts
 
 
 @dataclass(frozen=True)
 class RankQuery:
     """Calls that agree on all of this can share one reading."""
 
-    definition: Definition
-    board: bytes
+    target: Target
     ties: Ties
     with_data: bool
     min_cut: Cut | None
+    histogram_age: float | None = None  # Set if the ranks may be approximate.
 
 
 class Ranks:
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, cache: Cache) -> None:
+        self._cache = cache
         self._router = router
         self._batches = Gatherer(self._read, window=2, batch_rows=limits.READ_PLAYERS)
 
@@ -37,11 +44,19 @@ class Ranks:
     async def _read(
         self, query: RankQuery, calls: list[list[bytes]]
     ) -> list[list[Standing | None] | Exception]:
-        map = await self._router.map()
-        reading = Reading(self._router, map, query.definition, query.board, query.min_cut)
+        histogram, target = None, query.target
+        if query.histogram_age is not None and not target.definition.schedule.is_archived(
+            target.span
+        ):
+            histogram = await fetch_histogram(
+                self._router, self._cache, target, query.histogram_age
+            )
+        reading = await start_reading(self._router, target, query.min_cut)
         players = list(itertools.chain(*calls))
         found = await reading.look_up(players, with_data=query.with_data)
-        standings = await _standings(reading, players, found, query.ties, query.with_data)
+        standings = await _standings(
+            reading, players, found, query.ties, query.with_data, histogram
+        )
         outcomes: list[list[Standing | None] | Exception] = []
         start = 0
         for call in calls:
@@ -71,12 +86,19 @@ async def read_friends(reading: Reading, players: list[bytes], ties: Ties, with_
         last = entries[-1] if entries and ties == "shared" else None
         tied = last and (last.score, last.subscores) == (s.score, s.subscores)
         rank = last.rank if last and tied else len(entries) + 1
-        entries.append(FriendEntry(rank, s.player, s.score, s.subscores, s.at, s.data, s.rank))
+        entries.append(
+            FriendEntry(rank, s.player, s.score, s.subscores, s.at, s.data, s.rank, tier=s.tier)
+        )
     return Page(entries, len(entries), reading.exact, reading.cut.token)
 
 
 async def _standings(
-    reading: Reading, players: Sequence[bytes], found: Found, ties: Ties, with_data: bool
+    reading: Reading,
+    players: Sequence[bytes],
+    found: Found,
+    ties: Ties,
+    with_data: bool,
+    histogram: Histogram | None = None,
 ) -> list[Standing | None]:
     marks = list(filter(None, found.marks))
     if not marks:
@@ -87,17 +109,36 @@ async def _standings(
         probes = [board + mark[:points_bytes] for mark in marks]
     else:
         probes = [board + mark + player for mark, player in zip(marks, present, strict=True)]
-    tally = await reading.count(probes)
-    ranks = tally.before + 1
+    if histogram:
+        ranks, errors, total = await _estimate(reading, probes, histogram)
+    else:
+        tally = await reading.count(probes)
+        ranks, errors, total = tally.before + 1, np.zeros(len(probes), np.int64), tally.total
+    total = max(total, int(ranks.max()))  # A band that is behind may not have counted her yet.
     standings = map(
         Standing,
         ranks.tolist(),
         map(bytes.decode, present),
         *reading.marks.decode(b"".join(marks)),
         itertools.compress(found.data, found.marks) if with_data else itertools.repeat(None),
-        # A band that could not reach the cut may not have counted her yet.
-        itertools.repeat(max(tally.total, int(ranks.max()))),
-        itertools.repeat(reading.exact),
+        itertools.repeat(total),
+        ((errors == 0) & reading.exact).tolist(),
         itertools.repeat(reading.cut.token),
+        errors.tolist(),
     )
-    return [next(standings) if mark else None for mark in found.marks]
+    results = [next(standings) if mark else None for mark in found.marks]
+    reading.definition.tier_rules.name(results, total)
+    return results
+
+
+async def _estimate(
+    reading: Reading, probes: list[bytes], histogram: Histogram
+) -> tuple[Counts, Counts, int]:
+    """Ranks, their errors and the total. Bands count only those that may be near the top."""
+    ranks, errors = histogram.estimate(probes)
+    near_top = ranks - errors <= limits.EXACT_RANKS
+    if not near_top.any():
+        return ranks, errors, histogram.total
+    tally = await reading.count(itertools.compress(probes, near_top))
+    ranks[near_top], errors[near_top] = tally.before + 1, 0
+    return np.minimum(ranks, max(tally.total, ranks[near_top].max())), errors, tally.total

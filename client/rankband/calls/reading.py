@@ -13,8 +13,9 @@ import numpy as np
 
 from rankband.calls.gather import settle, unwrap
 from rankband.calls.router import Router
+from rankband.calls.target import Target
+from rankband.checks import check_choice
 from rankband.cut import Cut
-from rankband.definition import Definition
 from rankband.keys import Marks, after_prefix
 from rankband.map import Band, Map
 from rankband.text import SEPARATOR
@@ -32,6 +33,8 @@ class Walk:
     take: int
     backward: bool = False
     skip: int = 0  # Keys to pass over first. Each band skips, so keep such a walk within one.
+    every: int = 0  # Take bounds with about this many keys between them, instead.
+    one_per_board: bool = False  # Take only the first key of each board in each band.
 
 
 @dataclass(slots=True)
@@ -57,8 +60,7 @@ class Reading:
         self,
         router: Router,
         map: Map,
-        definition: Definition,
-        board: bytes,
+        target: Target,
         min_cut: Cut | None,
         pin: str = "",
     ) -> None:
@@ -68,17 +70,25 @@ class Reading:
         self._fixed: set[int] = set()  # The partitions whose position in `cut` is decided.
         self._answered: dict[int, str] = {}  # The node that last answered for each band.
         self.map = map
-        self.definition = definition
-        self.marks = Marks(definition)
-        self.board = board
-        self.end = after_prefix(board)
-        self.bands = map.bands_between(board, self.end)
+        self.definition, self.span, self.board = target.definition, target.span, target.board
+        self.marks = Marks(self.definition)
+        self.end = after_prefix(self.board)
+        self.bands = self._find_bands()
         self.cut = router.known.including(min_cut)
+        timeline = self.definition.timeline
+        if self.span.end_us <= timeline.final_us:
+            self.cut = self.cut.raised(timeline.final_cut)
         self.exact = True
+
+    def _find_bands(self) -> Sequence[Band]:
+        return self.map.bands_between(self.board, self.end)
+
+    def _group(self, players: Sequence[bytes]) -> dict[int, Sequence[int]]:
+        return self.map.by_partition(players)
 
     async def look_up(self, players: Sequence[bytes], *, with_data: bool) -> Found:
         """Reads each partition once. Those that the cut has not fixed yet, it fixes."""
-        groups = self.map.by_partition(players)
+        groups = self._group(players)
         lookups = [
             self._look_up(partition, [players[index] for index in indexes], with_data)
             for partition, indexes in groups.items()
@@ -96,8 +106,16 @@ class Reading:
                 found.data[index] = data
         return found
 
+    async def look_up_boards(
+        self, player: bytes, *, with_data: bool
+    ) -> tuple[list[bytes], list[bytes]]:
+        """For a reading of a whole period: her key on each board, and its data."""
+        (partition,) = self._group([player])
+        reply = await self._look_up(partition, [player], with_data, every_board=True)
+        return list(reply.keys), list(reply.data)
+
     async def _look_up(
-        self, partition: int, players: list[bytes], with_data: bool
+        self, partition: int, players: list[bytes], with_data: bool, every_board: bool = False
     ) -> pb.LookupReply:
         request = pb.LookupRequest(
             definition=methods.reference(self.definition),
@@ -107,7 +125,14 @@ class Reading:
             board=self.board,
             players=SEPARATOR.join(players),
             with_data=with_data,
+            every_board=every_board,
         )
+        reply = await self._ask_ledger(request)
+        self._router.saw_time(reply.time_us)
+        return reply
+
+    async def _ask_ledger(self, request: pb.LookupRequest) -> pb.LookupReply:
+        partition = request.partition
         reply = await self._router.call_primary(self.map, partition, methods.LOOKUP, request)
         self._router.saw_position(self.map, partition, reply.position)
         if partition not in self._fixed:
@@ -160,13 +185,26 @@ class Reading:
             fixed=self._fixed,
             probes=pack_keys(probes),
             walks=[
-                pb.Walk(start=w.start, end=w.end, take=w.take, backward=w.backward, skip=w.skip)
+                pb.Walk(
+                    start=w.start,
+                    end=w.end,
+                    take=w.take,
+                    backward=w.backward,
+                    skip=w.skip,
+                    every=w.every,
+                    one_per_board=w.one_per_board,
+                )
                 for w in walks
             ],
             pin=self._pin,
             pinned=bool(self._pin) and band.id in self._answered,
         )
 
+        reply = await self._ask_replicas(band, request)
+        self._router.saw_time(reply.time_us)
+        return reply
+
+    async def _ask_replicas(self, band: Band, request: pb.CountRequest) -> pb.CountReply:
         async def ask(node_id: str) -> pb.CountReply:
             return await self._router.call_node(self.map, node_id, methods.COUNT, request)
 
@@ -191,3 +229,9 @@ class Reading:
             skip = max(0, index - int(before[home]))
         (keys,) = (await self.count(walks=[Walk(*ranges[home], take=1, skip=skip)])).walked
         return keys[0] if keys else self.end
+
+
+def checked_floor(ties: object, min_cut: object) -> Cut | None:
+    """Checks the options that all reads share, and returns `min_cut` decoded."""
+    check_choice("ties", ties, ("ordinal", "shared"))
+    return None if min_cut is None else Cut.parse(min_cut)

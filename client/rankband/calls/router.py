@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 
 _FIRST_PAUSE_SECONDS = 0.005
 _LONGEST_PAUSE_SECONDS = 0.2
+_LONG_POLL_SECONDS = 2.0  # How long a node may wait for a definition to change.
 # For this long after hearing every partition's position, a read can ask all its bands at once.
 _FRESH_SECONDS = 0.02
 
@@ -50,6 +51,7 @@ class Router:
         self._map_fetches = Gatherer(self._fetch_map, window=1)
         self._definition_fetches = Gatherer(self._fetch_definition, window=1)
         self.known = Cut("", ())  # The newest positions seen in any reply.
+        self.time_us = 0  # The latest time seen in any reply.
         self._heard_at = -math.inf
 
     async def retrying(self, timeout: float, attempt: Callable[[], Awaitable[Result]]) -> Result:
@@ -92,6 +94,7 @@ class Router:
         if self._map is None or fetched.cluster != self._map.cluster:
             self._map = fetched
             self._definitions.clear()
+            self.time_us = 0
             self.known = Cut(fetched.cluster, (0,) * len(fetched.partitions))
             self._heard_at = -math.inf
         elif fetched.version > self._map.version:
@@ -111,12 +114,27 @@ class Router:
     async def _fetch_definition(self, name: str, callers: list[None]) -> list[Definition]:
         await self.map()
         try:
-            definition = Definition.from_json(await self.ask(methods.DESCRIBE, {"name": name}))
+            definition = await self._describe(name, None)
         except NotFound:
             self.forget_definition(name)
             raise
         self._definitions[name] = definition
         return [definition] * len(callers)
+
+    async def _describe(self, name: str, after: int | None) -> Definition:
+        reply = await self.ask(methods.DESCRIBE, {"name": name, "after": after})
+        self.saw_time(reply["time_us"])
+        return Definition.from_json(reply["definition"])
+
+    async def changed_definition(self, known: Definition, timeout: float) -> Definition:
+        """Waits, for however long, until the definition is a later one."""
+        found = known
+        while found.revision <= known.revision:
+            found = await self.retrying(
+                timeout + _LONG_POLL_SECONDS, lambda: self._describe(known.name, known.revision)
+            )
+        self.forget_definition(known.name)
+        return found
 
     def forget_definition(self, name: str) -> None:
         self._definitions.pop(name, None)
@@ -157,6 +175,18 @@ class Router:
     ) -> Reply:
         return await self._call(self.address_of(map, node_id), map.cluster, method, request)
 
+    async def call_any(
+        self, map: Map, seed: int, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        """Asks the node that `seed` picks, and then the others until one can answer."""
+        nodes = list(map.nodes)
+        nodes = nodes[seed % len(nodes) :] + nodes[: seed % len(nodes)]
+        *others, last = sorted(nodes, key=map.away.__contains__)
+        for node in others:
+            with contextlib.suppress(Unreachable, Busy):
+                return await self.call_node(map, node, method, request)
+        return await self.call_node(map, last, method, request)
+
     def address_of(self, map: Map, node_id: str) -> str:
         return map.nodes[node_id].address or self._map_source
 
@@ -176,6 +206,9 @@ class Router:
         except CutTooOld:
             self._heard_at = -math.inf
             raise
+
+    def saw_time(self, time_us: int) -> None:
+        self.time_us = max(self.time_us, time_us)
 
     def saw_position(self, map: Map, partition: int, position: int) -> None:
         if map.cluster == self.known.cluster and position > self.known.positions[partition]:

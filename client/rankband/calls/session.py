@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rankband.calls.cache import Cache
 from rankband.calls.ranks import Ranks
 from rankband.calls.router import Router
 from rankband.calls.writes import Writes
@@ -12,7 +13,8 @@ class Session:
     def __init__(self, addresses: Sequence[str], network: Network, relaying: bool) -> None:
         self.router = Router(addresses, network)
         self.writes = Writes(self.router, relaying)
-        self.ranks = Ranks(self.router)
+        self.cache = Cache()
+        self.ranks = Ranks(self.router, self.cache)
 
     async def close(self) -> None:
         self.router.closed = True

@@ -16,7 +16,15 @@ from rankband.keys import Marks, encode_datetime
 from rankband.results import Receipt, Status, Submit
 from rankband.text import encode_text
 from rankband.wire import methods
-from rankband.wire.submits import Outcome, Row, Verdicts, decode_changes, pack_submits
+from rankband.wire.submits import (
+    Outcome,
+    Row,
+    Verdicts,
+    decode_changes,
+    decode_windows,
+    encode_windows,
+    pack_submits,
+)
 from rankband_protos.internal.client_pb2 import RemoveRequest
 
 
@@ -71,6 +79,7 @@ class Writes:
         request = pack_submits(to.definition, to.partition, list(itertools.chain(*parts)))
         reply = await self.router.call_primary(map, to.partition, methods.SUBMIT, request)
         self.router.saw_position(map, to.partition, reply.position)
+        self.router.saw_time(reply.time_us)
         verdicts = Verdicts.unpack(reply)
         starts = itertools.accumulate((len(part) for part in parts), initial=0)
         return [verdicts.part(start, len(part)) for start, part in zip(starts, parts, strict=False)]
@@ -154,6 +163,7 @@ class _Delivery:
                     b"" if submit.at is None else encode_datetime(submit.at),
                     b"" if submit.scope is None else encode_scope(definition, submit.scope),
                     b"" if submit.data is None else _checked_data(submit.data),
+                    b"" if submit.windows is None else encode_windows(definition, submit.windows),
                 )
             except InvalidArgument as error:
                 invalid[index] = error
@@ -184,6 +194,8 @@ class _Delivery:
             self.receipts[index] = Receipt(
                 status, improved, submit.player, self._match_ids[index], cut, None, changes, decode
             )
+        for row, bits in verdicts.missed.items():
+            self.receipts[indexes[row]].missed = decode_windows(to.definition, bits)
         for row, refusal in verdicts.refusals.items():
             self._fail(indexes[row], "rejected", refusal)
 

@@ -7,7 +7,7 @@ from typing import Self
 from rankband import limits
 from rankband.boards import scope_of
 from rankband.definition import Definition
-from rankband.errors import Error, InvalidArgument
+from rankband.errors import Error, InvalidArgument, quoted
 from rankband.keys import Marks, is_time
 from rankband.results import Change, ChangedEntry
 from rankband.text import SEPARATOR, split_texts
@@ -15,12 +15,13 @@ from rankband.wire.methods import from_failure, reference, to_failure
 from rankband.wire.packing import split_packed
 from rankband_protos.internal import client_pb2 as pb
 
-# One submit: player, match id, points, time, scope and data. The last three may be empty.
-Row = tuple[bytes, bytes, bytes, bytes, bytes, bytes]
+# One submit: player, match id, points, time, scope, data, and a byte with a bit for each window
+# that it is limited to. The last four may be empty.
+Row = tuple[bytes, bytes, bytes, bytes, bytes, bytes, bytes]
 
 
 def pack_submits(definition: Definition, partition: int, rows: list[Row]) -> pb.SubmitRequest:
-    players, match_ids, points, times, scopes, data = zip(*rows, strict=True)
+    players, match_ids, points, times, scopes, data, windows = zip(*rows, strict=True)
     return pb.SubmitRequest(
         definition=reference(definition),
         partition=partition,
@@ -30,6 +31,7 @@ def pack_submits(definition: Definition, partition: int, rows: list[Row]) -> pb.
         times=times if any(times) else (),
         scopes=scopes if any(scopes) else (),
         data=data if any(data) else (),
+        windows=windows if any(windows) else (),
     )
 
 
@@ -38,19 +40,28 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Ro
     players = split_texts(request.players, "player ids", limits.SUBMIT_ROWS)
     match_ids = split_texts(request.match_ids, "match ids", limits.SUBMIT_ROWS)
     count, width = len(players), Marks(definition).points_bytes
-    times, scopes, data = (
-        list(column) or [b""] * count for column in (request.times, request.scopes, request.data)
-    )
-    if len(request.points) != count * width or {*map(len, (match_ids, times, scopes, data))} != {
-        count
-    }:
+    optional = request.times, request.scopes, request.data, request.windows
+    times, scopes, data, windows = columns = [list(each) or [b""] * count for each in optional]
+    if len(request.points) != count * width or {*map(len, (match_ids, *columns))} != {count}:
         raise InvalidArgument("the batch has columns of different lengths")
     if not all(map(is_time, filter(None, times))) or max(map(len, data)) > limits.DATA_BYTES:
         raise InvalidArgument("the batch has malformed times or too much data")
     for scope in filter(None, set(scopes)):
         split_texts(scope, "scope values", len(definition.scope_keys), allow_empty=True)
+    if any(len(w) > 1 or not 0 < w[0] < 1 << len(definition.windows) for w in set(windows) if w):
+        raise InvalidArgument("the batch has malformed windows")
     points = split_packed(request.points, width)
-    return list(zip(players, match_ids, points, times, scopes, data, strict=True))
+    return list(zip(players, match_ids, points, times, scopes, data, windows, strict=True))
+
+
+def encode_windows(definition: Definition, names: object) -> bytes:
+    if not isinstance(names, list | tuple) or not names or None in names:
+        raise InvalidArgument(f"windows must be a list of their names, not {quoted(names)}")
+    return bytes([sum({1 << definition.schedule.window_named(name) for name in names})])
+
+
+def decode_windows(definition: Definition, bits: int) -> tuple[str, ...]:
+    return tuple(name for place, name in enumerate(definition.windows) if bits >> place & 1)
 
 
 class Outcome(IntEnum):
@@ -68,20 +79,25 @@ class Verdicts:
     outcomes: bytearray = field(default_factory=bytearray)
     changes: list[bytes] = field(default_factory=list)
     refusals: dict[int, Error] = field(default_factory=dict)
+    missed: dict[int, int] = field(default_factory=dict)  # A bit for each window.
 
     def part(self, start: int, count: int) -> Self:
         end = start + count
         refusals = {row - start: e for row, e in self.refusals.items() if start <= row < end}
-        return type(self)(self.outcomes[start:end], self.changes[start:end], refusals)
+        missed = {row - start: bits for row, bits in self.missed.items() if start <= row < end}
+        return type(self)(self.outcomes[start:end], self.changes[start:end], refusals, missed)
 
     def extend(self, later: Self) -> None:
         self.refusals |= {len(self.outcomes) + row: e for row, e in later.refusals.items()}
+        self.missed |= {len(self.outcomes) + row: bits for row, bits in later.missed.items()}
         self.outcomes += later.outcomes
         self.changes += later.changes
 
-    def pack(self, position: int) -> pb.SubmitReply:
+    def pack(self, position: int, time_us: int) -> pb.SubmitReply:
         return pb.SubmitReply(
             position=position,
+            time_us=time_us,
+            missed=self.missed,
             outcomes=bytes(self.outcomes),
             changes=self.changes,
             refusals={row: to_failure(error) for row, error in self.refusals.items()},
@@ -90,7 +106,7 @@ class Verdicts:
     @classmethod
     def unpack(cls, reply: pb.SubmitReply) -> Self:
         refusals = {row: from_failure(failure) for row, failure in reply.refusals.items()}
-        return cls(bytearray(reply.outcomes), list(reply.changes), refusals)
+        return cls(bytearray(reply.outcomes), list(reply.changes), refusals, dict(reply.missed))
 
 
 def change_header(board: bytes) -> bytes:
@@ -100,14 +116,20 @@ def change_header(board: bytes) -> bytes:
 
 def decode_changes(definition: Definition, player: str, encoded: bytes) -> list[Change]:
     marks = Marks(definition)
+
+    def entry(mark: bytes) -> ChangedEntry:
+        (score,), (subscores,), (at,) = marks.decode(mark)
+        return ChangedEntry(player, score, subscores, at, None, mark)
+
     changes = []
     while encoded:
         start = 2 + int.from_bytes(encoded[:2])
         middle, end = start + marks.mark_bytes, start + 2 * marks.mark_bytes
-        existed = any(encoded[start:middle])
-        columns = marks.decode(encoded[start if existed else middle : end])
-        entries = [ChangedEntry(player, *values) for values in zip(*columns, strict=True)]
-        scope = scope_of(definition, encoded[2:start])
-        changes.append(Change("all", scope, entries[0] if existed else None, entries[-1]))
+        board, old, new = encoded[2:start], encoded[start:middle], encoded[middle:end]
+        span, scope = definition.schedule.of(board), scope_of(definition, board)
+        window = definition.windows[span.window]
+        changes.append(
+            Change(window, scope, entry(old) if any(old) else None, entry(new), span.id, board)
+        )
         encoded = encoded[end:]
     return changes

@@ -2,7 +2,7 @@
 
 from itertools import chain, islice
 
-from rankband_coordinator.balance import bands, duties, mending, partitions
+from rankband_coordinator.balance import ahead, bands, duties, mending, partitions
 from rankband_coordinator.balance.layout import Layout
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
@@ -23,6 +23,7 @@ def balance(state: ClusterState, reports: Reports, *, only_duties: bool = False)
     if settled and not only_duties:
         plans += [
             mending.mend(layout),
+            ahead.split_ahead(layout),
             bands.relieve(layout),
             partitions.even_out(layout),
             bands.even_out(layout),

@@ -8,8 +8,9 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from rankband.boards import LEADERBOARD_BYTES
 from rankband.map import Band
+from rankband.periods import LEADERBOARD_BYTES
+from rankband_coordinator.balance.ahead import is_reserved
 from rankband_coordinator.balance.duties import pin_edges
 from rankband_coordinator.balance.layout import Layout, keeps_zones, swapped
 from rankband_coordinator.balance.piece import Piece
@@ -147,7 +148,8 @@ def tidy(layout: Layout) -> Iterator[Proposal]:
                 )
     for first, second in pairwise(layout.state.bands):
         old = [layout.pieces[band.id] for band in (first, second) if band.id in layout.pieces]
-        if len(old) == 2 and not is_held(layout.state, second) and (new := _merged(layout, *old)):
+        kept = is_held(layout.state, second) or is_reserved(layout, second)
+        if len(old) == 2 and not kept and (new := _merged(layout, *old)):
             why = f"together they have only {new[0].entries:,.0f} entries"
             yield layout.reband(old, new, f"merge bands {first.id} and {second.id}: {why}")
 

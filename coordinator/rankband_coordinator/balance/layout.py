@@ -20,6 +20,7 @@ class Layout:
         self.state, self.tuning = state, state.tuning
         self.replicas = state.cluster.replicas if state.cluster else 1
         self.may_split = len(state.all_bands) < limits.BANDS
+        self.time_us = max((report.time_us for report in reports.values()), default=0)
         self._reports = reports
         self._entries: defaultdict[str, float] = defaultdict(float)
         self._load: defaultdict[str, float] = defaultdict(float)

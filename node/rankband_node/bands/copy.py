@@ -19,7 +19,7 @@ class Copy:
     def __init__(self, peers: Peers, mirror: Mirror, band: Band, partition: int) -> None:
         self._peers = peers
         self._mirror = mirror
-        self._source = ""
+        self.source = ""
         self._request = pb.CopyRequest(partition=partition, start=band.start, end=band.end)
         self.done = False
         self.progress = 0.0
@@ -27,11 +27,14 @@ class Copy:
     async def begin(self) -> int:
         """Waits for the partition to have a primary, and returns the position of the copy."""
         while True:
-            self._source = self._mirror.state.partitions[self._request.partition].primary
+            self.source = self._mirror.state.partitions[self._request.partition].primary
             # An attempt that was given up may still arrive, and must not move this one's pin.
-            self._request.pin = secrets.token_hex(12)
+            self._request.pin, self._request.cursor = secrets.token_hex(12), 0
             try:
-                return (await self._ask()).position
+                reply = await self._ask()
+                # Or this node might answer for a period that the ledger has already dropped.
+                await self._mirror.reach(reply.catalog)
+                return reply.position
             except Error:
                 await asyncio.sleep(_RETRY_SECONDS)
 
@@ -43,7 +46,7 @@ class Copy:
             raise Retry(str(error)) from None
 
     async def _ask(self) -> pb.CopyReply:
-        reply = await self._peers.call(self._source, COPY, self._request)
+        reply = await self._peers.call(self.source, COPY, self._request)
         self._request.cursor, self.done = reply.cursor, reply.done
         self.progress = 1.0 if reply.done else reply.cursor / reply.end if reply.end else 0.0
         return reply

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from rankband_coordinator.report import BandReport
 from rankband_node.bands.copy import Copy
 from rankband_node.bands.meter import Meter, quantiles
 from rankband_node.bands.undo import Undo
-from rankband_node.deleted import Deleted
+from rankband_node.gone import Gone, is_worth_purging
 from rankband_node.offload import contained, first_cause, offload
 from rankband_node.peer_methods import Peers
 from rankband_node.sorted_set import Level, View
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _KEYS = "keys"
 _COPIES_AT_ONCE = 4
+_REST = 24  # A step leaves a source alone for this many times as long as a piece took.
+_LONGEST_REST_SECONDS = 0.5
 _RETRY_SECONDS = 0.1
 _HOUSEKEEPING_SECONDS = 0.5
 _HANDOVER_SECONDS = 3.0
@@ -133,22 +136,32 @@ class BandReplica:
 
         Changes add up in any order, so the band follows while the copies are still arriving.
         """
-        turns = asyncio.Semaphore(_COPIES_AT_ONCE)
+        turns, clock = asyncio.Semaphore(_COPIES_AT_ONCE), asyncio.get_running_loop().time
+        sources: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._copies = copies = [
             Copy(self._peers, self._mirror, self.band, n) for n in self._mirror.state.partitions
         ]
 
         async def copy_rest(copy: Copy) -> None:
             while not copy.done:
-                async with turns:
-                    while not await shelf.has_room():  # noqa: ASYNC110
-                        await asyncio.sleep(_HOUSEKEEPING_SECONDS)
-                    shelf.apply(_KEYS, await copy.next_piece())
+                async with sources[copy.source]:
+                    async with turns:
+                        while not await shelf.has_room():  # noqa: ASYNC110
+                            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+                        began = clock()
+                        shelf.apply(_KEYS, await copy.next_piece())
+                    if not (copy.done or self._is_awaited()):
+                        await asyncio.sleep(min(_REST * (clock() - began), _LONGEST_REST_SECONDS))
 
         self._follow_from([await copy.begin() for copy in copies])
         async with asyncio.TaskGroup() as tasks:
             for copy in copies:
                 tasks.create_task(copy_rest(copy))
+
+    def _is_awaited(self) -> bool:
+        """The map already sends reads here. A step, in contrast, is in no hurry."""
+        bands = self._mirror.state.bands
+        return any(b.id == self.band.id and self._peers.node_id in b.nodes for b in bands)
 
     def take(self, undo: Undo, feeds: Sequence[pb.Feed]) -> None:
         """Applies what a pull brought. `undo` is the one whose positions the pull asked from."""
@@ -245,10 +258,14 @@ class BandReplica:
     async def _keep_saving(self, shelf: Shelf) -> NoReturn:
         while True:
             await asyncio.sleep(self._settings.band_snapshot_seconds)
-            deleted = Deleted(self._mirror.state.catalog)
-            if purging := deleted.occur_in(shelf.sets[_KEYS].view()):
-                await shelf.purge(_KEYS, deleted.spared)
+            if purging := self._holds_waste(shelf):
+                await shelf.purge(_KEYS, Gone(self._mirror.state.catalog).spared)
             await self.save(even_if_idle=purging)
+
+    def _holds_waste(self, shelf: Shelf) -> bool:
+        catalog, view = self._mirror.state.catalog, shelf.sets[_KEYS].view()
+        deleted = Gone(catalog, periods=False).count_in(view)
+        return deleted > 0 or is_worth_purging(Gone(catalog).count_in(view), view)
 
     async def save(self, *, even_if_idle: bool = False) -> None:
         shelf, undo = self.shelf, self.undo

@@ -19,6 +19,7 @@ class Draft:
 
     def __init__(self, ledger: Ledger, definition: Definition, tables: tuple[Table, Table]) -> None:
         self._tables = tables
+        self._schedule = definition.schedule
         self._marks, self._extras = map(ledger.view, tables)
         self._leaderboard = leaderboard_prefix(definition.id)
         self._mark_bytes = Marks(definition).mark_bytes
@@ -36,9 +37,10 @@ class Draft:
         self.values = dict(self._before)
 
     def slots_of(self, player: bytes) -> list[bytes]:
-        """The slots in which she has a value in the tables."""
+        """The slots in which she has a value in the tables, but for periods that are gone."""
         rows = self._marks.starting_with(player + SEPARATOR + self._leaderboard)
-        return [row[: -self._mark_bytes] for row in rows]
+        slots = (row[: -self._mark_bytes] for row in rows)
+        return [slot for slot in slots if not self._schedule.is_gone(slot[len(player) + 1 :])]
 
     def write(self, edits: Edits) -> None:
         width = self._mark_bytes
@@ -50,3 +52,7 @@ class Draft:
             ]
             edits.removed[table] += [slot + old for slot, old, _ in parts if old]
             edits.added[table] += [slot + new for slot, _, new in parts if new]
+
+
+def ends_after(definition: Definition, slot: bytes, time_us: int) -> bool:
+    return definition.schedule.of(slot.partition(SEPARATOR)[2]).end_us > time_us

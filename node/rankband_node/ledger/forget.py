@@ -1,13 +1,15 @@
 """Forgetting expired history: its submits fold into one base for each entry."""
 
+import functools
 from collections.abc import Iterable
 
-from rankband.boards import LEADERBOARD_BYTES, boards_of, leaderboard_prefix
+from rankband.boards import leaderboard_prefix, scopes_of
 from rankband.definition import Definition
-from rankband.keys import TIME_BYTES, Marks, after_key, after_prefix
+from rankband.keys import TIME_BYTES, Marks, after_key, after_prefix, decode_time
+from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import SEPARATOR
 from rankband_node.ledger import rows
-from rankband_node.ledger.draft import BASES, Draft
+from rankband_node.ledger.draft import BASES, Draft, ends_after
 from rankband_node.ledger.judge import history_horizon
 from rankband_node.ledger.keep import rule_of, value_of
 from rankband_node.ledger.ledger import Ledger
@@ -85,16 +87,22 @@ def _player_of(row: bytes) -> bytes:
     return row[: row.index(SEPARATOR, LEADERBOARD_BYTES) + 1]
 
 
+def _boards(
+    definition: Definition, periods: Iterable[bytes], scope: bytes, scope_count: int
+) -> list[bytes]:
+    prefixes = (leaderboard_prefix(definition.id) + period for period in periods)
+    kept = (prefix for prefix in prefixes if not definition.schedule.is_gone(prefix))
+    return [p + ending for p in kept for ending in scopes_of(definition, scope, scope_count)]
+
+
 def _fold(ledger: Ledger, definition: Definition, edits: Edits) -> None:
     mark_bytes, keep = Marks(definition).mark_bytes, rule_of(definition)
     parsed = (HistoryRow.parse(row, mark_bytes) for row in edits.removed[Table.HISTORY])
     expired = sorted(parsed, key=lambda row: row.received)
-    boards = {
-        scope: boards_of(definition, *scope)
-        for scope in {(r.scope, r.scope_count) for r in expired}
-    }
+    boards = functools.cache(functools.partial(_boards, definition))
     slots = [
-        [r.player + SEPARATOR + board for board in boards[r.scope, r.scope_count]] for r in expired
+        [r.player + SEPARATOR + board for board in boards(r.periods, r.scope, r.scope_count)]
+        for r in expired
     ]
 
     bases = Draft(ledger, definition, BASES)
@@ -108,7 +116,9 @@ def _fold(ledger: Ledger, definition: Definition, edits: Edits) -> None:
 
     for row, its_slots in zip(expired, slots, strict=True):
         if row.kind == rows.REMOVAL:
-            bases.values.update(dict.fromkeys(cleared[row.player], b""))
+            closed_us = decode_time(row.mark[-TIME_BYTES:])
+            reached = (s for s in cleared[row.player] if ends_after(definition, s, closed_us))
+            bases.values.update(dict.fromkeys(reached, b""))
         elif row.kind != rows.EMPTY_REMOVAL:
             for slot in its_slots:
                 bases.values[slot] = keep(bases.values[slot], value_of(row.mark, row.data))

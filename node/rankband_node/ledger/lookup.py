@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+from rankband import limits
+from rankband.errors import InvalidArgument
+from rankband.keys import after_prefix
 from rankband.text import SEPARATOR
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.recent import Committed
 from rankband_node.ledger.rows import Table
+from rankband_node.sorted_set import View
 
 
 def look_up(
@@ -24,5 +28,32 @@ def look_up(
     marks = b"".join([row[-mark_bytes:] or no_mark for row in rows])
     if not with_data:
         return marks, []
-    extras = ledger.view(Table.EXTRAS).without([c.extras for c in undone]).find(slots)
-    return marks, [extra[len(slot) : -1] for slot, extra in zip(slots, extras, strict=True)]
+    return marks, _data(ledger.view(Table.EXTRAS).without([c.extras for c in undone]), slots)
+
+
+def look_up_boards(
+    ledger: Ledger, period: bytes, player: bytes, mark_bytes: int, *, with_data: bool
+) -> tuple[list[bytes], list[bytes]]:
+    """Her key on each board of a period, and its data if that is wanted."""
+    prefix = player + SEPARATOR + period
+    entries = ledger.view(Table.ENTRIES)
+    rows = entries.walk(prefix, after_prefix(prefix), limits.PLAYER_BOARDS + 1).tolist()
+    check_board_count(len(rows))
+    slots = [row[:-mark_bytes] for row in rows] if with_data else []
+    return list(map(key_of, rows)), _data(ledger.view(Table.EXTRAS), slots)
+
+
+def _data(extras: View, slots: Sequence[bytes]) -> list[bytes]:
+    return [extra[len(slot) : -1] for slot, extra in zip(slots, extras.find(slots), strict=True)]
+
+
+def key_of(row: bytes) -> bytes:
+    player, _, rest = row.partition(SEPARATOR)
+    return rest + player
+
+
+def check_board_count(count: int) -> None:
+    if count > limits.PLAYER_BOARDS:
+        raise InvalidArgument(
+            f"the player is on over {limits.PLAYER_BOARDS:,} boards of the period"
+        )

@@ -119,6 +119,14 @@ class Primary:
             lambda: judge_removal(self.ledger, definition, player, request_id, self._clock()),
         )
 
+    async def barrier(self, revision: int) -> None:
+        """Returns once the catalog of this revision, or a later one, has been committed."""
+        await self._news.until(
+            lambda: self.ledger.catalog.revision >= revision or not self.serving, _STALL_SECONDS
+        )
+        if self.ledger.catalog.revision < revision:
+            raise Moved(self.trouble or "the partition has not logged the definition yet")
+
     async def _decide(
         self, definition: Definition, decide: Callable[[], tuple[Record | None, Result]]
     ) -> Result:
@@ -169,7 +177,8 @@ class Primary:
                     raise _Refused(self.replica.shelf.trouble)
                 if self._catalog_is_new():
                     edit = CatalogEdit.between(self.ledger.catalog, self._catalog)
-                    await self._commit(Record(self.ledger.time_us, catalog=edit))
+                    times_us = (definition.timeline.as_of_us for definition in edit.defined)
+                    await self._commit(Record(max([self.ledger.time_us, *times_us]), catalog=edit))
                 await self._carry_out([write for write in writes if self._is_current(write)])
             except _Refused as refusal:
                 self._note(str(refusal))

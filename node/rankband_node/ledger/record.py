@@ -22,7 +22,7 @@ def most_rows(definition: Definition) -> int:
     slot_bytes = (limits.TEXT_BYTES + 1) * (1 + keys) + 64
     # An old and a new row in two tables, in runs that are up to half again as wide as a row.
     board_bytes = 3 * (2 * slot_bytes + limits.DATA_BYTES)
-    return MOST_BYTES // (board_bytes * (len(definition.scopes) + 2))
+    return MOST_BYTES // (board_bytes * (len(definition.scopes) + 2) * len(definition.windows))
 
 
 @dataclass(frozen=True)

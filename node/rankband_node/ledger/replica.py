@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from rankband.waiting import Signal
-from rankband_node.deleted import Deleted
+from rankband_coordinator.state import Catalog
+from rankband_node.gone import Gone, is_worth_purging
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table, keys_of
@@ -196,16 +197,26 @@ class LedgerReplica:
 
     async def _keep_purging(self) -> NoReturn:
         while True:
-            await self._changed.until(lambda: Deleted(self.ledger.catalog).count > self._purged)
-            await self._purge(Deleted(self.ledger.catalog))
-            await self.snapshot()  # The last one holds on to the files that were rewritten.
+            catalog = self.ledger.catalog
+            if await self._purge(catalog):
+                await self.snapshot()  # The last one holds on to the files that were rewritten.
+            await self._changed.until(lambda: self.ledger.catalog is not catalog)  # noqa: B023
 
-    async def _purge(self, deleted: Deleted) -> None:
-        await self.shelf.purge(Table.HISTORY, deleted.spared)
+    async def _purge(self, catalog: Catalog) -> bool:
+        gone = Gone(catalog)
+        purged = deleting = gone.deleted > self._purged
+        if deleting:
+            await self.shelf.purge(Table.HISTORY, Gone(catalog, periods=False).spared)
         for table in Table:
-            if table is not Table.HISTORY:
-                await self.shelf.purge(table, lambda rows: deleted.spared(keys_of(rows)))
-        self._purged = deleted.count
+            if table is not Table.HISTORY and (deleting or self._holds_waste(gone, table)):
+                await self.shelf.purge(table, lambda rows: gone.spared(keys_of(rows)))
+                purged = True
+        self._purged = gone.deleted
+        return purged
+
+    def _holds_waste(self, gone: Gone, table: Table) -> bool:
+        view = self.ledger.view(table)
+        return is_worth_purging(gone.estimate_in(view, keys_of), view)
 
     def close(self) -> None:
         self.wal.close()

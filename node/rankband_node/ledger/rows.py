@@ -2,20 +2,22 @@
 
     entries   player 01 board mark
     extras    player 01 board data flag         only for entries that have data, or the rare flag
-    history   leaderboard player 01 match-id 01 kind mark scope-count scope 00 data received
+    history   leaderboard player 01 match-id 01 kind mark periods scope-count scope 00 data received
+    attempts  player 01 period count
 
 `bases` and `base-extras` are like `entries` and `extras`. They hold what each entry would be if
 only the submits that history has forgotten had been made.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
 import numpy as np
 
-from rankband.boards import LEADERBOARD_BYTES
 from rankband.keys import TIME_BYTES
+from rankband.periods import ALL_TIME, LEADERBOARD_BYTES, PERIOD_BYTES
 from rankband.text import SEPARATOR
 from rankband.wire.packing import Keys
 
@@ -26,6 +28,7 @@ class Table(StrEnum):
     HISTORY = "history"
     BASES = "bases"
     BASE_EXTRAS = "base-extras"
+    ATTEMPTS = "attempts"
 
 
 # The flag that ends a row of extras.
@@ -46,16 +49,17 @@ def keys_of(entries: Keys) -> Keys:
     return keys.astype(f"S{entries.itemsize - 1}")
 
 
-def scope_field(scope_count: int, scope: bytes) -> bytes:
+def boards_field(periods: Sequence[bytes], scope_count: int, scope: bytes) -> bytes:
     """With the definition, this gives the boards of a submit, even after scopes are added."""
-    return bytes([scope_count]) + scope + b"\x00"
+    return bytes([len(periods)]) + b"".join(periods) + bytes([scope_count]) + scope + b"\x00"
 
 
 @dataclass(frozen=True, slots=True)
 class HistoryRow:
     player: bytes
     kind: bytes
-    mark: bytes
+    mark: bytes  # For a removal, zeros and then the time up to which periods had closed.
+    periods: tuple[bytes, ...]  # Their prefixes, without the leaderboard's.
     scope_count: int
     scope: bytes
     data: bytes
@@ -64,9 +68,15 @@ class HistoryRow:
     @classmethod
     def parse(cls, row: bytes, mark_bytes: int) -> Self:
         player, _, body = row[LEADERBOARD_BYTES:].split(SEPARATOR, 2)
-        scope, _, data = body[2 + mark_bytes : -TIME_BYTES].partition(b"\x00")
-        mark, scope_count = body[1 : 1 + mark_bytes], body[1 + mark_bytes]
-        return cls(player, body[:1], mark, scope_count, scope, data, body[-TIME_BYTES:])
+        mark, start, periods = body[1 : 1 + mark_bytes], 2 + mark_bytes, []
+        for _ in range(body[start - 1]):
+            periods.append(
+                body[start : start + (1 if body[start] == ALL_TIME[0] else PERIOD_BYTES)]
+            )
+            start += len(periods[-1])
+        scope, _, data = body[start + 1 : -TIME_BYTES].partition(b"\x00")
+        received = body[-TIME_BYTES:]
+        return cls(player, body[:1], mark, tuple(periods), body[start], scope, data, received)
 
 
 def without_match_id(row: bytes, prefix: bytes) -> bytes:

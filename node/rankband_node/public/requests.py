@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from rankband import limits
-from rankband.definition import check_whole
+from rankband.checks import check_whole
 from rankband.errors import InvalidArgument
 from rankband.results import Submit, Ties
 from rankband_node.public.enums import KEEPS, ORDERS, TIES, word_for

@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 
 from rankband.errors import Error
-from rankband.keys import after_key
+from rankband.keys import END_OF_KEYS
 from rankband.waiting import Signal
 from rankband.wire.methods import Method, Reply, Request
 from rankband_coordinator.mirror import Mirror
@@ -30,7 +30,6 @@ _SLOW_SECONDS = 1.0  # A backup that takes longer is dropped from the in-sync se
 _NOTICE_SECONDS = 0.1  # How long news of a commit waits for a record to travel with.
 _FIRST_RETRY_SECONDS = 0.02
 _LONGEST_RETRY_SECONDS = 1.0
-_END_OF_ROWS = b"\xff" * 4
 
 
 class Deposed(Exception):
@@ -165,7 +164,5 @@ class Sender:
 
 def _pieces(view: View, settings: Settings) -> Iterator[Level]:
     widest = max((run.keys.itemsize for run in view.runs), default=1)
-    start, take = b"", settings.feed_bytes // widest + 1
-    while len(rows := view.walk(start, _END_OF_ROWS, take)):
+    for rows in view.pieces(b"", END_OF_KEYS, settings.feed_bytes // widest + 1):
         yield Level([Run(rows, removed=False)]).rekeyed(np.copy)
-        start = after_key(bytes(rows[-1]))

@@ -7,25 +7,25 @@ from typing import Any
 from rankband.definition import Definition
 from rankband.wire import methods
 from rankband.wire.methods import DocumentMethod
-from rankband_coordinator import catalog, founding, records
-from rankband_coordinator.mirror import Mirror
+from rankband_coordinator import catalog, founding, records, timeline
 from rankband_coordinator.report import Report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.status import cluster_status
 from rankband_coordinator.store import StoreUnavailable
-from rankband_node.peer_methods import REPORT, Peers
+from rankband_node.peer_methods import REPORT
+from rankband_node.replication.lead import Host
 from rankband_node.services.dispatch import Dispatcher
 
+_WATCH_SECONDS = 2.0
 _SPARE_STORE_SECONDS = 5.0  # After etcd has kept a caller waiting, the next ones do not ask it.
 
 
 class ControlService:
-    def __init__(
-        self, node_id: str, mirror: Mirror, peers: Peers, report: Callable[[], Report]
-    ) -> None:
-        self._node_id = node_id
-        self._mirror = mirror
-        self._peers = peers
+    def __init__(self, host: Host, report: Callable[[], Report]) -> None:
+        self._node_id = host.node_id
+        self._mirror = host.mirror
+        self._peers = host.peers
+        self._clock = host.clock
         self._report = report
         self._spare_store_until = 0.0
 
@@ -35,6 +35,7 @@ class ControlService:
             methods.CREATE: self._create,
             methods.DESCRIBE: self._describe,
             methods.UPDATE: self._update,
+            methods.END_SEASON: self._end_season,
             methods.DELETE: self._delete,
             methods.LIST: self._list,
             methods.INIT: self.init,
@@ -51,19 +52,43 @@ class ControlService:
     async def _create(self, name: str, options: dict[str, Any]) -> None:
         await self._mirror.mapped()
         wanted = Definition.of(name, options)
-        await self._mirror.change(records.CATALOG, lambda state: catalog.create(state, wanted))
+        await self._mirror.change(
+            records.CATALOG, lambda state: catalog.create(state, wanted, self._clock())
+        )
 
     async def _update(self, name: str, options: dict[str, Any]) -> dict[str, Any]:
         state = await self._mirror.change(
-            records.CATALOG, lambda s: catalog.update(s, name, options)
+            records.CATALOG, lambda s: catalog.update(s, name, options, self._clock())
+        )
+        return catalog.find(state, name).to_json()
+
+    async def _end_season(self, name: str, period: object, at_us: int | None) -> dict[str, Any]:
+        state = await self._mirror.change(
+            records.CATALOG, lambda s: timeline.end_season(s, name, period, at_us, self._clock())
         )
         return catalog.find(state, name).to_json()
 
     async def _delete(self, name: str, id: int) -> None:
         await self._mirror.change(records.CATALOG, lambda state: catalog.delete(state, id))
 
-    async def _describe(self, name: str) -> dict[str, Any]:
-        return catalog.find(await self._newest_catalog(), name).to_json()
+    async def _describe(self, name: str, after: int | None) -> dict[str, Any]:
+        """With `after`, it first waits a while for a definition later than that revision."""
+        state = await (self._newest_catalog() if after is None else self._change_of(name, after))
+        definition = catalog.find(state, name)
+        time_us = max(self._clock(), definition.timeline.as_of_us)
+        return {"definition": definition.to_json(), "time_us": time_us}
+
+    async def _change_of(self, name: str, revision: int) -> ClusterState:
+        mirror = self._mirror
+
+        def changed() -> bool:
+            definition = mirror.state.catalog.by_name.get(name)
+            return not definition or definition.revision > revision
+
+        await mirror.reach(revision)
+        if not await mirror.changed.until(changed, _WATCH_SECONDS) and mirror.trouble:
+            raise StoreUnavailable(mirror.trouble)
+        return mirror.state
 
     async def _list(self) -> list[dict[str, Any]]:
         by_name = (await self._newest_catalog()).catalog.by_name

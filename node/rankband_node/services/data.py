@@ -2,119 +2,128 @@
 
 from rankband import limits
 from rankband.definition import Definition
-from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
+from rankband.errors import Moved, Outdated, Unavailable
 from rankband.keys import Marks
 from rankband.text import split_texts
 from rankband.wire import methods
-from rankband.wire.packing import pack_keys, unpack_keys
+from rankband.wire.packing import unpack_keys
 from rankband.wire.submits import unpack_submits
 from rankband_coordinator.mirror import Mirror
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.replica import Answerable
-from rankband_node.ledger.lookup import look_up
+from rankband_node.ledger.lookup import look_up, look_up_boards
+from rankband_node.ledger.primary import Primary
+from rankband_node.offload import offload
 from rankband_node.pins import Pins
+from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
+from rankband_node.services import counting
 from rankband_node.services.dispatch import Dispatcher
-from rankband_node.settings import Settings
 from rankband_protos.internal import client_pb2 as pb
 
-_MOST_WALKS = 4_096
+_CHANGED = "the leaderboard has been changed or deleted"
+
+
+async def current_definition(mirror: Mirror, reference: pb.DefinitionRef) -> Definition:
+    definition = (await mirror.reach(reference.revision)).catalog.by_id.get(reference.id)
+    if not definition or definition.revision != reference.revision:
+        raise Outdated(_CHANGED)
+    return definition
 
 
 class DataService:
-    def __init__(
-        self, mirror: Mirror, partitions: Partitions, bands: Bands, settings: Settings
-    ) -> None:
-        self._mirror = mirror
+    def __init__(self, host: Host, partitions: Partitions, bands: Bands) -> None:
+        self._mirror = host.mirror
+        self._clock = host.clock
         self._partitions = partitions
         self._bands = bands
-        self._exports: Pins[Answerable] = Pins(settings)
+        self._scans: Pins[tuple[Definition, Answerable]] = Pins(host.storage.settings)
 
     def register(self, dispatcher: Dispatcher) -> None:
         dispatcher.add(methods.SUBMIT, self._submit)
         dispatcher.add(methods.REMOVE, self._remove)
+        dispatcher.add(methods.BARRIER, self._barrier)
         dispatcher.add(methods.LOOKUP, self._lookup)
         dispatcher.add(methods.COUNT, self._count)
 
-    async def _definition(self, reference: pb.DefinitionRef) -> Definition:
-        state = await self._mirror.reach(reference.revision)
-        definition = state.catalog.by_id.get(reference.id)
-        if not definition or definition.revision != reference.revision:
-            raise Outdated("the leaderboard has been changed or deleted")
-        return definition
+    def _time_us(self, primary: Primary) -> int:
+        return max(self._clock(), primary.ledger.time_us)
 
     async def _submit(self, request: pb.SubmitRequest) -> pb.SubmitReply:
-        definition = await self._definition(request.definition)
+        definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
         verdicts = await primary.submit(definition, unpack_submits(definition, request))
-        return verdicts.pack(primary.ledger.position)
+        return verdicts.pack(primary.ledger.position, self._time_us(primary))
 
     async def _remove(self, request: pb.RemoveRequest) -> pb.RemoveReply:
-        definition = await self._definition(request.definition)
+        definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
         (player,) = split_texts(request.player, "player ids", 1)
         (request_id,) = split_texts(request.request_id, "request ids", 1)
         had_entries = await primary.remove(definition, player, request_id)
         return pb.RemoveReply(position=primary.ledger.position, had_entries=had_entries)
 
-    async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
-        definition = await self._definition(request.definition)
+    async def _barrier(self, request: pb.BarrierRequest) -> pb.BarrierReply:
         primary = self._partitions.primary(request.partition)
-        if primary.ledger.position < request.position:
+        await primary.barrier(request.revision)
+        return pb.BarrierReply(position=primary.ledger.position)
+
+    async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
+        definition = await current_definition(self._mirror, request.definition)
+        primary = self._partitions.primary(request.partition)
+        ledger, width = primary.ledger, Marks(definition).mark_bytes
+        if ledger.position < request.position:
             raise Moved(
                 f"partition {request.partition} has not reached the position that was asked for"
             )
-        position = request.position if request.fixed else primary.ledger.position
-        marks, data = look_up(
-            primary.ledger,
-            request.board,
-            split_texts(request.players, "player ids", limits.READ_PLAYERS),
-            Marks(definition).mark_bytes,
-            with_data=request.with_data,
-            undone=primary.recent.after(position),
-        )
-        return pb.LookupReply(position=position, marks=marks, data=data)
+        if ledger.catalog.revision > self._mirror.state.catalog.revision:
+            logged = ledger.catalog.by_id.get(definition.id)
+            if not logged or logged.schedule.is_gone(request.board):
+                raise Outdated(_CHANGED)
+        players = split_texts(request.players, "player ids", limits.READ_PLAYERS)
+        position = request.position if request.fixed else ledger.position
+        reply = pb.LookupReply(position=position, time_us=self._time_us(primary))
+        if request.every_board:
+            keys, data = look_up_boards(
+                ledger, request.board, players[0], width, with_data=request.with_data
+            )
+            reply.keys.extend(keys)
+        else:
+            undone = primary.recent.after(position)
+            reply.marks, data = look_up(
+                ledger, request.board, players, width, with_data=request.with_data, undone=undone
+            )
+        reply.data.extend(data)
+        return reply
 
     async def _count(self, request: pb.CountRequest) -> pb.CountReply:
-        if not request.pinned:  # A scan outlives a change of the definition.
-            await self._definition(request.definition)
-        probes, taken = unpack_keys(request.probes), sum(walk.take for walk in request.walks)
-        if (
-            len(probes) > 2 * limits.READ_PLAYERS
-            or taken > limits.PAGE_ENTRIES
-            or len(request.walks) > _MOST_WALKS
-        ):
-            raise InvalidArgument("the request asks for too many keys")
-        band = await self._band(request)
-        view, replica = band.view, self._bands.replicas.get(request.band)
-        reply = pb.CountReply(
-            cut=band.cut,
-            newest=replica.undo.positions if replica and replica.undo else band.cut,
-            exact=band.exact,
-            counts=view.count_below(probes).astype("<i8").tobytes(),
-            size=view.size,
-            cut_off=bool(replica and replica.broken_feeds),
-        )
-        # The last two probes, in the bands at the ends of a board, are only its bounds.
-        counted = [probes[: len(probes) - 2 or None]]
-        for walk in request.walks:
-            start = view.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start
-            reply.walked.append(
-                pack_keys(view.walk(start, walk.end, walk.take, backward=walk.backward))
-            )
-            counted.append(unpack_keys(reply.walked[-1]))
-        if replica:
-            for keys in counted:
+        definition, band = await self._band(request)
+        if slow := counting.is_slow(request):
+            reply = await offload(lambda: counting.count(band.view, definition, request))
+        else:
+            reply = counting.count(band.view, definition, request)
+        replica = self._bands.replicas.get(request.band)
+        reply.cut.extend(band.cut)
+        reply.newest.extend(replica.undo.positions if replica and replica.undo else band.cut)
+        reply.exact, reply.cut_off = band.exact, bool(replica and replica.broken_feeds)
+        reply.time_us = self._clock()
+        if replica and not slow:
+            # The last two probes, in the bands at the ends of a board, are only its bounds.
+            probes = unpack_keys(request.probes)
+            for keys in (probes[: len(probes) - 2 or None], *map(unpack_keys, reply.walked)):
                 replica.meter.read(keys)
         return reply
 
-    async def _band(self, request: pb.CountRequest) -> Answerable:
+    async def _band(self, request: pb.CountRequest) -> tuple[Definition, Answerable]:
         pin = f"{request.band} {request.pin}"
-        if request.pinned:
-            if pinned := self._exports.get(pin):
+        if request.pinned:  # A scan outlives a change of the definition.
+            if pinned := self._scans.get(pin):
                 return pinned
             raise Unavailable("the scan paused for too long, or a node restarted; start it again")
+        await self._mirror.reach(request.definition.revision)
         band = await self._bands.at(request.band, list(request.cut), set(request.fixed))
+        # Only now, as a period may have been dropped while the band waited for the cut.
+        found = await current_definition(self._mirror, request.definition), band
         if request.pin:
-            self._exports.put(pin, band)
-        return band
+            self._scans.put(pin, found)
+        return found

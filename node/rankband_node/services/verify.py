@@ -1,5 +1,6 @@
 """`cluster verify`: every copy gives its digest at one cut, and they are compared."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,12 +10,13 @@ from rankband.errors import Busy, Conflict, Unavailable
 from rankband.wire import methods
 from rankband.wire.methods import content, document
 from rankband.wire.packing import Keys
-from rankband_coordinator import journal, verification
+from rankband_coordinator import journal, records, verification
 from rankband_coordinator.report import NO_REPORT
+from rankband_coordinator.store import StoreUnavailable
 from rankband_coordinator.verification import LedgerDigest
 from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
-from rankband_node.deleted import Deleted
+from rankband_node.gone import Gone
 from rankband_node.ledger.past import tables_at
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
@@ -79,7 +81,7 @@ class VerifyService:
             for id_, node in bands_up
         ]
         digests = unwrap(await settle(calls))
-        if self._mirror.state.catalog.revision != state.catalog.revision:
+        if (await self._newest_revision()) != state.catalog.revision:
             raise Busy("a leaderboard changed while the cluster was being verified")
         copies: dict[int, dict[str, LedgerDigest]] = {}
         for (number, node), value in zip(ledgers_up, digests, strict=False):
@@ -116,18 +118,24 @@ class VerifyService:
             "unchecked": unchecked,
         }
 
+    async def _newest_revision(self) -> int:
+        with contextlib.suppress(StoreUnavailable):
+            await self._mirror.current(records.CATALOG)
+        return self._mirror.state.catalog.revision
+
     async def _ask(self, node: str, method: methods.DocumentMethod, **arguments: object) -> Any:
         return content(await self._host.peers.call(node, method, document(arguments)))
 
     async def _digest_ledger(
         self, number: int, position: int, bounds: list[str], revision: int
     ) -> dict[str, Any]:
-        deleted = Deleted((await self._mirror.reach(revision)).catalog)
+        catalog = (await self._mirror.reach(revision)).catalog
+        gone, deleted = Gone(catalog), Gone(catalog, periods=False)
         views = await tables_at(self._partitions.replica(number), position)
 
         def live_keys(rows: Keys) -> Keys:
             keys = keys_of(rows)
-            return keys[deleted.spared(keys)]
+            return keys[gone.spared(keys)]
 
         def live_history(rows: Keys) -> Keys:
             return rows[deleted.spared(rows)]
@@ -144,11 +152,11 @@ class VerifyService:
         self, id: int, cut: list[int], bounds: list[str], revision: int
     ) -> list[list[int]] | None:
         """None if the band cannot reach the cut."""
-        deleted = Deleted((await self._mirror.reach(revision)).catalog)
+        gone = Gone((await self._mirror.reach(revision)).catalog)
         band = await self._bands.at(id, cut, range(len(cut)))
         if list(band.cut) != cut:
             return None
-        return await self._digest(band.view, lambda keys: keys[deleted.spared(keys)], bounds)
+        return await self._digest(band.view, lambda keys: keys[gone.spared(keys)], bounds)
 
     async def _digest(
         self, view: View, rekey: Callable[[Keys], Keys], bounds: list[str]

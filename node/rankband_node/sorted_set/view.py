@@ -1,13 +1,13 @@
 """Reading a sorted set. Every read is the sum of a search in each run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
 from rankband.keys import after_key, after_prefix
 from rankband.wire.packing import Counts, Keys
-from rankband_node.sorted_set.runs import NO_KEYS, Level, cancel, sort_together
+from rankband_node.sorted_set.runs import NO_KEYS, Level, Run, cancel, sort_together
 
 _SAMPLES = 64
 _SCAN_KEYS = 2**62
@@ -99,6 +99,28 @@ class View:
             if len(span):
                 sides[run.removed].append(run.between(bounds) if limits else span)
         return cancel(*map(sort_together, sides))[0], start, end
+
+    def pieces(self, start: bytes, end: bytes, take: int) -> Iterator[Keys]:
+        """All the keys of a range in order, `take` at a time."""
+        while len(keys := self.walk(start, end, take)):
+            yield keys
+            start = after_key(bytes(keys[-1]))
+
+    def slice(self, first: int, count: int) -> Level:
+        """Some rows as they are, counting through all the runs. Slices add up to the set."""
+        runs = []
+        for run in self.runs:
+            if len(rows := run.keys[max(0, first) : max(0, first + count)]):
+                runs.append(Run(rows, run.removed))
+            first -= len(run.keys)
+        return Level(runs)
+
+    def sample(self, start: bytes, end: bytes, take: int, every: int) -> Keys:
+        """Up to `take` bounds, with about `every` keys between each and the next."""
+        spans = [run.between(np.array([start, end])) for run in self.runs if not run.removed]
+        step = max(every // (len(spans) or 1), sum(map(len, spans)) // (_SAMPLES * take + 1) + 1)
+        samples = sort_together([span[::step] for span in spans])
+        return samples[np.unique(self.count_below(samples) // every, return_index=True)[1]][:take]
 
     def starting_with(self, prefix: bytes) -> list[bytes]:
         keys: list[bytes] = self.walk(prefix, after_prefix(prefix), _SCAN_KEYS).tolist()

@@ -60,6 +60,14 @@ def ensure_folder(disk: Disk, folder: Path) -> None:
     disk.sync(folder.parent)
 
 
+def ensure_folders(folder: Path) -> None:
+    """The same on the real disk, with any parents that are missing."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in created:
+        LocalDisk().sync(path.parent)
+
+
 def discard(disk: Disk, folder: Path) -> None:
     """Removes a folder so that a crash leaves all of it or none, never a log without its end."""
     doomed = folder.with_suffix(".discarded")

@@ -70,7 +70,7 @@ def import_file(
     import gc
 
     from rankband import aio
-    from rankband.definition import Definition, windows_unsupported
+    from rankband.definition import Definition
     from rankband.errors import quoted
     from rankband_ops.files.importing import import_rows
     from rankband_ops.files.numbers import Numbers
@@ -81,7 +81,7 @@ def import_file(
 
     for each in window or ():
         if each != "all":
-            raise windows_unsupported(f"--window {quoted(each)}")
+            raise NotImplementedError(quoted(each))
     columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
     source, times = Source(file, encoding), Times(date_order, timezone)
     on_skip = (lambda row: complain(f"skipped {row}")) if skip_bad_rows else None

@@ -46,6 +46,14 @@ def serve(
     memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Such as 16GiB. By default, the machine's.")
     ] = None,
+    archive: Annotated[
+        str,
+        typer.Option(
+            metavar="DIR|s3://BUCKET/PREFIX",
+            help="Where final periods go; the same for all nodes. Without --etcd, DIR/archive.",
+        ),
+    ] = "",
+    clock_file: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a node until Ctrl-C or SIGTERM."""
     import asyncio
@@ -53,20 +61,27 @@ def serve(
 
     import uvloop
 
-    from rankband.definition import parse_duration
     from rankband.text import encode_text
+    from rankband.times import parse_duration
     from rankband_node.server import ServerOptions, running_server
     from rankband_node.settings import Settings
+    from rankband_ops.testing.clock import FileClock
 
     endpoints = [] if etcd is None else etcd.split(",")
     for name in (*filter(None, [zone]), *(label or ())):
         encode_text(name, "a zone or label")
     settings = Settings(
-        fsync, zone, parse_duration(rebuild_after, "--rebuild-after"), tuple(label or ())
+        fsync,
+        zone,
+        parse_duration(rebuild_after, "--rebuild-after"),
+        tuple(label or ()),
+        archive=archive,
     )
     if memory is not None:
         settings = replace(settings, memory_bytes=_parse_size(memory))
     options = ServerOptions(data, listen, endpoints, advertise, settings)
+    if clock_file:
+        options = replace(options, clock=FileClock(clock_file))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
     async def run() -> None:

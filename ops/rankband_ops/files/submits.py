@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from rankband import limits
-from rankband.boards import boards_of, encode_scope, no_board
+from rankband.boards import encode_scope, no_board, scopes_of
 from rankband.definition import Definition
 from rankband.errors import Error, InvalidArgument, quoted
 from rankband.results import Submit
@@ -118,14 +118,14 @@ class Submits:
     def _checked_scope(self, *values: str | None) -> dict[str, str] | None:
         definition = self.definition
         scope = {key: v for key, v in zip(self.columns.scopes, values, strict=True) if v}
-        if not boards_of(definition, encode_scope(definition, scope), len(definition.scopes)):
+        if not scopes_of(definition, encode_scope(definition, scope), len(definition.scopes)):
             raise no_board(definition)
         return scope or None
 
 
 def _check_columns(definition: Definition, columns: Columns) -> None:
     scope = encode_scope(definition, dict.fromkeys(columns.scopes, "any"))
-    if not boards_of(definition, scope, len(definition.scopes)):
+    if not scopes_of(definition, scope, len(definition.scopes)):
         raise InvalidArgument(f"{no_board(definition)}; pass --scope KEY=COLUMN")
     wanted, given = len(definition.subscores), len(columns.subscores)
     if given != wanted and (given or definition.keep != "sum"):

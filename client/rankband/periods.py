@@ -1,0 +1,249 @@
+"""A leaderboard's periods: which one holds an instant, and how far each has come.
+
+A period is open, then closed to submits, then final, and then perhaps archived or expired. Periods
+pass each stage in the order of their ends, so one instant for each stage says it all.
+"""
+
+import contextlib
+import heapq
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+from rankband.calendars import EARLIEST_US, LATEST_US, Stretch
+from rankband.errors import InvalidArgument, NotFound, quoted
+from rankband.results import Period
+from rankband.times import from_us
+
+ALWAYS_US = -(2**60)
+NEVER_US = 2**60
+
+LEADERBOARD_BYTES = 3
+PERIOD_BYTES = 5  # The window's number and the period's.
+ALL_TIME = b"\x01"  # Stands in the place of both.
+_FIRST_WINDOW = 2
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """What has happened to a leaderboard. It travels with the definition, into every log."""
+
+    as_of_us: int = 0  # No clock that knows this definition is earlier.
+    opened_us: tuple[int, ...] = ()  # A window has only the periods that end after this.
+    season_ends_us: tuple[int, ...] = ()
+    # Each of these is about the periods that end at or before it.
+    closed_us: int = 0  # A partition that has logged this takes no more submits for them.
+    final_us: int = 0  # Every partition has.
+    archived_us: int = 0
+    expired_us: int = 0
+    final_cut: tuple[int, ...] = ()  # It holds every submit of the final periods.
+
+    @property
+    def gone_us(self) -> int:
+        """These are no longer read from memory."""
+        return max(self.archived_us, self.expired_us)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        fields: dict[str, Any] = {
+            name: tuple(item) if isinstance(item, list) else item for name, item in value.items()
+        }
+        return cls(**fields)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A period as the system knows it."""
+
+    window: int  # Its place among the definition's windows.
+    prefix: bytes  # What the keys of all its boards start with.
+    id: str
+    start_us: int
+    end_us: int
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.end_us, self.window
+
+
+class Window(Protocol):
+    def at(self, time_us: int) -> Stretch: ...
+    def numbered(self, number: int) -> Stretch: ...
+    def id_of(self, number: int) -> str: ...
+    def named(self, period_id: str) -> Stretch | None: ...
+
+
+class AllTime:
+    def at(self, time_us: int) -> Stretch:
+        return Stretch(ALWAYS_US, NEVER_US, 0)
+
+    def numbered(self, number: int) -> Stretch:
+        return self.at(0)
+
+    def id_of(self, number: int) -> str:
+        return "all"
+
+    def named(self, period_id: str) -> Stretch | None:
+        return self.at(0) if period_id == "all" else None
+
+
+class Seasons:
+    """They count from 1."""
+
+    def __init__(self, ends_us: Sequence[int]) -> None:
+        self._edges = (ALWAYS_US, *ends_us, NEVER_US)
+
+    def at(self, time_us: int) -> Stretch:
+        return self.numbered(bisect_right(self._edges, time_us))
+
+    def numbered(self, number: int) -> Stretch:
+        last = len(self._edges) - 1
+        return Stretch(self._edges[min(number - 1, last)], self._edges[min(number, last)], number)
+
+    def id_of(self, number: int) -> str:
+        return str(number)
+
+    def named(self, period_id: str) -> Stretch | None:
+        number = int(period_id) if period_id.isascii() and period_id.isdigit() else 0
+        return self.numbered(number) if 0 < number < len(self._edges) else None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Periods are cut to fit between `starts_us` and `ends_us`, and there are none outside."""
+
+    leaderboard: bytes
+    names: Sequence[str]
+    windows: Sequence[Window]
+    starts_us: int
+    ends_us: int
+    timeline: Timeline
+
+    def window_named(self, name: object) -> int:
+        if name is None or name in self.names:
+            return 0 if name is None else self.names.index(name)
+        windows = ", ".join(map(repr, self.names))
+        raise InvalidArgument(f"unknown window {quoted(name)}; the leaderboard has {windows}")
+
+    def at(self, window: int, time_us: int) -> Span:
+        """Before an event starts this is its first period, and after it ends, its last."""
+        earliest, latest = max(self.starts_us, EARLIEST_US), min(self.ends_us, LATEST_US) - 1
+        return self._span(window, self.windows[window].at(min(max(time_us, earliest), latest)))
+
+    def before(self, span: Span) -> Span | None:
+        first = span.start_us <= max(self.starts_us, EARLIEST_US)
+        return None if first else self.at(span.window, span.start_us - 1)
+
+    def after(self, span: Span) -> Span | None:
+        last = span.end_us >= min(self.ends_us, LATEST_US)
+        return None if last else self.at(span.window, span.end_us)
+
+    def named(self, window: int, period_id: object) -> Span:
+        text = str(period_id) if type(period_id) is int and period_id < 10**9 else period_id
+        if not isinstance(text, str):
+            raise InvalidArgument(f"a period's id must be text, not {quoted(period_id)}")
+        found = self.windows[window].named(text) if len(text) < 20 else None
+        if found and self.starts_us < found.end_us and found.start_us < self.ends_us:
+            return self._span(window, found)
+        example = self.at(window, self.timeline.as_of_us).id
+        raise NotFound(
+            f"window {quoted(self.names[window])} has no period {quoted(period_id)}; "
+            f"it has one called {example!r}"
+        )
+
+    def of(self, key: bytes) -> Span:
+        """The period of a key, a board or a prefix."""
+        prefix = period_prefix(key)
+        period = prefix[LEADERBOARD_BYTES:]
+        with contextlib.suppress(ValueError, IndexError, OverflowError):
+            window = self.window_of(period)
+            span = self._span(window, self.windows[window].numbered(int.from_bytes(period[1:])))
+            if span.prefix == prefix:
+                return span
+        raise InvalidArgument("the key is in no period of the leaderboard")
+
+    def window_of(self, period: bytes) -> int:
+        """For a period's prefix without the leaderboard's."""
+        return self.names.index("all") if period == ALL_TIME else period[0] - _FIRST_WINDOW
+
+    def prefix_after(self, span: Span) -> bytes:
+        """That of the next period, even of a season that has no start yet. Empty if none."""
+        if self.names[span.window] == "season":
+            return span.prefix[:-4] + (int(span.id) + 1).to_bytes(4)
+        following = self.after(span)
+        return following.prefix if following else b""
+
+    def is_gone(self, key: bytes) -> bool:
+        return any(start <= key < end for start, end in self.gone)
+
+    def _span(self, window: int, stretch: Stretch) -> Span:
+        number = b"" if self.names[window] == "all" else stretch.number.to_bytes(PERIOD_BYTES - 1)
+        return Span(
+            window,
+            self.window_prefix(window) + number,
+            self.windows[window].id_of(stretch.number),
+            max(stretch.start_us, self.starts_us),
+            min(stretch.end_us, self.ends_us),
+        )
+
+    def window_prefix(self, window: int) -> bytes:
+        number = ALL_TIME if self.names[window] == "all" else bytes([window + _FIRST_WINDOW])
+        return self.leaderboard + number
+
+    def opened_us(self, window: int) -> int:
+        opened = self.timeline.opened_us
+        return opened[window] if window < len(opened) else 0
+
+    def first_ending_after(self, window: int, time_us: int) -> Span | None:
+        return self.at(window, time_us) if time_us < self.ends_us else None
+
+    def ending_after(self, time_us: int) -> Iterator[Span]:
+        """The periods of all windows, in the order in which they become final."""
+
+        def of_window(window: int) -> Iterator[Span]:
+            span = self.first_ending_after(window, max(time_us, self.opened_us(window)))
+            while span and span.end_us < NEVER_US:
+                yield span
+                span = self.after(span)
+
+        return heapq.merge(*map(of_window, range(len(self.names))), key=lambda span: span.order)
+
+    def next_end_us(self, after_us: int) -> int:
+        return next((span.end_us for span in self.ending_after(after_us)), NEVER_US)
+
+    @cached_property
+    def gone(self) -> list[tuple[bytes, bytes]]:
+        """The ranges of keys that are archived or expired."""
+        ranges = []
+        for window in range(len(self.names)) if self.timeline.gone_us else ():
+            start = self.window_prefix(window)
+            kept = self.first_ending_after(window, self.timeline.gone_us)
+            ranges.append((start, kept.prefix if kept else start + b"\xff" * 4))
+        return sorted(ranges)
+
+    def is_final(self, span: Span) -> bool:
+        return span.end_us <= max(self.timeline.final_us, self.opened_us(span.window))
+
+    def is_archived(self, span: Span) -> bool:
+        since_us = max(self.opened_us(span.window), self.timeline.expired_us)
+        return since_us < span.end_us <= self.timeline.archived_us
+
+    def is_expired(self, span: Span) -> bool:
+        return self.opened_us(span.window) < span.end_us <= self.timeline.expired_us
+
+    def describe(self, span: Span) -> Period:
+        return Period(
+            self.names[span.window],
+            span.id,
+            None if span.start_us == ALWAYS_US else from_us(span.start_us),
+            None if span.end_us == NEVER_US else from_us(span.end_us),
+            self.is_final(span),
+            self.is_archived(span),
+        )
+
+
+def period_prefix(key: bytes) -> bytes:
+    all_time = key[LEADERBOARD_BYTES : LEADERBOARD_BYTES + 1] == ALL_TIME
+    return key[: LEADERBOARD_BYTES + (1 if all_time else PERIOD_BYTES)]

@@ -1,0 +1,1 @@
+"""Final periods as Parquet: writing, verifying and reading them."""

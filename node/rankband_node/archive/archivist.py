@@ -1,0 +1,174 @@
+"""The coordinator's work on the archive: final periods, dumps, and removing what has expired."""
+
+import contextlib
+import itertools
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rankband.calls.gather import settle, unwrap
+from rankband.definition import Definition
+from rankband.errors import Error, NotFound, Outdated, quoted
+from rankband.periods import Span
+from rankband.times import SECOND_US, parse_duration
+from rankband.wire.methods import document
+from rankband_coordinator import journal, records, timeline
+from rankband_coordinator.state import Catalog, ClusterState
+from rankband_node.archive import names
+from rankband_node.archive.export import exported
+from rankband_node.archive.manifest import has_manifest, write_manifest
+from rankband_node.archive.store import ArchiveStore
+from rankband_node.archive.writer import Writer
+from rankband_node.offload import contained, first_cause, offload
+from rankband_node.peer_methods import OPEN_ARCHIVE
+from rankband_node.replication.lead import Host
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1.0
+_ENDS_AT_ONCE = 32  # After an outage, so many are archived for each write to the map.
+_KEPT_DUMPS = 24
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Archivist:
+    """Every job can be done again, by this node or the next, and even by two at once."""
+
+    def __init__(
+        self,
+        host: Host,
+        store: ArchiveStore,
+        scratch: Path,
+        elected: Callable[[], Awaitable[ClusterState]],
+    ) -> None:
+        self._host = host
+        self._store = store
+        self._scratch = scratch
+        self._elected = elected
+        self._swept: dict[int, int] = {}  # Each leaderboard's `expired_us`; under 0, the deleted.
+        self._dumped: dict[int, int] = {}
+        self._idle: Catalog | None = None  # There is nothing to do for this one.
+        self.trouble = ""
+
+    async def run(self) -> NoReturn:
+        with contextlib.suppress(OSError):
+            await offload(lambda: self._host.storage.disk.remove(self._scratch))
+        while True:
+            state = await self._elected()
+            troubles = [await self._attempt(what, job) for what, job in self._jobs(state)]
+            trouble = next(filter(None, troubles), "")
+            if trouble and trouble != self.trouble:
+                log.warning("%s; trying again", trouble)
+            self.trouble = trouble
+            await self._host.mirror.next_state(state, _TICK_SECONDS)
+
+    async def _attempt(self, what: str, job: Job) -> str:
+        trouble = ""
+        try:
+            await contained(job())
+        except* Outdated:
+            pass
+        except* (Error, OSError) as errors:
+            trouble = f"cannot {what}: {first_cause(errors)}"
+        return trouble
+
+    def _jobs(self, state: ClusterState) -> list[tuple[str, Job]]:
+        if not state.map or state.catalog is self._idle:
+            return []
+        cluster, catalog = state.map.cluster, state.catalog
+        jobs: list[tuple[str, Job]] = []
+        if self._swept.get(0, 0) != catalog.next_id - 1 - len(catalog.by_id):
+            jobs.append(("remove old archives", partial(self._sweep_deleted, cluster, catalog)))
+        for id_, definition in catalog.by_id.items():
+            name, arguments = quoted(definition.name), (cluster, definition)
+            if any(timeline.unarchived(definition)):
+                jobs.append((f"archive {name}", partial(self._archive, *arguments)))
+            if self._swept.get(id_, 0) != definition.timeline.expired_us:
+                jobs.append((f"expire {name}", partial(self._sweep_expired, *arguments)))
+            if definition.dump_every and self._dumped.get(id_) != self._dump_us(definition):
+                jobs.append((f"dump {name}", partial(self._dump, *arguments)))
+        if not jobs and not any(d.dump_every for d in catalog.by_id.values()):
+            self._idle = catalog
+        return jobs
+
+    async def _archive(self, cluster: str, definition: Definition) -> None:
+        host = self._host
+        by_end = itertools.groupby(timeline.unarchived(definition), lambda span: span.end_us)
+        spans = [span for _, alike in itertools.islice(by_end, _ENDS_AT_ONCE) for span in alike]
+        for span in spans:
+            folder = names.period_folder(cluster, definition, span)
+            if not await offload(partial(has_manifest, self._store, folder)):
+                await self._write(definition, {span: folder}, final=True)
+        # An archive in a folder that only this node sees would be lost with this node.
+        request = document({"id": definition.id, "period": spans[-1].prefix.hex()})
+        nodes = host.mirror.state.staying
+        unwrap(await settle([host.peers.call(node, OPEN_ARCHIVE, request) for node in nodes]))
+        await host.mirror.change(
+            records.CATALOG, lambda state: timeline.archived(state, definition.id, spans[-1].end_us)
+        )
+        line = f"archived {quoted(definition.name)} up to period {spans[-1].id}"
+        await journal.note(host.mirror, host.clock(), [line])
+
+    async def _write(
+        self, definition: Definition, folders: dict[Span, str], *, final: bool
+    ) -> Sequence[int]:
+        stop = threading.Event()
+        async with exported(self._host, self._scratch, definition, list(folders)) as fetched:
+            contents = replace(fetched, cut=definition.timeline.final_cut) if final else fetched
+            writer = Writer(self._store, self._host.storage.settings, definition, contents, stop)
+            for span, folder in folders.items():
+                await offload(partial(writer.write, folder, span, with_index=final), stop)
+        return contents.cut
+
+    def _dump_us(self, definition: Definition) -> int:
+        every_us = parse_duration(definition.dump_every, "dump_every") * SECOND_US
+        return self._host.clock() // every_us * every_us
+
+    async def _dump(self, cluster: str, definition: Definition) -> None:
+        store, schedule, due_us = self._store, definition.schedule, self._dump_us(definition)
+        dumps = names.dumps_folder(cluster, definition)
+        folder, now_us = f"{dumps}/{names.dump_name(due_us)}", self._host.clock()
+        now_us = max(now_us, definition.timeline.as_of_us)
+        spans = (schedule.at(window, now_us) for window in range(len(definition.windows)))
+        folders = {
+            span: f"{folder}/{names.window_name(definition, span.window)}"
+            for span in spans
+            if span.start_us <= now_us and not schedule.is_final(span)
+        }
+        if folders and not await offload(lambda: has_manifest(store, folder)):
+            await offload(lambda: store.remove(folder))
+            cut = await self._write(definition, folders, final=False)
+            await offload(lambda: write_manifest(store, folder, {"cut": cut}))
+        for old in list(filter(names.is_dump, await offload(lambda: store.names(dumps))))[
+            :-_KEPT_DUMPS
+        ]:
+            await offload(partial(store.remove, f"{dumps}/{old}"))
+        self._dumped[definition.id] = due_us
+
+    async def _sweep_deleted(self, cluster: str, catalog: Catalog) -> None:
+        for name in await offload(lambda: self._store.names(cluster)):
+            id_ = names.leaderboard_in(name)
+            if id_ and id_ < catalog.next_id and id_ not in catalog.by_id:
+                await offload(partial(self._store.remove, f"{cluster}/{name}"))
+        self._swept = {id_: at for id_, at in self._swept.items() if id_ in catalog.by_id}
+        self._dumped = {id_: at for id_, at in self._dumped.items() if id_ in catalog.by_id}
+        self._swept[0] = catalog.next_id - 1 - len(catalog.by_id)
+
+    async def _sweep_expired(self, cluster: str, definition: Definition) -> None:
+        schedule = definition.schedule
+
+        def sweep(window: int) -> None:
+            folder = names.window_folder(cluster, definition, window)
+            for name in self._store.names(folder):
+                with contextlib.suppress(NotFound):  # What is not a period's is not ours.
+                    if schedule.is_expired(schedule.named(window, names.period_in(name))):
+                        self._store.remove(f"{folder}/{name}")
+
+        for window in range(len(definition.windows)):
+            await offload(partial(sweep, window))
+        self._swept[definition.id] = definition.timeline.expired_us

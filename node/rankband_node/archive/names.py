@@ -1,0 +1,56 @@
+"""The names of folders in the archive. No user's text goes into one as it is."""
+
+import re
+
+from rankband.definition import Definition
+from rankband.periods import Span
+from rankband.times import from_us
+
+MANIFEST = "manifest.json"
+RANKS = "ranks"
+INDEX = "index"
+
+_SLUG_CHARACTERS = 40
+
+
+def leaderboard_folder(cluster: str, definition: Definition) -> str:
+    slug = re.sub(r"[^A-Za-z0-9-]", "_", definition.name)[:_SLUG_CHARACTERS]
+    return f"{cluster}/{definition.id}-{slug}"
+
+
+def leaderboard_in(name: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,9})-[A-Za-z0-9_-]+", name)
+    return int(match[1]) if match else None
+
+
+def window_name(definition: Definition, window: int) -> str:
+    name = definition.windows[window]
+    return name if name.isalpha() else f"cron-{window + 1}"
+
+
+def window_folder(cluster: str, definition: Definition, window: int) -> str:
+    return f"{leaderboard_folder(cluster, definition)}/{window_name(definition, window)}"
+
+
+def period_folder(cluster: str, definition: Definition, span: Span) -> str:
+    return f"{window_folder(cluster, definition, span.window)}/{span.id.replace(':', '_')}"
+
+
+def period_in(name: str) -> str:
+    return name.replace("_", ":")
+
+
+def dumps_folder(cluster: str, definition: Definition) -> str:
+    return f"{leaderboard_folder(cluster, definition)}/dumps"
+
+
+def dump_name(time_us: int) -> str:
+    return f"{from_us(time_us):%Y%m%dT%H%M%SZ}"
+
+
+def is_dump(name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{8}T[0-9]{6}Z", name))
+
+
+def part_name(table: str, number: int) -> str:
+    return f"{table}-{number:05d}.parquet"

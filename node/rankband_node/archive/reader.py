@@ -1,0 +1,123 @@
+"""Reading an archive a few row groups at a time. Every call blocks, on any thread."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rankband.keys import after_prefix
+from rankband.wire.packing import Counts, Keys
+from rankband_node.archive.columns import DATA, KEY, from_binary
+from rankband_node.archive.manifest import read_manifest
+from rankband_node.archive.store import ArchiveStore
+from rankband_node.sorted_set import Run
+from rankband_node.sorted_set.runs import NO_KEYS
+
+
+class Archives:
+    """Opens archives, and keeps what was read last. An archive's files never change."""
+
+    def __init__(self, store: ArchiveStore) -> None:
+        self.store = store
+        self.table = functools.lru_cache(maxsize=256)(self._table)
+        self.keys = functools.lru_cache(maxsize=96)(self._keys)
+        self._footer = functools.lru_cache(maxsize=32)(self._read_footer)
+
+    def _table(self, folder: str, name: str) -> "ArchivedTable":
+        manifest = read_manifest(self.store, folder)
+        with self.store.using(folder):
+            return ArchivedTable(self, folder, manifest[name])
+
+    def _read_footer(self, file: str) -> pq.FileMetaData:
+        with self.store.open(file) as source:
+            return pq.ParquetFile(source).metadata
+
+    def read(self, file: str, group: int, columns: list[str] | None) -> pa.Table:
+        footer = self._footer(file)
+        with self.store.open(file) as source:
+            parquet = pq.ParquetFile(source, metadata=footer, page_checksum_verification=True)
+            return parquet.read_row_group(group, columns, use_threads=False)
+
+    def _keys(self, file: str, group: int, first: bytes, count: int) -> Keys:
+        keys = from_binary(self.read(file, group, [KEY])[KEY])
+        with self.store.using(file):
+            if (len(keys), keys[0]) != (count, first):
+                raise ValueError("it does not match its manifest")
+        return keys
+
+
+class ArchivedTable:
+    """Sorted keys in Parquet files, with the reads of a `View`."""
+
+    def __init__(self, archives: Archives, folder: str, listing: Mapping[str, Any]) -> None:
+        self._archives = archives
+        self.groups = [
+            (f"{folder}/{file['name']}", number, bytes.fromhex(first), int(count))
+            for file in listing["files"]
+            for number, (first, count) in enumerate(file["groups"])
+        ]
+        self._firsts = np.array([first for _, _, first, _ in self.groups], np.bytes_)
+        self._last = np.bytes_(bytes.fromhex(listing["last"]))
+        self._before = np.cumsum([0, *(count for *_, count in self.groups)])
+        self.size = int(self._before[-1])
+
+    def _keys(self, group: int) -> Keys:
+        return self._archives.keys(*self.groups[group])
+
+    def count_below(self, probes: Keys) -> Counts:
+        homes = np.where(probes > self._last, -1, self._firsts.searchsorted(probes) - 1)
+        counts = np.where(probes > self._last, self.size, 0)
+        for home in np.unique(homes[homes >= 0]).tolist():
+            among = homes == home
+            counts[among] = self._before[home] + Run(self._keys(home), False).below(probes[among])
+        return counts
+
+    def _places(self, start: bytes, end: bytes) -> tuple[int, int]:
+        first, last = self.count_below(np.array([start, end])).tolist()
+        return first, max(first, last)
+
+    def _homes(self, places: Sequence[int]) -> Iterator[tuple[int, Counts]]:
+        """For places in ascending order: each row group, and the rows in it."""
+        rows = np.array(places, np.int64)
+        homes = self._before.searchsorted(rows, "right") - 1
+        for home in np.unique(homes).tolist():
+            yield home, rows[homes == home] - self._before[home]
+
+    def take(self, places: Sequence[int]) -> Keys:
+        return np.concatenate([NO_KEYS, *(self._keys(h)[rows] for h, rows in self._homes(places))])
+
+    def data(self, places: Sequence[int]) -> list[bytes]:
+        found = []
+        for home, rows in self._homes(places):
+            file, number, *_ = self.groups[home]
+            column = self._archives.read(file, number, [DATA])[DATA]
+            found += [datum or b"" for datum in column.take(rows).to_pylist()]
+        return found
+
+    def walk(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> Keys:
+        places = range(*self._places(start, end))
+        return self.take(places[max(0, len(places) - take) :] if backward else places[:take])
+
+    def skip(self, start: bytes, end: bytes, count: int) -> bytes:
+        keys = self.take(range(*self._places(start, end))[count : count + 1])
+        return bytes(keys[0]) if len(keys) else end
+
+    def sample(self, start: bytes, end: bytes, take: int, every: int) -> Keys:
+        return self.take(range(*self._places(start, end))[::every][:take])
+
+    def starting_with(self, prefix: bytes) -> range:
+        return range(*self._places(prefix, after_prefix(prefix)))
+
+    def find(self, prefixes: Sequence[bytes]) -> list[tuple[int, bytes]]:
+        """The place of the key that starts with each prefix, and that key or b""."""
+        places = self.count_below(np.array(prefixes)).tolist()
+        distinct = sorted(set(places) - {self.size})
+        keys = dict(zip(distinct, self.take(distinct).tolist(), strict=True))
+        found = ((place, keys.get(place, b"")) for place in places)
+        return [
+            (place, key if key.startswith(prefix) else b"")
+            for (place, key), prefix in zip(found, prefixes, strict=True)
+        ]

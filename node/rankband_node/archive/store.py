@@ -1,0 +1,84 @@
+"""Where archives are kept: a folder, or a prefix in an S3 bucket. Every call blocks."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from rankband.errors import Busy, InvalidArgument, quoted
+from rankband_node.storage.disk import LocalDisk, SyncFailed, ensure_folders
+
+_S3 = "s3://"
+_PARTIAL = ".partial"
+
+
+class ArchiveUnavailable(Busy):
+    """The store did not do it, or a file is not as it was written. The message names the file."""
+
+
+class ArchiveStore:
+    def __init__(self, location: str) -> None:
+        self._on_s3 = location.startswith(_S3)
+        root = location.removeprefix(_S3)
+        if not root.strip("/") or "://" in root or (self._on_s3 and set(root) & set("@?")):
+            shown = "that" if "@" in location else quoted(location)  # It may hold a password.
+            raise InvalidArgument(f"an archive is a folder or s3://BUCKET/PREFIX, not {shown}")
+        self._root = root.strip("/") if self._on_s3 else os.path.abspath(root)
+
+    @cached_property
+    def _files(self) -> fs.FileSystem:
+        if not self._on_s3:
+            return fs.LocalFileSystem()
+        return fs.S3FileSystem(
+            region=os.environ.get("AWS_REGION", "us-east-1"),
+            endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
+            connect_timeout=3,
+            request_timeout=30,
+        )
+
+    @contextlib.contextmanager
+    def using(self, name: str) -> Iterator[str]:
+        """Gives the whole path, and makes any failure inside the block name it."""
+        path = f"{self._root}/{name}"
+        try:
+            yield path
+        except (OSError, ValueError, KeyError, pa.ArrowException, SyncFailed) as error:
+            missing = isinstance(error, FileNotFoundError)
+            why = "there is no such file" if missing else " ".join(str(error).split())
+            raise ArchiveUnavailable(f"cannot use {_S3 * self._on_s3}{path}: {why}") from None
+
+    def put(self, name: str, data: bytes) -> None:
+        """The file appears whole or not at all, and is durable, even with two writers at once."""
+        with self.using(name) as path:
+            if self._on_s3:
+                with self._files.open_output_stream(path) as upload:
+                    upload.write(data)
+                return
+            disk, target = LocalDisk(), Path(path)
+            ensure_folders(target.parent)
+            for stale in target.parent.glob(f".*{_PARTIAL}"):
+                stale.unlink(missing_ok=True)
+            partial = target.with_name(f".{secrets.token_hex(8)}{_PARTIAL}")
+            partial.write_bytes(data)
+            disk.sync(partial)
+            disk.rename(partial, target)
+            disk.sync(target.parent)
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[pa.NativeFile]:
+        with self.using(name) as path, self._files.open_input_file(path) as file:
+            yield file
+
+    def names(self, folder: str) -> list[str]:
+        with self.using(folder) as path:
+            found = self._files.get_file_info(fs.FileSelector(path, allow_not_found=True))
+            return sorted(info.base_name for info in found)
+
+    def remove(self, folder: str) -> None:
+        with self.using(folder) as path, contextlib.suppress(FileNotFoundError):
+            self._files.delete_dir(path)

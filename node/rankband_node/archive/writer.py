@@ -1,0 +1,128 @@
+"""Writing one period as Parquet, and reading it back to verify it. Every call blocks."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rankband.definition import Definition
+from rankband.keys import END_OF_KEYS, after_prefix
+from rankband.periods import Span
+from rankband.wire.packing import Keys
+from rankband_node.archive import names
+from rankband_node.archive.columns import DATA, KEY, RankTables, from_binary, index_table
+from rankband_node.archive.manifest import write_manifest
+from rankband_node.archive.reader import ArchivedTable, Archives
+from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
+from rankband_node.ledger.rows import keys_of
+from rankband_node.settings import Settings
+from rankband_node.sorted_set import Level, Run, View
+from rankband_node.sorted_set.digest import digest
+from rankband_node.sorted_set.runs import NO_KEYS
+
+_FILE_BYTES = 32 * 2**20  # A file is made in memory, and ends with the row group that passes this.
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Some periods as the ledger has them at one cut."""
+
+    cut: tuple[int, ...]
+    entries: View
+    extras: View
+    keys: View
+
+
+@dataclass(frozen=True)
+class Writer:
+    store: ArchiveStore
+    settings: Settings
+    definition: Definition
+    contents: Contents
+    stop: threading.Event
+
+    def write(self, folder: str, span: Span, *, with_index: bool) -> None:
+        """An index, by which players are looked up, needs the contents to be this period alone."""
+        definition, contents, end = self.definition, self.contents, after_prefix(span.prefix)
+        period = definition.schedule.describe(span)
+        manifest: dict[str, Any] = {
+            "definition": definition.to_json(),
+            "window": period.window,
+            "period": period.id,
+            "start": period.start and period.start.isoformat(),
+            "end": period.end and period.end.isoformat(),
+            "cut": contents.cut,
+        }
+        rows = self.settings.row_group_keys
+        tables = {
+            names.RANKS: (
+                contents.keys.pieces(span.prefix, end, rows),
+                RankTables(definition, span, contents.extras).table,
+            )
+        }
+        if with_index:
+            tables[names.INDEX] = (
+                contents.entries.pieces(b"", END_OF_KEYS, rows),
+                partial(index_table, extras=contents.extras, definition=definition),
+            )
+        expected = digest(contents.entries, keys_of, [b"", span.prefix, end])[1]
+        for name, (pieces, table_of) in tables.items():
+            manifest[name] = listing = self._write_table(folder, name, pieces, table_of)
+            if (
+                self._digest(folder, listing, np.copy if name == names.RANKS else keys_of)
+                != expected
+            ):
+                raise ArchiveUnavailable(f"the {name} written to {folder} differ from the ledger")
+        write_manifest(self.store, folder, manifest)
+
+    def _write_table(
+        self, folder: str, name: str, pieces: Iterator[Keys], table_of: Callable[[Keys], pa.Table]
+    ) -> dict[str, Any]:
+        schema = table_of(NO_KEYS).schema
+        files: list[dict[str, Any]] = []
+        keys, last = next(pieces, None), b""
+        while keys is not None or not files:  # An empty period still gets a file.
+            buffer, groups = pa.BufferOutputStream(), []
+            with _parquet_writer(buffer, schema) as parquet:
+                while keys is not None and buffer.tell() < _FILE_BYTES:
+                    self._check_stop()
+                    parquet.write_table(table_of(np.ascontiguousarray(keys)))
+                    groups.append((bytes(keys[0]).hex(), len(keys)))
+                    last = bytes(keys[-1])
+                    keys = next(pieces, None)
+            files.append({"name": names.part_name(name, len(files)), "groups": groups})
+            self.store.put(f"{folder}/{files[-1]['name']}", buffer.getvalue().to_pybytes())
+        return {"files": files, "last": last.hex()}
+
+    def _digest(self, folder: str, listing: Any, rekey: Callable[[Keys], Keys]) -> list[int]:
+        """Reads every column, so that every page's checksum is tested."""
+        archives, count, total = Archives(self.store), 0, 0
+        for file, group, *_ in ArchivedTable(archives, folder, listing).groups:
+            self._check_stop()
+            keys = from_binary(archives.read(file, group, None)[KEY])
+            ((more, hashes),) = digest(View([Level([Run(keys, False)])]), rekey)
+            count, total = count + more, (total + hashes) % 2**64
+        return [count, total]
+
+    def _check_stop(self) -> None:
+        if self.stop.is_set():
+            raise ArchiveUnavailable("the node is stopping")
+
+
+def _parquet_writer(buffer: pa.BufferOutputStream, schema: pa.Schema) -> pq.ParquetWriter:
+    repetitive: Any = [n for n in schema.names if n.startswith(("window", "period", "scope"))]
+    encodings: Any = {KEY: "DELTA_BYTE_ARRAY"}
+    return pq.ParquetWriter(
+        buffer,
+        schema,
+        compression="zstd",
+        use_dictionary=repetitive,
+        column_encoding=encodings,
+        write_statistics=[name for name in schema.names if name not in (KEY, DATA)],
+        write_page_checksum=True,
+    )

@@ -1,0 +1,73 @@
+"""Which periods a submit counts in."""
+
+from dataclasses import dataclass
+
+from rankband.calendars import EARLIEST_US
+from rankband.definition import Definition
+from rankband.errors import quoted
+from rankband.keys import decode_time, encode_time
+from rankband.periods import ALWAYS_US, LEADERBOARD_BYTES, NEVER_US, Span
+from rankband.times import from_us
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    periods: tuple[bytes, ...] = ()  # Their prefixes, without the leaderboard's.
+    missed: int = 0  # A bit for each window whose period no longer takes submits.
+    attempted: Span | None = None  # The period in which it uses up one of `max_attempts`.
+    refusal: str = ""
+
+
+class Placer:
+    """For one batch. Most of its submits fall alike, so it first tries the last answer."""
+
+    def __init__(self, definition: Definition, now_us: int) -> None:
+        self._definition = definition
+        self._schedule = schedule = definition.schedule
+        closed_us = max(definition.timeline.closed_us, now_us - definition.grace_us)
+        self._open_from_us = []  # For each window, the start of its first open period.
+        for window, name in enumerate(definition.windows):
+            first = schedule.first_ending_after(window, max(closed_us, schedule.opened_us(window)))
+            start_us = first.start_us if first else NEVER_US
+            self._open_from_us.append(
+                start_us if name in ("all", "season") else max(start_us, EARLIEST_US)
+            )
+        self._counting = next((n for n, w in enumerate(definition.windows) if w != "all"), 0)
+        self._known: dict[tuple[object, ...], Placement] = {}
+        self._last = b"", b"", b"", Placement()
+
+    def place(self, time: bytes, wanted: bytes) -> Placement:
+        """`wanted` has a bit for each window that the submit is limited to, or is empty."""
+        start, end, last_wanted, placement = self._last
+        if not (start <= time < end and wanted == last_wanted):
+            start_us, end_us, placement = self._place(decode_time(time), wanted)
+            self._last = encode_time(start_us), encode_time(end_us), wanted, placement
+        return placement
+
+    def _place(self, time_us: int, wanted: bytes) -> tuple[int, int, Placement]:
+        """Also returns a stretch of time in which submits fall alike."""
+        definition, schedule = self._definition, self._schedule
+        name = f"leaderboard {quoted(definition.name)}"
+        if time_us < schedule.starts_us:
+            refusal = f"{name} does not start until {from_us(schedule.starts_us)}"
+            return ALWAYS_US, schedule.starts_us, Placement(refusal=refusal)
+        if time_us >= schedule.ends_us:
+            refusal = f"{name} ended at {from_us(schedule.ends_us)}"
+            return schedule.ends_us, NEVER_US, Placement(refusal=refusal)
+        start_us, end_us, missed, spans = schedule.starts_us, schedule.ends_us, 0, []
+        for window, open_from_us in enumerate(self._open_from_us):
+            if wanted and not wanted[0] >> window & 1:
+                continue
+            if time_us < open_from_us:
+                missed |= 1 << window
+                end_us = min(end_us, open_from_us)
+            else:
+                spans.append(span := schedule.at(window, time_us))
+                start_us, end_us = max(start_us, span.start_us), min(end_us, span.end_us)
+        periods = tuple(span.prefix[LEADERBOARD_BYTES:] for span in spans)
+        attempted = next((span for span in spans if span.window == self._counting), None)
+        late = f"the submit is too late: every period of {name} that holds its time has closed"
+        placement = Placement(
+            periods, missed, attempted if definition.max_attempts else None, "" if spans else late
+        )
+        return start_us, end_us, self._known.setdefault((periods, missed), placement)

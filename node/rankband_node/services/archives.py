@@ -1,0 +1,101 @@
+"""Lookup and Count on archived periods. Any node answers them."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from rankband import limits
+from rankband.definition import Definition
+from rankband.errors import Outdated
+from rankband.keys import Marks
+from rankband.text import SEPARATOR, split_texts
+from rankband.wire import methods
+from rankband_node.archive import names
+from rankband_node.archive.manifest import read_manifest
+from rankband_node.archive.reader import ArchivedTable, Archives
+from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
+from rankband_node.ledger.lookup import check_board_count, key_of
+from rankband_node.offload import offload
+from rankband_node.peer_methods import OPEN_ARCHIVE
+from rankband_node.replication.lead import Host
+from rankband_node.services import counting
+from rankband_node.services.dispatch import Dispatcher
+from rankband_protos.internal import client_pb2 as pb
+
+Result = TypeVar("Result")
+
+_READS_AT_ONCE = 8
+
+
+class ArchiveService:
+    def __init__(self, host: Host, store: ArchiveStore | None) -> None:
+        self._host = host
+        self._archives = Archives(store) if store else None
+        self._turns = asyncio.Semaphore(_READS_AT_ONCE)
+
+    def register(self, dispatcher: Dispatcher) -> None:
+        dispatcher.add(methods.ARCHIVE_LOOKUP, self._lookup)
+        dispatcher.add(methods.ARCHIVE_COUNT, self._count)
+        dispatcher.add_json(OPEN_ARCHIVE, self._open)
+
+    async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
+        reply = await self._read(request, names.INDEX, lambda t, d: _look_up(t, d, request))
+        reply.time_us = self._host.clock()
+        return reply
+
+    async def _count(self, request: pb.CountRequest) -> pb.CountReply:
+        reply = await self._read(request, names.RANKS, lambda t, d: counting.count(t, d, request))
+        reply.cut.extend(request.cut)
+        reply.exact, reply.time_us = True, self._host.clock()
+        return reply
+
+    async def _read(
+        self,
+        request: pb.LookupRequest | pb.CountRequest,
+        table: str,
+        read: Callable[[ArchivedTable, Definition], Result],
+    ) -> Result:
+        await self._host.mirror.reach(request.definition.revision)
+        archives, definition, folder = self._find(request.definition.id, request.period)
+        async with self._turns:
+            return await offload(lambda: read(archives.table(folder, table), definition))
+
+    async def _open(self, id: int, period: str) -> None:
+        archives, _, folder = self._find(id, bytes.fromhex(period))
+        try:
+            await offload(lambda: read_manifest(archives.store, folder))
+        except ArchiveUnavailable as error:
+            name = self._host.mirror.state.name_of(self._host.node_id)
+            raise ArchiveUnavailable(
+                f"all nodes must share one archive, but {name} {error}"
+            ) from None
+
+    def _find(self, id_: int, period: bytes) -> tuple[Archives, Definition, str]:
+        state = self._host.mirror.state
+        definition = state.catalog.by_id.get(id_)
+        if not (definition and state.cluster):
+            raise Outdated("the leaderboard has been deleted")
+        if definition.schedule.is_expired(span := definition.schedule.of(period)):
+            raise Outdated("the period has expired")
+        if not self._archives:
+            raise ArchiveUnavailable(f"{state.name_of(self._host.node_id)} has no --archive")
+        return self._archives, definition, names.period_folder(state.cluster.id, definition, span)
+
+
+def _look_up(
+    index: ArchivedTable, definition: Definition, request: pb.LookupRequest
+) -> pb.LookupReply:
+    players = split_texts(request.players, "player ids", limits.READ_PLAYERS)
+    slots = [player + SEPARATOR + request.board for player in players]
+    if request.every_board:
+        places = index.starting_with(slots[0])
+        check_board_count(len(places))
+        keys = map(key_of, index.take(places).tolist())
+        return pb.LookupReply(keys=keys, data=index.data(places) if request.with_data else ())
+    found, width = index.find(slots), Marks(definition).mark_bytes
+    reply = pb.LookupReply(marks=b"".join([row[-width:] or bytes(width) for _, row in found]))
+    if request.with_data:
+        hits = sorted({place for place, row in found if row})
+        data = dict(zip(hits, index.data(hits), strict=True))
+        reply.data.extend(data[place] if row else b"" for place, row in found)
+    return reply

@@ -1,0 +1,88 @@
+"""The throwaway server."""
+
+import contextlib
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from rankband_ops.testing.clock import FileClock
+
+# pytest loads this module in every run, so the rest is imported only when a server is used.
+if TYPE_CHECKING:
+    import rankband
+
+_SETTLE_SECONDS = 120.0
+_POLL_SECONDS = 0.02
+
+
+class Server:
+    """A real node in a temporary directory. Its clock starts at `now`, and moves only when told.
+
+    >>> with Server(datetime(2026, 3, 8, 12, tzinfo=UTC)) as server:
+    ...     daily = server.client.create("arena", windows=["daily"])
+    ...     _ = daily.submit("ana", 1200)
+    ...     server.advance("1d")
+    ...     daily.board().count(), daily.board(periods_ago=1).count()
+    (0, 1)
+    """
+
+    address: str
+    client: "rankband.Client"
+    archive: Path  # The folder of its Parquet files.
+
+    def __init__(self, now: datetime | None = None) -> None:
+        self._start = now or datetime.now(UTC)
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        import rankband
+        from rankband_ops.local_cluster import temporary_node
+
+        with contextlib.ExitStack() as cleanup:
+            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rankband-")))
+            self._clock, self.archive = FileClock(folder / "clock"), folder / "archive"
+            self._set(self._start)
+            options = [f"--clock-file={folder / 'clock'}", f"--archive={self.archive}"]
+            self.address = cleanup.enter_context(temporary_node(options)).address
+            self.client = cleanup.enter_context(rankband.connect(self.address))
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def now(self) -> datetime:
+        from rankband.times import from_us
+
+        return from_us(self._clock())
+
+    def advance(self, duration: timedelta | str) -> None:
+        """Moves the clock on by a `timedelta`, or a duration such as "7d". As `move_to`."""
+        from rankband.times import parse_duration
+
+        if not isinstance(duration, timedelta):
+            duration = timedelta(seconds=parse_duration(duration, "the duration"))
+        self.move_to(self.now + duration)
+
+    def move_to(self, now: datetime) -> None:
+        """Returns when every period that is then due is final, archived or expired."""
+        from rankband import Unavailable
+
+        self._set(now)
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while (status := self.client.cluster().status())["periods"]:
+            if time.monotonic() > deadline:
+                raise Unavailable((status["problems"] or status["periods"])[0])
+            time.sleep(_POLL_SECONDS)
+
+    def _set(self, now: datetime) -> None:
+        from rankband import InvalidArgument
+        from rankband.calendars import LATEST_US
+        from rankband.times import to_us
+
+        if not self._clock() <= (now_us := to_us(now, "the time")) < LATEST_US:
+            raise InvalidArgument(f"the clock moves only forwards from {self.now}, not to {now}")
+        self._clock.set(now_us)
