@@ -69,6 +69,11 @@ def test_taken_port_is_named_and_leaves_nothing(tmp_path):
     assert_nothing_left_in(tmp_path)
 
 
+def test_archive_reaches_the_nodes(tmp_path):
+    line = Command(TMPDIR=tmp_path).failure(*UP, "--nodes", "1", "--archive", "s3://")
+    assert "an archive is a folder or s3://BUCKET/PREFIX" in line
+
+
 def test_refused_replicas_leave_nothing(tmp_path):
     line = Command(TMPDIR=tmp_path).failure(*UP, "--nodes", "1", "--replicas", "3")
     assert "3 replicas need as many nodes" in line

@@ -13,7 +13,11 @@ def test_every_option_of_create_reaches_the_definition(command, client, name):
     created = command.json(
         *("create", name, "--order", "low", "--keep", "sum", "--decimals", "2", "--window", "all"),
         *("--subscore", "high", "--subscore", "low", "--scope", "region", "--scope", "region+mode"),
-        *("--history", "30d", "--no-everyone"),
+        *("--history", "30d", "--no-everyone", "--window", "weekly"),
+        *("--timezone", "Europe/Paris", "--reset-at", "04:00", "--week-start", "sunday"),
+        *("--grace", "90s", "--retain", "60d", "--max-attempts", "3", "--dump-every", "12h"),
+        *("--starts", "2125-03-08T01:00+01:00", "--ends", "2125-04-08T00:00Z"),
+        *("--tier", "gold=top 5%", "--tier", "silver=score 60"),
     )
     assert created == {
         "name": name,
@@ -21,17 +25,36 @@ def test_every_option_of_create_reaches_the_definition(command, client, name):
         "keep": "sum",
         "decimals": 2,
         "subscores": ["high", "low"],
-        "windows": ["all"],
+        "windows": ["all", "weekly"],
         "scopes": ["region", "region+mode"],
         "everyone": False,
         "history": "30d",
+        "timezone": "Europe/Paris",
+        "reset_at": "04:00",
+        "week_start": "sunday",
+        "grace": "90s",
+        "retain": "60d",
+        "starts": "2125-03-08T00:00:00+00:00",
+        "ends": "2125-04-08T00:00:00+00:00",
+        "max_attempts": 3,
+        "tiers": {"gold": "top 5%", "silver": "score 60"},
+        "dump_every": "12h",
     }
     assert created in command.json("list")
 
 
 def test_update_keeps_what_it_does_not_name(command, client, name):
-    client.create(name, scopes=["region"], history="1d")
-    updated = command.json("update", name, "--scope", "mode")
+    client.create(
+        name, scopes=["region"], history="1d", retain="9d", max_attempts=3, tiers={"a": "top 1"}
+    )
+    cleared = ("--clear", "max-attempts", "--clear", "tiers")
+    updated = command.json("update", name, "--scope", "mode", "--grace", "1h", *cleared)
+    assert [updated[o] for o in ("grace", "retain", "max_attempts", "tiers")] == [
+        "1h",
+        "9d",
+        None,
+        {},
+    ]
     assert (updated["scopes"], updated["history"]) == (["region", "mode"], "1d")
 
 

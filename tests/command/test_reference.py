@@ -8,7 +8,10 @@ from tests.command.running import Command
 PAGE = Path(__file__).parents[2] / "docs" / "command.md"
 
 
-def test_examples_print_what_the_page_shows():
+def test_examples_print_what_the_page_shows(tmp_path, monkeypatch):
+    (definitions,) = re.findall(r"^```toml\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
+    (tmp_path / "leaderboards.toml").write_text(definitions)
+    monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```console\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     examples = re.findall(r"^\$ rankband (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.MULTILINE)
     assert len(examples) == PAGE.read_text().count("\n$ ") > 0

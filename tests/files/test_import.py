@@ -41,7 +41,7 @@ def test_bad_row_stops_the_import_unless_skipped(client, name, save, load, row, 
     assert board.count() == 0
 
     summary, (complaint,) = load(path, at="at", skip_bad_rows=True)
-    assert summary == {"rows": 4, "applied": 3, "duplicates": 0, "skipped": 1}
+    assert summary == {"rows": 4, "applied": 3, "duplicates": 0, "skipped": 1, "missed": 0}
     assert "skipped row 6" in complaint
     assert complaint.isprintable()
     assert scores(board) == {"ana": 1, "cy": 2, "dee": 4}
@@ -71,7 +71,8 @@ def test_unreadable_file_is_refused_whole(client, name, save, load, file_name, c
 @pytest.mark.parametrize(
     ("definition", "options", "message"),
     [
-        ({}, {"window": ["all", "daily"]}, "the only window is 'all'"),
+        ({}, {"window": ["all", "daily"]}, "unknown window 'daily'"),
+        ({"windows": ["all", "daily"]}, {}, "pass --window"),
         ({}, {"scope": ["region=player"]}, "unknown scope key 'region'"),
         ({"scopes": ["region"], "everyone": False}, {}, "pass --scope"),
         ({"subscores": ["low"]}, {}, "needs --subscore"),
@@ -110,7 +111,7 @@ def test_match_id_repeated_with_another_score(client, name, save, load):
         load(path, match_id="match")
     assert board.count() == 0
     summary, (complaint,) = load(path, match_id="match", skip_bad_rows=True)
-    assert summary == {"rows": 4, "applied": 2, "duplicates": 1, "skipped": 1}
+    assert summary == {"rows": 4, "applied": 2, "duplicates": 1, "skipped": 1, "missed": 0}
     assert "row 5" in complaint
 
 

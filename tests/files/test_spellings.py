@@ -45,7 +45,7 @@ def scores(leaderboard):
 def test_saved_another_way_gives_the_same_board(client, name, save, load, file_name):
     arena = client.create(name, decimals=1)
     summary, _ = load(save(SAVED[file_name], file_name))
-    assert summary == {"rows": 3, "applied": 3, "duplicates": 0, "skipped": 0}
+    assert summary == {"rows": 3, "applied": 3, "duplicates": 0, "skipped": 0, "missed": 0}
     assert scores(arena) == [("NA", "1200.5"), ("007", "900.0"), ("José", "-3.5")]
 
 

@@ -6,15 +6,18 @@ from typing import Annotated
 import typer
 
 from rankband_ops.command import (
+    applying,
     bands,
     cluster,
     demo,
     files,
     leaderboards,
     nodes,
+    periods,
     planner,
     reads,
     serve,
+    watching,
     writes,
 )
 from rankband_ops.command.options import (
@@ -58,6 +61,7 @@ app.command()(serve.serve)
 app.command()(demo.demo)
 app.command()(leaderboards.create)
 app.command()(leaderboards.update)
+app.command()(applying.apply)
 app.command("list")(leaderboards.list_leaderboards)
 app.command()(leaderboards.delete)
 app.command(cls=TakesNegativeNumbers)(writes.submit)
@@ -65,8 +69,18 @@ app.command(cls=TakesNegativeNumbers)(writes.remove)
 app.command()(reads.top)
 app.command(cls=TakesNegativeNumbers)(reads.rank)
 app.command(cls=TakesNegativeNumbers)(reads.around)
+app.command(cls=TakesNegativeNumbers)(reads.standings)
+app.command("score-at", cls=TakesNegativeNumbers)(reads.score_at)
+app.command(cls=TakesNegativeNumbers)(watching.watch)
+app.command("periods")(periods.list_periods)
+app.command("boards")(periods.list_boards)
+app.command()(periods.finals)
 app.command("import")(files.import_file)
 app.command("export")(files.export_file)
+
+_season = typer.Typer(help="End a leaderboard's season.")
+_season.command("end")(periods.end_season)
+app.add_typer(_season, name="season")
 
 _bands = typer.Typer(help="See and rebalance the score ranges that hold a board.")
 _bands.command("list")(bands.list_bands)

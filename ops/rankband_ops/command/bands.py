@@ -7,7 +7,17 @@ import typer
 
 from rankband_ops.command.boards import open_board
 from rankband_ops.command.operating import bar, open_cluster, showing_steps
-from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json, Name, Period, Scope, Window
+from rankband_ops.command.options import (
+    DEFAULT_ADDRESS,
+    Address,
+    At,
+    Json,
+    Name,
+    Period,
+    PeriodsAgo,
+    Scope,
+    Window,
+)
 from rankband_ops.command.output import print_json, print_result, print_table
 
 if TYPE_CHECKING:
@@ -20,12 +30,14 @@ def list_bands(
     name: Name,
     window: Window = None,
     period: Period = None,
+    periods_ago: PeriodsAgo = 0,
+    at: At = None,
     scope: Scope = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """List the bands that hold a board, the best scores first, with their load."""
-    with open_board(address, name, window, period, scope) as board:
+    with open_board(address, name, window, period, periods_ago, at, scope) as board:
         _print_bands(board.bands(), as_json, with_load=True)
 
 
@@ -39,6 +51,8 @@ def split(
     ] = None,
     window: Window = None,
     period: Period = None,
+    periods_ago: PeriodsAgo = 0,
+    at: At = None,
     scope: Scope = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -46,7 +60,10 @@ def split(
     """Split a board while it serves, and return when that is done."""
     if (at_score is None) == (into is None):
         raise typer.TyperException("give either --at-score or --into")
-    with open_board(address, name, window, period, scope) as board, showing_steps(address):
+    with (
+        open_board(address, name, window, period, periods_ago, at, scope) as board,
+        showing_steps(address),
+    ):
         bands = board.split(at_score=at_score, into=into)
     _print_bands(bands, as_json)
 
@@ -58,12 +75,17 @@ def merge(
     ] = None,
     window: Window = None,
     period: Period = None,
+    periods_ago: PeriodsAgo = 0,
+    at: At = None,
     scope: Scope = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """Merge a board's bands while it serves, and return when that is done."""
-    with open_board(address, name, window, period, scope) as board, showing_steps(address):
+    with (
+        open_board(address, name, window, period, periods_ago, at, scope) as board,
+        showing_steps(address),
+    ):
         bands = board.merge(band_ids or [])
     _print_bands(bands, as_json)
 

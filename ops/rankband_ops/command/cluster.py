@@ -56,14 +56,22 @@ def up(
     ] = DEFAULT_ADDRESS,
     partitions: _Partitions = None,
     replicas: _Replicas = None,
+    archive: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|s3://BUCKET/PREFIX",
+            help="Where final periods go. By default, the folder archive in --data.",
+        ),
+    ] = None,
 ) -> None:
     """Run etcd and several nodes on this machine, until Ctrl-C or SIGTERM."""
     with until_stopped():
         from rankband_ops.local_cluster import LocalCluster
         from rankband_ops.processes import Child
 
+        options = [f"--archive={archive}"] if archive else []
         with LocalCluster(
-            nodes, data, listen=listen, partitions=partitions, replicas=replicas
+            nodes, data, listen=listen, partitions=partitions, replicas=replicas, options=options
         ) as cluster:
             running: dict[str, Child] = {f"node {node.address}": node for node in cluster.nodes}
             running[f"etcd {cluster.etcd.address}"] = cluster.etcd
@@ -153,6 +161,7 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     ]
     lines += [f"{pin['leaderboard']} is pinned to {pin['label']}" for pin in report["pins"]]
     lines += [f"waiting: {what}" for what in report["pending"][:3]]
+    lines += [f"due: {what}" for what in report["periods"]]
     lines += ["the planner is paused"] * report["paused"]
     if replicas := report["replicas"]:
         copies = f"{replicas} replicas" if replicas > 1 else "1 replica, so a lost disk loses data"

@@ -1,11 +1,20 @@
-"""Entries as JSON values."""
+"""Entries as JSON values and as tables."""
 
-from rankband import ChangedEntry, Entry
-from rankband.scores import format_score
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rankband_ops.command.output import complain, print_json, print_table
+
+if TYPE_CHECKING:
+    from rankband import ChangedEntry, Entry, Page, Standing
+
+INEXACT = "a band is behind, so these ranks may not be exact"
 
 
-def entry_json(entry: Entry | ChangedEntry) -> dict[str, object]:
+def entry_json(entry: "Entry | ChangedEntry") -> dict[str, object]:
     """Scores and subscores are strings, as JavaScript rounds numbers above 2^53."""
+    from rankband.scores import format_score
+
     return {
         **({} if entry.rank is None else {"rank": entry.rank}),
         "player": entry.player,
@@ -13,3 +22,29 @@ def entry_json(entry: Entry | ChangedEntry) -> dict[str, object]:
         "subscores": [str(subscore) for subscore in entry.subscores],
         "at": entry.at.isoformat(timespec="microseconds"),
     }
+
+
+def standing_json(standing: "Standing") -> dict[str, object]:
+    more = {"percentile": standing.percentile, "rank_error": standing.rank_error}
+    return _ranked_json(standing, standing) | more
+
+
+def entry_rows(entries: Sequence["Entry"]) -> list[dict[str, object]]:
+    """For a table, without the columns that no entry fills."""
+    rows = [entry_json(entry) | {"at": entry.at, "tier": entry.tier} for entry in entries]
+    unused = [key for key in ("subscores", "tier") if not any(row[key] for row in rows)]
+    return [{key: cell for key, cell in row.items() if key not in unused} for row in rows]
+
+
+def print_entries(entries: Sequence["Entry"], answer: "Page | Standing", as_json: bool) -> None:
+    if as_json:
+        print_json([_ranked_json(entry, answer) for entry in entries])
+        return
+    print_table(entry_rows(entries), numbers={"rank", "score"})
+    print(f"{answer.total:,} {'entry' if answer.total == 1 else 'entries'} on the board")
+    if not answer.exact and not getattr(answer, "rank_error", 0):
+        complain(INEXACT)
+
+
+def _ranked_json(entry: "Entry", answer: "Page | Standing") -> dict[str, object]:
+    return entry_json(entry) | {"tier": entry.tier, "total": answer.total, "exact": answer.exact}

@@ -9,9 +9,11 @@ import typer
 from rankband_ops.command.options import (
     DEFAULT_ADDRESS,
     Address,
+    At,
     Json,
     Name,
     Period,
+    PeriodsAgo,
     Scope,
     Ties,
     Window,
@@ -44,7 +46,10 @@ def import_file(
         list[str] | None, typer.Option(metavar="COLUMN", help="Once for each subscore, in order.")
     ] = None,
     window: Annotated[
-        list[str] | None, typer.Option(metavar="W", help="The windows to count in. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="W", help="Count only here. Repeatable. Needed with several and no --at."
+        ),
     ] = None,
     timezone: Annotated[
         str | None,
@@ -71,7 +76,6 @@ def import_file(
 
     from rankband import aio
     from rankband.definition import Definition
-    from rankband.errors import quoted
     from rankband_ops.files.importing import import_rows
     from rankband_ops.files.numbers import Numbers
     from rankband_ops.files.progress import progress_bar
@@ -79,9 +83,6 @@ def import_file(
     from rankband_ops.files.submits import Columns, Submits
     from rankband_ops.files.times import Times
 
-    for each in window or ():
-        if each != "all":
-            raise NotImplementedError(quoted(each))
     columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
     source, times = Source(file, encoding), Times(date_order, timezone)
     on_skip = (lambda row: complain(f"skipped {row}")) if skip_bad_rows else None
@@ -92,7 +93,8 @@ def import_file(
             return await client.leaderboard(name).definition()
 
     with asyncio.Runner() as runner, progress_bar() as progress:
-        submits = Submits(runner.run(fetch_definition()), columns, Numbers(decimal_mark), times)
+        definition = runner.run(fetch_definition())
+        submits = Submits(definition, columns, Numbers(decimal_mark), times, window or ())
         counts = asdict(import_rows(runner, address, source, submits, on_skip, progress))
     print_result(counts, ", ".join(f"{what}: {n:,}" for what, n in counts.items()), as_json)
 
@@ -103,6 +105,8 @@ def export_file(
     scope: Scope = None,
     window: Window = None,
     period: Period = None,
+    periods_ago: PeriodsAgo = 0,
+    at: At = None,
     ties: Ties = "ordinal",
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -119,7 +123,10 @@ def export_file(
     async def run() -> int:
         async with aio.connect(address) as client:
             leaderboard = client.leaderboard(name)
-            pages = leaderboard.board(window, scope=values, period=period).scan(ties=ties)
+            board = leaderboard.board(
+                window, scope=values, period=period, periods_ago=periods_ago, at=at
+            )
+            pages = board.scan(ties=ties)
             with progress_bar() as progress:
                 return await export_pages(pages, await leaderboard.definition(), file, progress)
 

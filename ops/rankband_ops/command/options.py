@@ -1,7 +1,9 @@
 """The arguments and options that several commands share."""
 
+import contextlib
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import typer
@@ -13,6 +15,20 @@ ADDRESS_VARIABLE = "RANKBAND_ADDRESS"
 JSON_VARIABLE = "RANKBAND_JSON"
 
 _NEGATIVE_NUMBER = re.compile(r"-[0-9.][0-9.eE+-]*")
+
+
+def _parse_time(text: str) -> datetime:
+    with contextlib.suppress(ValueError):
+        if (time := datetime.fromisoformat(text)).tzinfo:
+            return time
+    expected = "a time with its zone, such as 2026-03-08T18:30:00Z"
+    raise typer.BadParameter(f"expected {expected}, not {text!r}")
+
+
+def time_option(help: str) -> Any:
+    """For a parameter that is a `datetime`."""
+    return typer.Option(metavar="TIME", parser=_parse_time, help=help)
+
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The leaderboard.")]
 Player = Annotated[str, typer.Argument(metavar="PLAYER", help="The player's id.")]
@@ -37,6 +53,10 @@ Window = Annotated[
 Period = Annotated[
     str | None, typer.Option("--period", metavar="ID", help="By default, the current period.")
 ]
+PeriodsAgo = Annotated[
+    int, typer.Option("--periods-ago", metavar="N", help="Count back from that period.")
+]
+At = Annotated[datetime | None, time_option("In place of --period: the one that holds this time.")]
 Ties = Annotated[
     Literal["ordinal", "shared"],
     typer.Option("--ties", help="Rank equal scores 1, 2, 3, 4 (ordinal) or 1, 2, 2, 4 (shared)."),

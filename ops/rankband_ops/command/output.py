@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
 
 
 def print_json(value: object) -> None:
@@ -17,6 +18,10 @@ def printable(text: str) -> str:
     zoë\x1b[2J\u202e
     """
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def show_time(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
 def print_result(value: object, sentence: str, as_json: bool) -> None:
@@ -51,6 +56,10 @@ def complain(message: str) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return show_time(value)
+    if isinstance(value, Mapping):
+        return _cell([f"{key}={each}" for key, each in value.items()])
     if isinstance(value, list | tuple):
         return ", ".join(map(_cell, value)) or "-"
     return "-" if value is None else printable(str(value))

@@ -50,7 +50,7 @@ def serve(
         str,
         typer.Option(
             metavar="DIR|s3://BUCKET/PREFIX",
-            help="Where final periods go; the same for all nodes. Without --etcd, DIR/archive.",
+            help="Where final periods go; the same for all nodes. Without --etcd, DATA/archive.",
         ),
     ] = "",
     clock_file: Annotated[Path | None, typer.Option(hidden=True)] = None,

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rankband_ops.command.boards import open_leaderboard, scope_cell
+from rankband_ops.command.entries import entry_json
 from rankband_ops.command.options import (
     DEFAULT_ADDRESS,
     Address,
@@ -14,8 +16,9 @@ from rankband_ops.command.options import (
     Player,
     Scope,
     parse_pairs,
+    time_option,
 )
-from rankband_ops.command.output import print_json, print_result, print_table
+from rankband_ops.command.output import print_json, print_result, print_table, printable
 
 if TYPE_CHECKING:
     from rankband import Receipt
@@ -29,8 +32,7 @@ def submit(
         str | None, typer.Option(metavar="M", help="A submit counts once for its match id.")
     ] = None,
     at: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Such as 2026-03-08T18:30:00Z. By default, now."),
+        datetime | None, time_option("Such as 2026-03-08T18:30:00Z. By default, now.")
     ] = None,
     scope: Scope = None,
     subscores: Annotated[
@@ -40,77 +42,88 @@ def submit(
     data: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Kept with the entry; at most 1 KiB.")
     ] = None,
+    windows: Annotated[
+        list[str] | None,
+        typer.Option("--window", metavar="W", help="Count only here. Repeatable."),
+    ] = None,
+    ranks: Annotated[bool, typer.Option("--ranks", help="Show the old and new ranks.")] = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """Submit one result."""
+    import secrets
+
     import rankband
 
-    result = rankband.Submit(
-        player,
-        score,
-        match_id=match_id,
-        at=None if at is None else _parse_time(at),
-        scope=parse_pairs(scope, "--scope"),
-        subscores=subscores,
-        data=None if data is None else os.fsencode(data),
-    )
-    with rankband.connect(address) as client:
-        (receipt,) = client.leaderboard(name).submit_many([result])
-    if receipt.status == "unknown" and receipt.match_id:
-        advice = f"to count it once, send it again with --match-id={receipt.match_id}"
-        raise rankband.Unavailable(f"{receipt.error}; {advice}")
-    if receipt.error:
-        raise receipt.error
-    _print_receipt(receipt, as_json)
+    values = parse_pairs(scope, "--scope")
+    sent_id = secrets.token_hex(12) if match_id is None else match_id
+    with open_leaderboard(address, name) as leaderboard:
+        leaderboard.definition()  # If no node answers, nothing was sent and no advice is needed.
+        try:
+            receipt = leaderboard.submit(
+                player,
+                score,
+                match_id=sent_id,
+                at=at,
+                scope=values,
+                subscores=subscores,
+                data=None if data is None else os.fsencode(data),
+                windows=windows,
+                ranks=ranks,
+            )
+        except rankband.Unavailable as error:
+            advice = f"to count it once, send it again with --match-id={sent_id}"
+            raise rankband.Unavailable(f"{error}; {advice}") from None
+    if match_id is None and receipt.status == "duplicate":
+        receipt.status = "applied"  # Only an earlier attempt of this very call had that id.
+    if as_json:
+        print_json(_receipt_json(receipt))
+    else:
+        _print_receipt(receipt, ranks)
 
 
 def remove(
     name: Name, player: Player, address: Address = DEFAULT_ADDRESS, as_json: Json = False
 ) -> None:
     """Drop a player's entries from all of a leaderboard's boards."""
-    import rankband
-
-    with rankband.connect(address) as client:
-        removed = client.leaderboard(name).remove(player)
+    with open_leaderboard(address, name) as leaderboard:
+        removed = leaderboard.remove(player)
     sentence = f"removed {player}" if removed else f"{player} had no entry"
     print_result({"player": player, "removed": removed}, sentence, as_json)
 
 
-def _parse_time(text: str) -> datetime:
-    try:
-        if (time := datetime.fromisoformat(text)).tzinfo:
-            return time
-    except ValueError:
-        pass
-    expected = "a time with its zone, such as 2026-03-08T18:30:00Z"
-    raise typer.BadParameter(f"expected {expected}, not {text!r}", param_hint="--at")
-
-
-def _print_receipt(receipt: "Receipt", as_json: bool) -> None:
-    from rankband.scores import format_score
-    from rankband_ops.command.entries import entry_json
-
-    if as_json:
-        fields = ("status", "improved", "player", "match_id", "cut")
-        changes = [
-            {
-                "window": change.window,
-                "scope": change.scope,
-                "old": change.old and entry_json(change.old),
-                "new": entry_json(change.new),
-            }
-            for change in receipt.changes
-        ]
-        print_json({field: getattr(receipt, field) for field in fields} | {"changes": changes})
-        return
-    rows = [
+def _receipt_json(receipt: "Receipt") -> dict[str, object]:
+    fields = ("status", "improved", "player", "match_id", "cut", "missed")
+    changes = [
         {
-            "board": [f"{key}={value}" for key, value in change.scope.items()] or "everyone",
-            "old": change.old and format_score(change.old.score),
-            "new": format_score(change.new.score),
+            "window": change.window,
+            "period": change.period,
+            "scope": change.scope,
+            "old": change.old and entry_json(change.old),
+            "new": entry_json(change.new),
         }
         for change in receipt.changes
     ]
-    print(receipt.status if rows else f"{receipt.status}; no entry changed")
-    print_table(rows, numbers={"old", "new"})
+    return {field: getattr(receipt, field) for field in fields} | {"changes": changes}
+
+
+def _print_receipt(receipt: "Receipt", ranks: bool) -> None:
+    from rankband.scores import format_score
+
+    timed = any(change.window != "all" for change in receipt.changes)
+    rows = [
+        {
+            **({"window": change.window, "period": change.period} if timed else {}),
+            "board": scope_cell(change.scope),
+            "old": change.old and format_score(change.old.score),
+            "new": format_score(change.new.score),
+            **({"old_rank": change.old and change.old.rank} if ranks else {}),
+            **({"new_rank": change.new.rank} if ranks else {}),
+        }
+        for change in receipt.changes
+    ]
+    parts: list[str] = [receipt.status] if rows else [receipt.status, "no entry changed"]
+    if receipt.missed:
+        parts.append(f"missed {', '.join(receipt.missed)}")
+    print(printable("; ".join(parts)))
+    print_table(rows, numbers={"old", "new", "old_rank", "new_rank"})

@@ -16,6 +16,7 @@ from rankband_ops.files.progress import Progress
 from rankband_ops.files.source import Source
 from rankband_ops.files.submits import BadRow, Columns, Submits
 from rankband_ops.files.table import fold
+from rankband_ops.files.windows import submit_to_each_window
 
 _BATCH_TIMEOUT_SECONDS = 30.0
 _FILE_ID_BYTES = 9
@@ -23,12 +24,13 @@ _FILE_ID_BYTES = 9
 
 @dataclass
 class Summary:
-    """Each of the `rows` ends up in one of the other counts."""
+    """Each of the `rows` is applied, a duplicate or skipped."""
 
     rows: int
     applied: int = 0
     duplicates: int = 0
     skipped: int = 0
+    missed: int = 0  # Applied rows and duplicates that some window did not take.
 
     @property
     def done(self) -> int:
@@ -70,10 +72,12 @@ def import_rows(
                 yield row
 
     async def send(leaderboard: aio.Leaderboard, batch: Batch) -> None:
-        receipts = await leaderboard.submit_many(
-            [submit for _, submit in batch], timeout=_BATCH_TIMEOUT_SECONDS
+        receipts = await submit_to_each_window(
+            leaderboard, [submit for _, submit in batch], _BATCH_TIMEOUT_SECONDS
         )
         for (number, _), receipt in zip(batch, receipts, strict=True):
+            if receipt.missed and receipt.error is None:
+                summary.missed += 1
             if receipt.status == "duplicate":
                 summary.duplicates += 1
             elif receipt.error is None:

@@ -46,12 +46,20 @@ class BadRow:
 
 class Submits:
     def __init__(
-        self, definition: Definition, columns: Columns, numbers: Numbers, times: Times
+        self,
+        definition: Definition,
+        columns: Columns,
+        numbers: Numbers,
+        times: Times,
+        windows: Sequence[str] = (),
     ) -> None:
+        """With `windows`, the submits count only in those."""
         _check_columns(definition, columns)
+        _check_windows(definition, columns, windows)
         self.definition = definition
         self.columns = columns
         self.conventions = numbers.convention, times.convention
+        self._windows = tuple(windows) or None
         self._numbers = numbers
         self._times = times
         self._latest = datetime.now(UTC) + timedelta(seconds=limits.FUTURE_SECONDS)
@@ -98,6 +106,7 @@ class Submits:
                 scope=scope,
                 at=None if columns.at is None else values[scopes_end],
                 match_id=None if columns.match_id is None else values[-1],
+                windows=self._windows,
             )
             yield number, submit
 
@@ -132,6 +141,17 @@ def _check_columns(definition: Definition, columns: Columns) -> None:
         raise InvalidArgument(
             f"leaderboard {quoted(definition.name)} needs --subscore COLUMN once for each of its "
             f"subscores: {wanted}, not {given}"
+        )
+
+
+def _check_windows(definition: Definition, columns: Columns, windows: Sequence[str]) -> None:
+    for window in windows:
+        definition.schedule.window_named(window)
+    if len(definition.windows) > 1 and not windows and columns.at is None:
+        raise InvalidArgument(
+            f"leaderboard {quoted(definition.name)} has the windows "
+            f"{', '.join(map(repr, definition.windows))}; pass --window for each that the rows "
+            "count in, or --at COLUMN"
         )
 
 

@@ -1,0 +1,87 @@
+"""`rankband apply`: definitions that are kept in a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rankband_ops.command.leaderboards import definition_json
+from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json
+from rankband_ops.command.output import print_result, print_table
+
+if TYPE_CHECKING:
+    from rankband import Definition
+
+
+def apply(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.toml", help="A table of options for each leaderboard.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")
+    ] = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Create or update leaderboards so that they match a file. Others are left alone."""
+    import rankband
+
+    wanted = _read(file)
+    rows: list[dict[str, object]] = []
+    with rankband.connect(address) as client:
+        existing = {definition.name: definition for definition in client.leaderboards()}
+        # Every change is checked before the first is made.
+        changes = {d.name: _changes(existing[d.name], d) for d in wanted if d.name in existing}
+        for definition in wanted:
+            name, changed = definition.name, changes.get(definition.name, {})
+            action = "create" if name not in existing else "update" if changed else "none"
+            if action == "create" and not dry_run:
+                client.create(name, **definition.options())
+            elif action == "update" and not dry_run:
+                client.update(name, **changed)
+            rows.append({"name": name, "action": action, "changes": list(changed)})
+    if rows and not as_json:
+        print_table(rows)
+    else:
+        full = [
+            row | {"definition": definition_json(d)} for row, d in zip(rows, wanted, strict=True)
+        ]
+        print_result(full, f"{file} defines no leaderboard", as_json)
+
+
+def _read(file: Path) -> list["Definition"]:
+    import tomllib
+
+    from rankband import Definition, InvalidArgument
+    from rankband.errors import quoted
+
+    try:
+        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgument(f"{file} is not TOML: {error}") from None
+    definitions = []
+    for name, options in tables.items():
+        if not isinstance(options, dict):
+            raise InvalidArgument(
+                f"{file}: {quoted(name)} must be in a table named for its leaderboard, like [arena]"
+            )
+        try:
+            definitions.append(Definition.of(name, options))
+        except InvalidArgument as error:
+            raise InvalidArgument(f"{file}, leaderboard {quoted(name)}: {error}") from None
+    return definitions
+
+
+def _changes(existing: "Definition", wanted: "Definition") -> dict[str, Any]:
+    """The options of the `update` that makes one the other. Raises if there can be none."""
+    from rankband import Conflict
+    from rankband.errors import quoted
+
+    changes = {option: getattr(wanted, option) for option in existing.differences(wanted)}
+    for option in existing.updated(changes).differences(wanted):
+        order = ", and the first stays first" if option == "windows" else ""
+        raise Conflict(
+            f"leaderboard {quoted(existing.name)} has the {option} "
+            f"{', '.join(map(repr, getattr(existing, option)))}; none can be removed{order}"
+        )
+    return changes
