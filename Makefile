@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint setup etcd bench bench-failover bench-split chaos simulate
+.PHONY: run test lint setup etcd bench bench-failover bench-split bench-live chaos simulate
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
 
 test: .venv/installed-dev etcd
 	scripts/fetch-tool grpcurl || true
+	scripts/fetch-tool minio minio-server || true
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
@@ -30,6 +31,9 @@ bench-failover: .venv/installed etcd
 
 bench-split: .venv/installed etcd
 	$(BIN)/python -m rankband_ops.benchmarks.split
+
+bench-live: .venv/installed
+	$(BIN)/python -m rankband_ops.benchmarks.live
 
 chaos: .venv/installed-dev etcd
 	$(BIN)/python -m tests.chaos --minutes 10

@@ -25,6 +25,14 @@ def test_the_python_examples_run(page, tmp_path):
     assert (done.returncode, done.stderr.decode()) == (0, "")
 
 
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_prints_what_its_guide_shows(example, tmp_path):
+    guide = ROOT / re.search(r"docs/[a-z-]+\.md", example.read_text())[0]
+    done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f"$ .venv/bin/python examples/{example.name}\n{done.stdout}```" in guide.read_text()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_page_and_a_heading(page):
     for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^)]*)\)", page.read_text()):

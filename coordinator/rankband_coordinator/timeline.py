@@ -43,7 +43,8 @@ def due_us(definition: Definition) -> int:
 
 
 def _closes_us(definition: Definition) -> int:
-    return definition.schedule.next_end_us(definition.timeline.closed_us) + definition.grace_us
+    closes_us = definition.schedule.next_end_us(definition.timeline.closed_us) + definition.grace_us
+    return closes_us if closes_us > definition.timeline.as_of_us else ALWAYS_US
 
 
 def _expires_us(definition: Definition) -> int:
@@ -63,7 +64,7 @@ def _advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> D
         if barrier and definition.revision <= barrier.revision:
             definition = _with(definition, final_us=timeline.closed_us, final_cut=barrier.cut)
     elif _closes_us(definition) <= now_us:
-        closed_us = now_us - definition.grace_us
+        closed_us = max(now_us, timeline.as_of_us) - definition.grace_us
         as_of_us = max(timeline.as_of_us, closed_us)
         definition = _with(definition, closed_us=closed_us, as_of_us=as_of_us)
     if _expires_us(definition) <= now_us:

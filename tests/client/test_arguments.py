@@ -143,8 +143,6 @@ def test_without_a_board_for_everyone_a_scope_is_needed(client, name):
         ({"scopes": ["a+"]}, "distinct keys"),
         ({"everyone": False}, "needs a scope"),
         ({"history": "week"}, "must look like"),
-        ({"windows": ["all", "daily"]}, "not supported yet"),
-        ({"timezone": "UTC"}, "not supported yet"),
         ({"colour": "red"}, "unknown option 'colour'"),
     ],
 )

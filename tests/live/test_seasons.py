@@ -41,7 +41,8 @@ async def test_after_a_season_has_ended_no_slow_clock_puts_a_submit_in_it(s):
 async def test_an_end_that_is_set_for_later_can_be_moved(s):
     arena = await s.client.create("a", windows=["season"])
     await arena.end_season(1, at=s.now + DAY)
-    assert (await arena.end_season(1, at=(end := s.now + 2 * DAY))).end == end
+    end = s.now + 2 * DAY
+    assert (await arena.end_season(1, at=end)).end == end
     with pytest.raises(Conflict, match="season 2 does not start until"):
         await arena.end_season(2)
     with pytest.raises(NotFound, match="no period 3"):
@@ -110,6 +111,7 @@ async def test_status_says_what_keeps_a_period_from_being_final(s):
 def test_seasons_end_under_faults_and_hold_every_acknowledged_submit_once(seed):
     async def scenario(s):
         s.cluster.wires.watch = LogTap()
+        s.jump(hours=-12)  # Faults set each clock near the simulation's own.
         pick, sent = random.Random(seed), Counter()
         arena = await s.client.create("arena", keep="sum", windows=["season"], grace="1s")
         playing, at_the_event = True, {}
@@ -137,7 +139,7 @@ def test_seasons_end_under_faults_and_hold_every_acknowledged_submit_once(seed):
                 if len(at_the_event) == 4:
                     return
 
-        async with asyncio.TaskGroup() as tasks:
+        async with asyncio.timeout(400), asyncio.TaskGroup() as tasks:
             for job in (play(1), play(2)):
                 tasks.create_task(job)
             await asyncio.gather(Faults(s.cluster, pick).run(6), end_seasons(), pay_rewards())

@@ -149,7 +149,7 @@ class Faults:
 
     async def split(self, _):
         board = self.cluster.client().leaderboard("arena").board()
-        with contextlib.suppress(rankband.Conflict, rankband.Unavailable):
+        with contextlib.suppress(rankband.Conflict, rankband.InvalidArgument, rankband.Unavailable):
             await board.split(into=self.pick.randint(1, 3), timeout=60)
 
     async def move(self, machine):

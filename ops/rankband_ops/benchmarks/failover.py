@@ -12,12 +12,18 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import typer
 
 from rankband import Error, Submit, Unavailable, aio
 from rankband.waiting import Signal
-from rankband_ops.benchmarks.load import BATCH, NODES, player_id, rows_a_second, three_nodes
+from rankband_ops.benchmarks.load import (
+    BATCH,
+    NODES,
+    latency,
+    player_id,
+    rows_a_second,
+    three_nodes,
+)
 from rankband_ops.local_cluster import LocalCluster
 
 _STEADY_PLAYERS = 64  # These fall into all 16 partitions, so a write waits for the slowest.
@@ -166,13 +172,10 @@ async def _measure_cost(cluster: LocalCluster, label: str) -> None:
         await arena.board().count()  # The work is not done until a band has it.
         cpu_seconds = (_cpu_seconds(cluster) - before) * 1000 / _COST_PLAYERS
         print(f"{label}: {rate:,.0f} submits a second, {cpu_seconds:.3f} CPU seconds for 1,000")
-        seconds = []
-        for number in pick.choices(range(_COST_PLAYERS), k=_SINGLE_CALLS):
-            start = time.perf_counter()
-            await submit([player_id(number)])
-            seconds.append(time.perf_counter() - start)
-        p50, p99 = np.percentile(seconds, [50, 99]) * 1000
-        print(f"  One submit: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
+        one = await latency(
+            lambda: submit([player_id(pick.randrange(_COST_PLAYERS))]), _SINGLE_CALLS
+        )
+        print(f"  One submit: {one}")
 
 
 def main() -> None:

@@ -7,6 +7,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
+from rankband import Error, Submit, aio
 from rankband_ops.local_cluster import LocalCluster
 
 BATCH = 1_000
@@ -35,6 +38,31 @@ async def rows_a_second(
 
     await asyncio.gather(*(lane() for _ in range(_IN_FLIGHT)))
     return rows / (time.perf_counter() - start)
+
+
+async def fill(
+    arena: aio.Leaderboard,
+    entries: int,
+    score: Callable[[], int],
+    scope: Callable[[], dict[str, str] | None] = lambda: None,
+) -> None:
+    async def submit(players: list[str]) -> None:
+        rows = [Submit(player, score(), scope=scope()) for player in players]
+        if any(receipt.error for receipt in await arena.submit_many(rows, timeout=60)):
+            raise Error("a submit was not applied")
+
+    batches = (range(first, min(first + BATCH, entries)) for first in range(0, entries, BATCH))
+    await rows_a_second(batches, submit)
+
+
+async def latency(call: Callable[[], Awaitable[object]], count: int) -> str:
+    seconds = []
+    for _ in range(count):
+        start = time.perf_counter()
+        await call()
+        seconds.append(time.perf_counter() - start)
+    p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+    return f"p50 {p50:.2f} ms, p99 {p99:.2f} ms"
 
 
 @contextlib.contextmanager

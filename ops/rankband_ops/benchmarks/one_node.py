@@ -5,30 +5,19 @@ import gc
 import random
 import re
 import tempfile
-import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from rankband import Error, Submit, aio
-from rankband_ops.benchmarks.load import BATCH, player_id, rows_a_second
+from rankband_ops.benchmarks.load import BATCH, latency, player_id, rows_a_second
 from rankband_ops.processes import NodeProcess
 
-_SINGLE_CALLS = 5_000
+_latency = partial(latency, count=5_000)
 _SETTLE_SECONDS = 15  # Long enough for the undo period to pass and the last merges to end.
-
-
-async def _latency(call: Callable[[], Awaitable[object]]) -> str:
-    seconds = []
-    for _ in range(_SINGLE_CALLS):
-        start = time.perf_counter()
-        await call()
-        seconds.append(time.perf_counter() - start)
-    p50, p99 = np.percentile(seconds, [50, 99]) * 1000
-    return f"p50 {p50:.2f} ms, p99 {p99:.2f} ms"
 
 
 def _memory_bytes(node: NodeProcess) -> int:

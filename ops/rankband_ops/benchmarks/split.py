@@ -9,29 +9,17 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from rankband import Error, Submit, aio
+from rankband import aio
 from rankband_coordinator.etcd_store import EtcdStore
-from rankband_ops.benchmarks.load import BATCH, player_id, rows_a_second, three_nodes
+from rankband_ops.benchmarks.load import fill, player_id, three_nodes
 from rankband_ops.local_cluster import LocalCluster
 
 _QUIET_SECONDS = 10
 _LEAGUE = 30
 
 
-async def _fill(arena: aio.Leaderboard, entries: int, *, leagues: bool) -> None:
-    pick, numbers = random.Random(1), iter(range(entries))
-
-    async def submit(players: list[str]) -> None:
-        scopes = ({"league": str(next(numbers) // _LEAGUE)} if leagues else None for _ in players)
-        rows = [
-            Submit(p, pick.getrandbits(24), scope=s) for p, s in zip(players, scopes, strict=True)
-        ]
-        if any(receipt.error for receipt in await arena.submit_many(rows, timeout=60)):
-            raise Error("a submit was not applied")
-
-    await rows_a_second(
-        (range(n, min(n + BATCH, entries)) for n in range(0, entries, BATCH)), submit
-    )
+def _score() -> int:
+    return random.getrandbits(24)
 
 
 async def _ranks_during(board: aio.Board, entries: int, event: asyncio.Future[object]) -> str:
@@ -52,7 +40,7 @@ async def _measure(cluster: LocalCluster, entries: int, boards: int) -> None:
     async with aio.connect(cluster.addresses) as client:
         await client.cluster().settings(paused=True)
         arena = await client.create("benchmark")
-        await _fill(arena, entries, leagues=False)
+        await fill(arena, entries, _score)
         board = arena.board()
         await asyncio.sleep(_QUIET_SECONDS)
         quiet = asyncio.ensure_future(asyncio.sleep(_QUIET_SECONDS, object()))
@@ -65,7 +53,8 @@ async def _measure(cluster: LocalCluster, entries: int, boards: int) -> None:
 
         leagues = await client.create("leagues", scopes=["league"], everyone=False)
         for count in (1, boards):
-            await _fill(leagues, count * _LEAGUE, leagues=True)
+            scopes = ({"league": str(n // _LEAGUE)} for n in range(count * _LEAGUE))
+            await fill(leagues, count * _LEAGUE, _score, scopes.__next__)
             keys = len((await store.read("")).items)
             print(f"Keys in etcd with {count:,} boards of {_LEAGUE}: {keys}")
     await store.close()
