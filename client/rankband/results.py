@@ -180,7 +180,7 @@ class Receipt:
     _decode: Callable[[str, bytes], list[Change]] | None = field(
         default=None, repr=False, compare=False
     )
-    missed: tuple[str, ...] = ()  # The windows whose period had closed.
+    missed: tuple[str, ...] = ()  # The windows that it was meant for and did not count in.
 
     @property
     def changes(self) -> list[Change]:

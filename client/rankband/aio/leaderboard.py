@@ -168,9 +168,9 @@ class Leaderboard:
         min_cut: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> list[BoardStanding]:
-        """Her standing on each board that she is on, in one period of `window` or of every window.
+        """Her standing on each board that she is on, in a period that is chosen as for `board`.
 
-        The period is chosen as for `board`. Each window is read at a cut of its own.
+        With no `window`, `period` or `periods_ago`, it reads every window, each at its own cut.
         """
         router, encoded = self._session.router, encode_text(player, "a player id")
         floor = checked_floor(ties, min_cut)

@@ -47,7 +47,10 @@ class VerifyService:
             reports.get(p.primary, NO_REPORT).partition(n) for n, p in state.partitions.items()
         ]
         if down := [report.number for report in primaries if not report.serving]:
-            raise Unavailable(
+            changing = state.partitions[down[0]].primary in state.live and not any(
+                report.problems for report in reports.values()
+            )
+            raise (Busy if changing else Unavailable)(
                 f"there is no cut to verify at, as partition {down[0]} is not serving"
             )
         cut, bounds = [report.applied for report in primaries], verification.slice_bounds(state)
