@@ -47,6 +47,15 @@ def test_an_unknown_leaderboard_is_not_found(api, name):
         refusal(api.Top, board=board),
         refusal(api.Rank, board=board, player="ana"),
         refusal(api.Scan, board=board),
+        refusal(api.GetPeriod, board=board),
+        refusal(api.ListPeriods, leaderboard=name),
+        refusal(api.ListBoards, leaderboard=name),
+        refusal(api.EndSeason, leaderboard=name, period="1"),
+        refusal(api.Standings, leaderboard=name, player="ana"),
+        refusal(api.ScoreAt, board=board, percentile=50),
+        refusal(api.WatchTop, board=board),
+        refusal(api.WatchRank, board=board, player="ana"),
+        refusal(api.WatchFinals, leaderboard=name),
     }
     assert failures == {f"NOT_FOUND: there is no leaderboard named '{name}'"}
 

@@ -6,28 +6,11 @@ import grpc
 import pytest
 
 import rankband
-from rankband_node.public import Capacity, PublicApi
+from rankband_node.public import Capacity
 from rankband_node.public.deadline import Deadline
 from rankband_protos.v1 import leaderboard_pb2 as pb
+from tests.public.small_api import EXHAUSTED, small_api, until_admitted
 from tests.public.stub import CHANNEL_OPTIONS, Stub, refusal
-
-EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
-
-
-@contextlib.asynccontextmanager
-async def small_api(client, capacity):
-    """The public API in this process, with a capacity that a test can fill."""
-    server = grpc.aio.server()
-    port = server.add_insecure_port("127.0.0.1:0")
-    PublicApi(server, client, capacity)
-    await server.start()
-    # Without probing, the window stays small, and a caller that does not read soon blocks a write.
-    options = [*CHANNEL_OPTIONS, ("grpc.http2.bdp_probe", 0)]
-    try:
-        async with client, grpc.aio.insecure_channel(f"127.0.0.1:{port}", options) as channel:
-            yield Stub(channel)
-    finally:
-        await server.stop(None)
 
 
 class SilentNetwork:
@@ -40,13 +23,6 @@ class SilentNetwork:
 
 def stuck_client():
     return rankband.aio.Client(["127.0.0.1:0"], SilentNetwork())
-
-
-async def until_admitted(call):
-    async with asyncio.timeout(30):
-        while (code := await call().code()) == EXHAUSTED:
-            pass
-    return code
 
 
 @pytest.fixture
@@ -134,7 +110,7 @@ def test_any_deadline_gives_a_timeout_that_the_client_library_takes(remaining, t
 
 def test_open_scans_are_limited_and_do_not_hold_up_other_calls(node, large, caplog):
     async def scan():
-        async with small_api(rankband.aio.connect(node.address), Capacity(streams=1)) as api:
+        async with small_api(rankband.aio.connect(node.address), Capacity(scans=1)) as api:
             first = api.Scan(board=large)
             await first.read()
             assert await api.Scan(board=large).code() == EXHAUSTED
@@ -148,7 +124,7 @@ def test_open_scans_are_limited_and_do_not_hold_up_other_calls(node, large, capl
 
 def test_a_scan_that_is_not_read_loses_its_place(node, large, caplog):
     async def stall():
-        capacity = Capacity(streams=1, stalled_seconds=0.2)
+        capacity = Capacity(scans=1, stalled_seconds=0.2)
         async with small_api(rankband.aio.connect(node.address), capacity) as api:
             stalled = api.Scan(board=large)
             await stalled.read()

@@ -174,6 +174,7 @@ def test_every_read_refuses_bad_options(api, ten, options, cause):
         "Count": {},
         "RankOfScore": {"score": "1"},
         "Scan": {},
+        "ScoreAt": {"percentile": 50},
     }
     for rpc, fields in reads.items():
         failure = refusal(getattr(api, rpc), board=ten, options=pb.ReadOptions(**options), **fields)
@@ -190,7 +191,56 @@ def test_every_read_refuses_bad_options(api, ten, options, cause):
         ("RankOfScore", {}, "score is required"),
         ("Scan", {"size": 0}, "size must be"),
         ("Scan", {"options": {"with_data": True}}, "a scan cannot fetch data"),
+        ("ScoreAt", {}, "percentile is required"),
+        ("ScoreAt", {"percentile": float("nan")}, "percentile must be"),
+        ("WatchTop", {"size": 10_001}, "size must be"),
+        ("WatchTop", {"every": {}}, "every must be"),
+        ("WatchTop", {"ties": 3}, "ties must be"),
+        ("WatchRank", {}, "a player id must be"),
+        ("WatchRank", {"player": "p1", "every": {"seconds": -1}}, "every must be"),
     ],
 )
 def test_a_bad_read_names_its_cause(api, ten, rpc, fields, cause):
     assert refusal(getattr(api, rpc), board=ten, **fields).startswith(f"INVALID_ARGUMENT: {cause}")
+
+
+def test_callers_who_allow_an_old_answer_share_one(api, ten, name):
+    old = {"max_age": {"seconds": 600}}
+    reads = [
+        lambda options: api.Top(board=ten, options=options).page.total,
+        lambda options: api.Rank(board=ten, options=options, player="p10").standing.total,
+        lambda options: (
+            api.Friends(board=ten, options=options, players=["p10"]).page.entries[0].board_rank
+        ),
+        lambda options: api.Count(board=ten, options=options).count,
+    ]
+    assert {read(old) for read in reads} == {10}
+    cut = api.Submit(leaderboard=name, submission={"player": "ana", "score": "500"}).cut
+    assert {read(old) for read in reads} == {10}
+    assert {read({}) for read in reads} == {11}
+    assert {read({**old, "min_cut": cut}) for read in reads} == {11}
+
+
+def test_an_approximate_rank_is_within_its_error_and_exact_near_the_top(api, name):
+    board = api.create(name)
+    for start in range(0, 6000, 2000):
+        submissions = [{"player": f"p{n}", "score": str(-n)} for n in range(start, start + 2000)]
+        api.SubmitMany(leaderboard=name, submissions=submissions)
+    ranks = api.Ranks(board=board, players=["p9", "p4000"], approximate=True)
+    near, far = (row.standing for row in ranks.players)
+    assert (near.entry.rank, near.rank_error, near.exact) == (10, 0, True)
+    assert abs(far.entry.rank - 4001) <= far.rank_error
+    assert far.rank_error
+    assert not far.exact
+    assert api.Rank(board=board, player="p4000", approximate=True).standing == far
+
+
+def test_an_entry_names_the_first_tier_whose_rule_it_meets(api, ten, name):
+    tiers = [{"name": "gold", "rule": "top 10%"}, {"name": "bronze", "rule": "score 90"}]
+    api.UpdateLeaderboard(leaderboard=name, tiers={"tiers": tiers})
+    assert [e.tier for e in api.Top(board=ten, size=3).page.entries] == ["gold", "bronze", ""]
+
+
+def test_the_score_at_a_percentile_is_absent_on_an_empty_board(api, ten, name):
+    assert [api.ScoreAt(board=ten, percentile=p).score for p in (100, 80, 0)] == ["100", "80", "10"]
+    assert not api.ScoreAt(board=api.create(f"{name}-empty"), percentile=50).HasField("score")

@@ -24,8 +24,8 @@ def test_a_receipt_has_the_change_on_each_board(api, name):
         player="ana",
         match_id="m",
         changes=[
-            {"window": "all", "old_entry": old, "new_entry": new},
-            {"window": "all", "scope": {"region": "eu"}, "new_entry": new},
+            {"window": "all", "period": "all", "old_entry": old, "new_entry": new},
+            {"window": "all", "period": "all", "scope": {"region": "eu"}, "new_entry": new},
         ],
     )
 
@@ -155,3 +155,14 @@ def test_remove_says_whether_she_had_entries(api, ten, name):
     assert api.Remove(leaderboard=name, player="p1").had_entries
     assert not api.Remove(leaderboard=name, player="p1").had_entries
     assert rows(api.Top(board=ten, size=1).page) == [(1, "p2", "90")]
+
+
+def test_a_change_has_ranks_only_if_asked(api, ten, name):
+    def change(player, score, **fields):
+        submission = {"player": player, "score": score}
+        (only,) = api.Submit(leaderboard=name, submission=submission, **fields).receipt.changes
+        return only
+
+    moved = change("p9", "95", with_ranks=True)
+    assert (moved.old_entry.rank, moved.new_entry.rank) == (9, 2)
+    assert not change("p8", "96").new_entry.HasField("rank")

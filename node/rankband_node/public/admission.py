@@ -11,8 +11,11 @@ from rankband.errors import Unavailable
 class Capacity:
     calls: int = 4_096  # Unary calls in progress.
     rows: int = 250_000  # The submits, players and entries that those calls carry or ask for.
-    streams: int = 64  # Counted apart, as their callers decide how long they last.
-    stalled_seconds: float = 60.0  # How long a stream waits for its caller to take a message.
+    # Streams are counted apart, as their callers decide how long they last.
+    scans: int = 64
+    stalled_seconds: float = 60.0  # How long a scan waits for its caller to take a page.
+    watches: int = 10_000
+    watched_rows: int = 250_000  # The entries in one message of each of those watches.
 
 
 class Overloaded(Unavailable):

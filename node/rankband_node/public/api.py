@@ -21,8 +21,9 @@ class PublicApi:
         self, server: grpc.aio.Server, client: aio.Client, capacity: Capacity | None = None
     ) -> None:
         """Adds the services to a server. Call `set_serving(False)` before it starts."""
-        handlers = Handlers(LeaderboardService(client), capacity or Capacity())
-        methods = {method.name: handlers.of(method) for method in _SERVICE.methods}
+        self._handlers = Handlers(LeaderboardService(client), capacity or Capacity())
+        self._serving = False
+        methods = {method.name: self._handlers.of(method) for method in _SERVICE.methods}
         server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(_SERVICE.full_name, methods)]
         )
@@ -32,7 +33,13 @@ class PublicApi:
         add_reflection(server, [_SERVICE.full_name, health.SERVICE_NAME])
 
     async def set_serving(self, serving: bool) -> None:
-        """Sets what health checks answer, for the whole server and for the service."""
+        """Sets what health checks answer, for the whole server and for the service.
+
+        A node that ceases to serve is stopping, so that also ends its watches.
+        """
+        if self._serving and not serving:
+            self._handlers.end_watches()
+        self._serving = serving
         statuses = health_pb2.HealthCheckResponse
         for name in ("", _SERVICE.full_name):
             await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)

@@ -18,6 +18,15 @@ KEEPS: dict[Keep, pb.Keep.ValueType] = {
     "sum": pb.KEEP_SUM,
 }
 TIES: dict[Ties, pb.Ties.ValueType] = {"ordinal": pb.TIES_ORDINAL, "shared": pb.TIES_SHARED}
+WEEKDAYS: dict[str, pb.Weekday.ValueType] = {
+    "monday": pb.WEEKDAY_MONDAY,
+    "tuesday": pb.WEEKDAY_TUESDAY,
+    "wednesday": pb.WEEKDAY_WEDNESDAY,
+    "thursday": pb.WEEKDAY_THURSDAY,
+    "friday": pb.WEEKDAY_FRIDAY,
+    "saturday": pb.WEEKDAY_SATURDAY,
+    "sunday": pb.WEEKDAY_SUNDAY,
+}
 STATUSES: dict[Status, pb.SubmitStatus.ValueType] = {
     "applied": pb.SUBMIT_STATUS_APPLIED,
     "duplicate": pb.SUBMIT_STATUS_DUPLICATE,

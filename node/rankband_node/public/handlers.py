@@ -18,9 +18,11 @@ from rankband_node.public.deadline import Deadline
 from rankband_node.public.requests import rows_of
 from rankband_node.public.service import LeaderboardService
 from rankband_node.public.status import Stalled, status_of
+from rankband_node.public.stopping import Stopping
 
 Unary = Callable[[Any, Deadline], Awaitable[Message]]
-Streaming = Callable[[Any, Deadline], AsyncGenerator[Message, None]]
+Scan = Callable[[Any, Deadline], AsyncGenerator[Message, None]]
+Watch = Callable[[Any], AsyncGenerator[Message, None]]
 
 
 class Handlers:
@@ -30,14 +32,18 @@ class Handlers:
         self._service = service
         self._calls = Allowance(capacity.calls, "calls")
         self._rows = Allowance(capacity.rows, "rows")
-        self._streams = Allowance(capacity.streams, "streams")
+        self._scans = Allowance(capacity.scans, "scans")
         self._stalled_seconds = capacity.stalled_seconds
+        self._watches = Allowance(capacity.watches, "watches")
+        self._watched_rows = Allowance(capacity.watched_rows, "watched rows")
+        self._stopping = Stopping()
 
     def of(self, method: MethodDescriptor) -> Any:
         """The handler of an RPC. `RankOfScore` is answered by the service's `rank_of_score`."""
         answer = getattr(self._service, re.sub(r"\B(?=[A-Z])", "_", method.name).lower())
         kind = GetMessageClass(method.input_type)
-        serve = partial(self._stream if method.server_streaming else self._unary, answer)
+        stream = self._watch if method.name.startswith("Watch") else self._scan
+        serve = partial(stream if method.server_streaming else self._unary, answer)
 
         async def handle(body: bytes, context: Any) -> bytes | None:
             try:
@@ -51,27 +57,42 @@ class Handlers:
             return grpc.unary_stream_rpc_method_handler(handle)
         return grpc.unary_unary_rpc_method_handler(handle)
 
+    def end_watches(self) -> None:
+        """They would never end by themselves, and their callers can go to another node."""
+        self._stopping.begin()
+
     async def _unary(self, answer: Unary, request: Message, context: Any) -> bytes | None:
         with self._calls.take(), self._rows.take(rows_of(request)):
             response = await answer(request, Deadline(context.time_remaining()))
             return response.SerializeToString()
 
-    async def _stream(self, answer: Streaming, request: Message, context: Any) -> bytes | None:
-        with self._streams.take():
+    async def _scan(self, answer: Scan, request: Message, context: Any) -> bytes | None:
+        with self._scans.take():
             responses = answer(request, Deadline(context.time_remaining()))
-            async with contextlib.aclosing(responses):
-                async for response in responses:
-                    await self._write(response, context)
+            await _send(responses, context, self._stalled_seconds)
         return None
 
-    async def _write(self, response: Message, context: Any) -> None:
-        try:
-            async with asyncio.timeout(self._stalled_seconds):
-                await context.write(response.SerializeToString())
-        except TimeoutError:
-            raise Stalled(f"the caller took no message for {self._stalled_seconds:g} s") from None
-        except grpc.aio.InternalError:
-            raise Unavailable("the caller has closed the stream") from None
+    async def _watch(self, answer: Watch, request: Message, context: Any) -> bytes | None:
+        """gRPC cancels it at the deadline. It pins no cut, so its caller may stall for ever."""
+        with self._watches.take(), self._watched_rows.take(rows_of(request)):
+            async with self._stopping.interrupts():
+                await _send(answer(request), context, None)
+        return None
+
+
+async def _send(
+    responses: AsyncGenerator[Message, None], context: Any, stalled_seconds: float | None
+) -> None:
+    """A write waits for room in the caller's window, and only then is the next response made."""
+    async with contextlib.aclosing(responses):
+        async for response in responses:
+            try:
+                async with asyncio.timeout(stalled_seconds):
+                    await context.write(response.SerializeToString())
+            except TimeoutError:
+                raise Stalled(f"the caller took no message for {stalled_seconds:g} s") from None
+            except grpc.aio.InternalError:
+                raise Unavailable("the caller has closed the stream") from None
 
 
 def _parse(kind: type[Message], body: bytes) -> Message:

@@ -12,11 +12,28 @@ from rankband import limits
 from rankband.checks import check_whole
 from rankband.errors import InvalidArgument
 from rankband.results import Submit, Ties
-from rankband_node.public.enums import KEEPS, ORDERS, TIES, word_for
+from rankband_node.public.enums import TIES, word_for
 from rankband_protos.v1 import leaderboard_pb2 as pb
 
-_DEFAULT_SIZES = {pb.TopRequest: 10, pb.PageRequest: 50, pb.ScanRequest: 1_000}
+_SIZES = {  # The default, the least and the most.
+    pb.TopRequest: (10, 0, limits.PAGE_ENTRIES),
+    pb.WatchTopRequest: (10, 0, limits.PAGE_ENTRIES),
+    pb.PageRequest: (50, 0, limits.PAGE_ENTRIES),
+    pb.ScanRequest: (1_000, 1, limits.PAGE_ENTRIES),
+    pb.ListPeriodsRequest: (100, 0, limits.LISTED),
+    pb.ListBoardsRequest: (100, 1, limits.LISTED),
+}
 _DEFAULT_EACH_SIDE = 5
+_STANDINGS_ROWS = 100  # An estimate: only the answer tells how many boards a player is on.
+
+_HasSize = (
+    pb.TopRequest
+    | pb.WatchTopRequest
+    | pb.PageRequest
+    | pb.ScanRequest
+    | pb.ListPeriodsRequest
+    | pb.ListBoardsRequest
+)
 
 
 class ReadOptions(TypedDict):
@@ -27,6 +44,13 @@ class ReadOptions(TypedDict):
     max_age: float | None
 
 
+class PeriodChoice(TypedDict):
+    window: str | None
+    periods_ago: int
+    at: datetime | None
+    period: str | None
+
+
 def rows_of(request: Message) -> int:
     """How many rows a request carries or asks for. Refuses one that is too large."""
     match request:
@@ -34,18 +58,18 @@ def rows_of(request: Message) -> int:
             return _length(request.submissions, limits.SUBMIT_ROWS, "submissions")
         case pb.RanksRequest() | pb.FriendsRequest():
             return _length(request.players, limits.READ_PLAYERS, "players")
-        case pb.TopRequest() | pb.PageRequest():
-            return size(request)
+        case pb.StandingsRequest():
+            return _STANDINGS_ROWS
         case pb.AroundRequest():
             return 2 * each_side(request) + 1
-    return 1
+    return size(request) if isinstance(request, _HasSize) else 1
 
 
-def size(request: pb.TopRequest | pb.PageRequest | pb.ScanRequest) -> int:
+def size(request: _HasSize) -> int:
+    default, least, most = _SIZES[type(request)]
     if not request.HasField("size"):
-        return _DEFAULT_SIZES[type(request)]
-    least = 1 if isinstance(request, pb.ScanRequest) else 0
-    check_whole("size", request.size, least, limits.PAGE_ENTRIES)
+        return default
+    check_whole("size", request.size, least, most)
     return request.size
 
 
@@ -56,37 +80,16 @@ def each_side(request: pb.AroundRequest) -> int:
     return request.each_side
 
 
-def create_options(definition: pb.Definition) -> dict[str, Any]:
-    """What is left unset is left out, so that the defaults are those of the client library."""
-    options: dict[str, Any] = {
-        "order": definition.order and word_for(definition.order, ORDERS, "order"),
-        "keep": definition.keep and word_for(definition.keep, KEEPS, "keep"),
-        "decimals": definition.decimals,
-        "subscores": [word_for(o, ORDERS, "a subscore's order") for o in definition.subscores],
-        "windows": list(definition.windows),
-        "scopes": list(definition.scopes),
-        "history": definition.history,
-    }
-    given = {option: value for option, value in options.items() if value}
-    if definition.HasField("everyone"):
-        given["everyone"] = definition.everyone
-    return given
-
-
-def update_options(request: pb.UpdateLeaderboardRequest) -> dict[str, Any]:
-    options = {"scopes": list(request.add_scopes), "history": request.history}
-    return {option: value for option, value in options.items() if value}
-
-
 def submit(row: pb.Submission) -> Submit:
     return Submit(
         row.player,
         required_score(row.score),
         match_id=row.match_id or None,
-        at=_datetime(row.at) if row.HasField("at") else None,
+        at=instant(row.at, "at") if row.HasField("at") else None,
         scope=dict(row.scope) or None,
         subscores=list(row.subscores) or None,
         data=row.data or None,
+        windows=list(row.windows) or None,
     )
 
 
@@ -98,10 +101,36 @@ def required_score(score: str) -> str:
 
 def read_options(options: pb.ReadOptions) -> ReadOptions:
     return {
-        "ties": word_for(options.ties or pb.TIES_ORDINAL, TIES, "ties"),
+        "ties": _ties(options.ties),
         "min_cut": options.min_cut or None,
-        "max_age": _max_age(options.max_age) if options.HasField("max_age") else None,
+        "max_age": _seconds(options.max_age, "max_age") if options.HasField("max_age") else None,
     }
+
+
+def watch_options(request: pb.WatchTopRequest | pb.WatchRankRequest) -> dict[str, Any]:
+    options: dict[str, Any] = {"ties": _ties(request.ties)}
+    if request.HasField("every"):
+        options["every"] = _seconds(request.every, "every")
+    return options
+
+
+def period_choice(source: pb.Board | pb.ListBoardsRequest | pb.StandingsRequest) -> PeriodChoice:
+    return {
+        "window": source.window or None,
+        "periods_ago": source.periods_ago,
+        "at": instant(source.at, "at") if source.HasField("at") else None,
+        "period": source.period if source.HasField("period") else None,
+    }
+
+
+def instant(at: Timestamp, what: str) -> datetime:
+    try:
+        return at.ToDatetime(UTC)
+    except ValueError:
+        raise InvalidArgument(
+            f"{what} must be in the years 1 to 9999 with nanos from 0 to 999,999,999, "
+            f"not seconds={at.seconds}, nanos={at.nanos}"
+        ) from None
 
 
 def _length(rows: Sized, most: int, what: str) -> int:
@@ -110,20 +139,14 @@ def _length(rows: Sized, most: int, what: str) -> int:
     return len(rows)
 
 
-def _datetime(at: Timestamp) -> datetime:
-    try:
-        return at.ToDatetime(UTC)
-    except ValueError:
-        raise InvalidArgument(
-            "at must be in the years 1 to 9999 with nanos from 0 to 999,999,999, "
-            f"not seconds={at.seconds}, nanos={at.nanos}"
-        ) from None
+def _ties(ties: pb.Ties.ValueType) -> Ties:
+    return word_for(ties or pb.TIES_ORDINAL, TIES, "ties")
 
 
-def _max_age(age: Duration) -> float:
-    if age.seconds < 0 or not 0 <= age.nanos < 10**9:
+def _seconds(duration: Duration, what: str) -> float:
+    if duration.seconds < 0 or not 0 <= duration.nanos < 10**9:
         raise InvalidArgument(
-            "max_age must be a valid duration of zero or more, "
-            f"not seconds={age.seconds}, nanos={age.nanos}"
+            f"{what} must be a valid duration of zero or more, "
+            f"not seconds={duration.seconds}, nanos={duration.nanos}"
         )
-    return age.seconds + age.nanos / 10**9
+    return duration.seconds + duration.nanos / 10**9

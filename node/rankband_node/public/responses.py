@@ -9,9 +9,20 @@ from rankband import limits
 from rankband.cut import Cut
 from rankband.definition import Definition
 from rankband.errors import Error
-from rankband.results import Change, ChangedEntry, Entry, FriendEntry, Page, Receipt, Standing
+from rankband.results import (
+    BoardInfo,
+    BoardStanding,
+    Change,
+    ChangedEntry,
+    Entry,
+    FriendEntry,
+    Page,
+    Period,
+    Receipt,
+    Standing,
+)
 from rankband.scores import format_score
-from rankband_node.public.enums import KEEPS, ORDERS, STATUSES
+from rankband_node.public.enums import KEEPS, ORDERS, STATUSES, WEEKDAYS
 from rankband_node.public.status import status_of
 from rankband_protos.v1 import leaderboard_pb2 as pb
 
@@ -29,6 +40,33 @@ def definition(source: Definition) -> pb.Definition:
         scopes=source.scopes,
         everyone=source.everyone,
         history=source.history,
+        timezone=source.timezone,
+        reset_at=source.reset_at,
+        week_start=WEEKDAYS[source.week_start],
+        grace=source.grace,
+        retain=source.retain or "",
+        starts=_timestamp(source.starts) if source.starts else None,
+        ends=_timestamp(source.ends) if source.ends else None,
+        max_attempts=source.max_attempts,
+        tiers=[pb.Tier(name=name, rule=rule) for name, rule in source.tiers],
+        dump_every=source.dump_every or "",
+    )
+
+
+def period(source: Period) -> pb.Period:
+    return pb.Period(
+        window=source.window,
+        id=source.id,
+        start=_timestamp(source.start) if source.start else None,
+        end=_timestamp(source.end) if source.end else None,
+        final=source.final,
+        archived=source.archived,
+    )
+
+
+def board_info(source: BoardInfo) -> pb.BoardInfo:
+    return pb.BoardInfo(
+        window=source.window, period=source.period, scope=source.scope, total=source.total
     )
 
 
@@ -40,6 +78,7 @@ def receipt(source: Receipt) -> pb.Receipt:
         match_id=_echo(source.match_id),
         changes=map(_change, source.changes),
         error=_row_error(source.error) if source.error else None,
+        missed=source.missed,
     )
 
 
@@ -47,7 +86,17 @@ def standing(source: Standing | None) -> pb.Standing | None:
     if source is None:
         return None
     return pb.Standing(
-        entry=_entry(source), total=source.total, percentile=source.percentile, exact=source.exact
+        entry=_entry(source),
+        total=source.total,
+        percentile=source.percentile,
+        exact=source.exact,
+        rank_error=source.rank_error,
+    )
+
+
+def board_standing(source: BoardStanding) -> pb.BoardStanding:
+    return pb.BoardStanding(
+        window=source.window, period=source.period, scope=source.scope, standing=standing(source)
     )
 
 
@@ -82,6 +131,7 @@ def _entry(source: Entry) -> pb.Entry:
         at=_timestamp(source.at),
         data=source.data,
         board_rank=source.board_rank if isinstance(source, FriendEntry) else None,
+        tier=source.tier or "",
     )
 
 
@@ -91,12 +141,16 @@ def _change(source: Change) -> pb.Change:
         scope=source.scope,
         old_entry=_changed_entry(source.old) if source.old else None,
         new_entry=_changed_entry(source.new),
+        period=source.period,
     )
 
 
 def _changed_entry(source: ChangedEntry) -> pb.ChangedEntry:
     return pb.ChangedEntry(
-        score=format_score(source.score), subscores=source.subscores, at=_timestamp(source.at)
+        score=format_score(source.score),
+        subscores=source.subscores,
+        at=_timestamp(source.at),
+        rank=source.rank,
     )
 
 

@@ -10,6 +10,26 @@ from rankband_node.public.deadline import Deadline
 from rankband_protos.v1 import leaderboard_pb2 as pb
 
 
+async def submit_row(
+    leaderboard: aio.Leaderboard, row: pb.Submission, with_ranks: bool, deadline: Deadline
+) -> Receipt:
+    """Raises the error of a row that is refused."""
+    submit = requests.submit(row)
+    return await leaderboard.submit(
+        submit.player,
+        submit.score,
+        match_id=submit.match_id,
+        at=submit.at,
+        scope=submit.scope,
+        subscores=submit.subscores,
+        data=submit.data,
+        windows=submit.windows,
+        ranks=with_ranks,
+        # The ranks get this timeout anew, and the receipt must arrive even if they do not.
+        timeout=deadline.timeout / 2 if with_ranks else deadline.timeout,
+    )
+
+
 async def submit_rows(
     leaderboard: aio.Leaderboard, rows: Sequence[pb.Submission], deadline: Deadline
 ) -> list[Receipt]:

@@ -1,0 +1,65 @@
+"""Definitions and their changes as options of the client library."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rankband.errors import InvalidArgument, quoted
+from rankband_node.public.enums import KEEPS, ORDERS, WEEKDAYS, word_for
+from rankband_node.public.requests import instant
+from rankband_protos.v1 import leaderboard_pb2 as pb
+
+
+def create_options(definition: pb.Definition) -> dict[str, Any]:
+    """What is left unset is left out, so that the defaults are those of the client library."""
+    given = _without_empty(
+        order=definition.order and word_for(definition.order, ORDERS, "order"),
+        keep=definition.keep and word_for(definition.keep, KEEPS, "keep"),
+        decimals=definition.decimals,
+        subscores=[word_for(o, ORDERS, "a subscore's order") for o in definition.subscores],
+        windows=list(definition.windows),
+        scopes=list(definition.scopes),
+        retain=definition.retain,
+        starts=definition.HasField("starts") and instant(definition.starts, "starts"),
+        ends=definition.HasField("ends") and instant(definition.ends, "ends"),
+        tiers=_tiers(definition.tiers),
+        dump_every=definition.dump_every,
+    )
+    for option in ("everyone", "max_attempts"):
+        if definition.HasField(option):
+            given[option] = getattr(definition, option)
+    return given | _with_defaults(definition)
+
+
+def update_options(request: pb.UpdateLeaderboardRequest) -> dict[str, Any]:
+    """What is absent is left out, and what is present but empty is cleared."""
+    given = _without_empty(windows=list(request.add_windows), scopes=list(request.add_scopes))
+    for option in ("retain", "max_attempts", "dump_every"):
+        if request.HasField(option):
+            given[option] = getattr(request, option) or None
+    if request.HasField("tiers"):
+        given["tiers"] = _tiers(request.tiers.tiers)
+    return given | _with_defaults(request)
+
+
+def _with_defaults(source: pb.Definition | pb.UpdateLeaderboardRequest) -> dict[str, Any]:
+    """The options that always have a value, so that empty can only mean not given."""
+    return _without_empty(
+        history=source.history,
+        timezone=source.timezone,
+        reset_at=source.reset_at,
+        week_start=source.week_start and word_for(source.week_start, WEEKDAYS, "week_start"),
+        grace=source.grace,
+    )
+
+
+def _without_empty(**options: object) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if value}
+
+
+def _tiers(tiers: Iterable[pb.Tier]) -> dict[str, str]:
+    rules: dict[str, str] = {}
+    for tier in tiers:
+        if tier.name in rules:
+            raise InvalidArgument(f"two tiers are named {quoted(tier.name)}")
+        rules[tier.name] = tier.rule
+    return rules
