@@ -258,6 +258,8 @@ def _checked_tiers(value: Any) -> tuple[tuple[str, str], ...]:
         tiers = ((None, None),)
     if not all(isinstance(text, str) for tier in tiers for text in tier):
         raise InvalidArgument(f"tiers must be like {{'gold': 'top 5%'}}, not {quoted(value)}")
+    if len(tiers) < len(value or ()):
+        raise InvalidArgument(f"tiers {quoted(value)} use one name twice")
     return tiers
 
 

@@ -1,5 +1,6 @@
 """A handle on one leaderboard: writes, and the way to its boards."""
 
+import asyncio
 import contextlib
 import itertools
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -130,14 +131,16 @@ class Leaderboard:
             data=data,
             windows=windows,
         )
+        began = asyncio.get_running_loop().time() if ranks else 0.0
         (receipt,) = await self._session.writes.submit_many(self.name, [submit], timeout)
         if receipt.error:
             raise receipt.error
         if ranks and receipt.changes:
             router, changes = self._session.router, receipt.changes
+            left = timeout - (asyncio.get_running_loop().time() - began)
             with contextlib.suppress(Error):  # The submit has counted, and the caller must know.
                 await router.retrying(
-                    timeout, lambda: spans.rank_changes(router, self.name, player.encode(), changes)
+                    left, lambda: spans.rank_changes(router, self.name, player.encode(), changes)
                 )
         return receipt
 

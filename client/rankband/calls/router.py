@@ -50,6 +50,7 @@ class Router:
         self._definitions: dict[str, Definition] = {}
         self._map_fetches = Gatherer(self._fetch_map, window=1)
         self._definition_fetches = Gatherer(self._fetch_definition, window=1)
+        self._polls = Gatherer(self._poll, window=1)
         self.known = Cut("", ())  # The newest positions seen in any reply.
         self.time_us = 0  # The latest time seen in any reply.
         self._heard_at = -math.inf
@@ -131,10 +132,15 @@ class Router:
         found = known
         while found.revision <= known.revision:
             found = await self.retrying(
-                timeout + _LONG_POLL_SECONDS, lambda: self._describe(known.name, known.revision)
+                timeout + 2 * _LONG_POLL_SECONDS, lambda: self._polls.put(known, None)
             )
-        self.forget_definition(known.name)
         return found
+
+    async def _poll(self, known: Definition, callers: list[None]) -> list[Definition]:
+        found = await self._describe(known.name, known.revision)
+        if found.revision > known.revision:
+            self.forget_definition(known.name)
+        return [found] * len(callers)
 
     def forget_definition(self, name: str) -> None:
         self._definitions.pop(name, None)

@@ -25,8 +25,7 @@ async def submit_row(
         data=submit.data,
         windows=submit.windows,
         ranks=with_ranks,
-        # The ranks get this timeout anew, and the receipt must arrive even if they do not.
-        timeout=deadline.timeout / 2 if with_ranks else deadline.timeout,
+        timeout=deadline.timeout,
     )
 
 
