@@ -1,4 +1,4 @@
-"""Approximate ranks, from a histogram: some of a board's keys, with their exact places at one cut."""
+"""Approximate ranks, from a histogram: some of a board's keys, with their places at one cut."""
 
 import zlib
 from dataclasses import dataclass
