@@ -74,4 +74,4 @@ def test_importing_the_client_loads_nothing_of_the_operator_or_the_node(tmp_path
     modules = run(sys.executable, "-c", "import sys, rankband; print(*sys.modules)", cwd=tmp_path)
     packages = {module.partition(".")[0] for module in modules.split()}
     assert {name for name in packages if name.startswith("rankband_")} == {"rankband_protos"}
-    assert not packages & {"aetcd", "pyarrow", "rich", "typer", "uvloop"}
+    assert not packages & {"aetcd", "cryptography", "pyarrow", "rich", "typer", "uvloop"}

@@ -1,6 +1,7 @@
 """The client library of rankband, a sharded leaderboard database with exact ranks."""
 
 from rankband import aio
+from rankband.access import NewToken, TokenInfo
 from rankband.blocking import Board, Client, Cluster, Leaderboard, connect
 from rankband.definition import Definition
 from rankband.errors import (
@@ -10,6 +11,7 @@ from rankband.errors import (
     NotFound,
     PermissionDenied,
     Rejected,
+    Unauthenticated,
     Unavailable,
 )
 from rankband.results import (
@@ -48,6 +50,7 @@ __all__ = [
     "FriendEntry",
     "InvalidArgument",
     "Leaderboard",
+    "NewToken",
     "NotFound",
     "Page",
     "Period",
@@ -57,6 +60,8 @@ __all__ = [
     "Rejected",
     "Standing",
     "Submit",
+    "TokenInfo",
+    "Unauthenticated",
     "Unavailable",
     "aio",
     "connect",

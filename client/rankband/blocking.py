@@ -8,6 +8,7 @@ from rankband import aio
 from rankband.aio.client import DEFAULT_ADDRESS
 from rankband.calls.cache import MISS, peek
 from rankband.loop_thread import LoopThread
+from rankband.wire.credentials import Tls
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -109,6 +110,9 @@ class Cluster(_Blocking[aio.Cluster]):
     __doc__ = aio.Cluster.__doc__
 
     status = _blocking(aio.Cluster.status)
+    create_token = _blocking(aio.Cluster.create_token)
+    tokens = _blocking(aio.Cluster.tokens)
+    revoke_token = _blocking(aio.Cluster.revoke_token)
     init = _blocking(aio.Cluster.init)
     force = _blocking(aio.Cluster.force)
     verify = _blocking(aio.Cluster.verify)
@@ -147,6 +151,15 @@ class Client(_Blocking[aio.Client]):
         self.close()
 
 
-def connect(address: str | Sequence[str] = DEFAULT_ADDRESS) -> Client:
-    """A client for the cluster that has a node at `address`, or at any of several. No I/O."""
-    return Client(aio.connect(address))
+def connect(
+    address: str | Sequence[str] = DEFAULT_ADDRESS,
+    *,
+    token: str | None = None,
+    tls: Tls = None,
+    insecure: bool | None = None,
+) -> Client:
+    """A client for the cluster that has a node at `address`, or at any of several.
+
+    `rankband.aio.connect` explains the rest.
+    """
+    return Client(aio.connect(address, token=token, tls=tls, insecure=insecure))

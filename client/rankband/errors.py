@@ -29,6 +29,10 @@ class PermissionDenied(Error):
     """The caller may not do this."""
 
 
+class Unauthenticated(PermissionDenied):
+    """The caller has no token, or one that is not valid."""
+
+
 class Retry(Unavailable):
     """One attempt failed. The client library tries again until the call's timeout."""
 
@@ -51,6 +55,10 @@ class CutTooOld(Retry):
 
 class Unreachable(Retry):
     """No reply came, so the request may or may not have been carried out."""
+
+
+class HandshakeFailed(Unreachable):
+    """The two ends do not agree on TLS, which waiting will not mend."""
 
 
 def quoted(value: object) -> str:

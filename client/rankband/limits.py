@@ -28,6 +28,9 @@ TOKEN_CHARACTERS = 16_384  # A page token or a cut.
 MESSAGE_BYTES = 64 * 2**20
 STREAM_CALLS = 512  # Calls on one stream that have not been answered.
 
+ACCESS_TOKENS = 1_000
+TOKEN_LEADERBOARDS = 100  # The names that one token is limited to.
+
 PARTITIONS = 1024
 REPLICAS = 7
 BANDS = 4_096  # No band is split once there are this many.

@@ -16,13 +16,15 @@ class Node:
     address: str  # Empty for a node without etcd: it is wherever the client found it.
     zone: str = ""
     labels: tuple[str, ...] = ()
+    peer_address: str = ""  # With TLS, the port that asks other nodes for their certificates.
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(value["id"], value["address"], value["zone"], tuple(value["labels"]))
+        labels, peer_address = tuple(value["labels"]), value.get("peer_address", "")
+        return cls(value["id"], value["address"], value["zone"], labels, peer_address)
 
 
 @dataclass(frozen=True)

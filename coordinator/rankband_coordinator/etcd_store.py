@@ -8,21 +8,31 @@ from typing import Any
 import grpc
 from aetcd import rpc
 
+from rankband.errors import Error
 from rankband.keys import after_prefix
-from rankband.wire.grpc_network import CHANNEL_OPTIONS, dns_target, reason_of
+from rankband.wire.credentials import Credentials
+from rankband.wire.grpc_network import CHANNEL_OPTIONS, reason_of
+from rankband.wire.handshake import is_hang_up
+from rankband_coordinator.etcd_login import EtcdUser, Login, Metadata, is_refusal
 from rankband_coordinator.store import Item, StoreUnavailable, Transaction, Update
 
 _ROOT = b"/rankband/"
 _CALL_SECONDS = 2.0
 _RENEW_SECONDS = 0.6  # Short, to leave time to try another member before the lease lapses.
-# Without this, a call or a watch on a member that is cut off from the rest waits for ever.
-_NEEDS_LEADER = (("hasleader", "true"),)
 
 
 class EtcdStore:
     """Talks to one member at a time, and moves to the next when a call fails."""
 
-    def __init__(self, endpoints: Sequence[str]) -> None:
+    def __init__(
+        self,
+        endpoints: Sequence[str],
+        credentials: Credentials | None = None,
+        user: EtcdUser | None = None,
+    ) -> None:
+        self._credentials = credentials or Credentials()
+        self._login = Login(user)
+        self._has_answered = False
         self._endpoints = endpoints
         self._turn = 0
         self._watch: Any = None
@@ -30,7 +40,7 @@ class EtcdStore:
         self._channel = self._connect()
 
     def _connect(self) -> grpc.aio.Channel:
-        return grpc.aio.insecure_channel(dns_target(self._endpoint), CHANNEL_OPTIONS)
+        return self._credentials.channel(self._endpoint, CHANNEL_OPTIONS)
 
     @property
     def _endpoint(self) -> str:
@@ -42,9 +52,37 @@ class EtcdStore:
         try:
             yield self._channel
         except grpc.aio.AioRpcError as error:
+            if is_refusal(error) and not self._has_answered:  # Later, the node keeps serving.
+                raise Error(
+                    f"etcd at {endpoint} refuses this node: {reason_of(error)}; "
+                    "check --etcd-user and --etcd-password-file"
+                ) from None
             if turn == self._turn:
                 self._move_on()
-            raise StoreUnavailable(f"cannot use etcd at {endpoint}: {reason_of(error)}") from None
+            raise StoreUnavailable(f"cannot use etcd at {endpoint}: {self._why(error)}") from None
+        except grpc.aio.UsageError:
+            if turn == self._turn:
+                raise
+            # While this call waited to log in, another one failed and closed the channel.
+            raise StoreUnavailable(f"cannot use etcd at {endpoint}: the connection broke") from None
+
+    def _why(self, error: grpc.aio.AioRpcError) -> str:
+        """etcd hangs up without a word on a caller that lacks TLS or a certificate."""
+        reason = reason_of(error)
+        if self._has_answered or not is_hang_up(error.details() or ""):
+            return reason
+        if self._credentials.tls:
+            return f"{reason}; if it asks for a certificate, check --etcd-cert"
+        return f"{reason}; if it uses TLS, give --etcd-ca"
+
+    async def _call(self, stub: Any, method: str, request: object) -> Any:
+        with self._member() as channel:
+            call = getattr(stub(channel), method)
+            reply = await self._login.call(
+                channel, lambda metadata: call(request, timeout=_CALL_SECONDS, metadata=metadata)
+            )
+        self._has_answered = True
+        return reply
 
     def _move_on(self) -> None:
         """Even with one member it connects anew: a connection can die without a word."""
@@ -59,19 +97,22 @@ class EtcdStore:
     async def read(self, prefix: str) -> Update:
         start = _path(prefix)
         request = rpc.RangeRequest(key=start, range_end=after_prefix(start))
-        with self._member() as channel:
-            reply = await rpc.KVStub(channel).Range(request, **_within(_CALL_SECONDS))
+        reply = await self._call(rpc.KVStub, "Range", request)
         return Update(reply.header.revision, {_key(kv): _item(kv) for kv in reply.kvs})
 
     async def watch(self, after: int) -> AsyncIterator[Update]:
-        """A watch has no deadline, so it ends when another call finds its member silent."""
+        """A watch has no deadline, so it ends when another call finds its member silent.
+
+        etcd cancels one that starts with a lapsed token. The read that must follow renews that.
+        """
         create = rpc.WatchCreateRequest(
             key=_ROOT, range_end=after_prefix(_ROOT), start_revision=after + 1
         )
         turn = self._turn
         with self._member() as channel:
             requests = iter([rpc.WatchRequest(create_request=create)])
-            stream = self._watch = rpc.WatchStub(channel).Watch(requests, metadata=_NEEDS_LEADER)
+            metadata = await self._login.metadata(channel)
+            stream = self._watch = rpc.WatchStub(channel).Watch(requests, metadata=metadata)
             try:
                 async for reply in stream:
                     if reply.canceled or reply.compact_revision:
@@ -110,34 +151,31 @@ class EtcdStore:
             for key in transaction.delete
         ]
         request = rpc.TxnRequest(compare=compare, success=puts + deletes)
-        with self._member() as channel:
-            reply = await rpc.KVStub(channel).Txn(request, **_within(_CALL_SECONDS))
+        reply = await self._call(rpc.KVStub, "Txn", request)
         return int(reply.header.revision) if reply.succeeded else None
 
     async def grant_lease(self, seconds: int) -> int:
         request = rpc.LeaseGrantRequest(TTL=seconds)
-        with self._member() as channel:
-            reply = await rpc.LeaseStub(channel).LeaseGrant(request, **_within(_CALL_SECONDS))
+        reply = await self._call(rpc.LeaseStub, "LeaseGrant", request)
         return int(reply.ID)
 
     async def renew_lease(self, lease: int) -> bool:
-        requests = iter([rpc.LeaseKeepAliveRequest(ID=lease)])
-        with self._member() as channel:
-            stream = rpc.LeaseStub(channel).LeaseKeepAlive(requests, **_within(_RENEW_SECONDS))
+        async def renew(metadata: Metadata) -> bool:
+            requests = iter([rpc.LeaseKeepAliveRequest(ID=lease)])
+            stream = stub.LeaseKeepAlive(requests, timeout=_RENEW_SECONDS, metadata=metadata)
             # Renewing a lease that has lapsed is no error: the reply says that it has 0 s to live.
             return any([reply.TTL > 0 async for reply in stream])
 
+        with self._member() as channel:
+            stub = rpc.LeaseStub(channel)
+            return await self._login.call(channel, renew)
+
     async def revoke_lease(self, lease: int) -> None:
         request = rpc.LeaseRevokeRequest(ID=lease)
-        with self._member() as channel:
-            await rpc.LeaseStub(channel).LeaseRevoke(request, **_within(_CALL_SECONDS))
+        await self._call(rpc.LeaseStub, "LeaseRevoke", request)
 
     async def close(self) -> None:
         await asyncio.gather(self._channel.close(), *self._closing)
-
-
-def _within(seconds: float) -> dict[str, object]:
-    return {"timeout": seconds, "metadata": _NEEDS_LEADER}
 
 
 def _path(key: str) -> bytes:

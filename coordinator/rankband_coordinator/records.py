@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from rankband.access import Role
 from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
 from rankband.errors import Error
@@ -20,6 +21,8 @@ CATALOG = "catalog"  # Written with every change to a leaderboard, so its revisi
 BAND_IDS = "band-ids"
 STEERING = "steering"
 JOURNAL = "journal"
+TOKEN_IDS = "token-ids"  # Written with every change to a token.
+TOKENS = "tokens/"
 NODES = "nodes/"
 LIVE = "live/"
 PARTITIONS = "partitions/"
@@ -53,6 +56,16 @@ class Holder:
 @dataclass(frozen=True)
 class Counter:
     next_id: int = 1
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int  # Never reused, though its name may be.
+    name: str
+    role: Role
+    leaderboards: Sequence[str]  # Empty if it is not limited to some.
+    digest: str = field(repr=False)
+    created_us: int
 
 
 @dataclass(frozen=True)
@@ -140,7 +153,17 @@ class Journal:
 
 
 Record = (
-    Cluster | Holder | Counter | Steering | Journal | Step | Node | Partition | Band | Definition
+    Cluster
+    | Holder
+    | Counter
+    | Token
+    | Steering
+    | Journal
+    | Step
+    | Node
+    | Partition
+    | Band
+    | Definition
 )
 
 
@@ -171,6 +194,8 @@ _DECODERS: dict[str, Any] = {
     LIVE: lambda value: Holder(**value),
     CATALOG: lambda value: Counter(**value),
     BAND_IDS: lambda value: Counter(**value),
+    TOKEN_IDS: lambda value: Counter(**value),
+    TOKENS: lambda value: Token(**value),
     STEERING: Steering.from_json,
     JOURNAL: lambda value: Journal(**value),
     NODES: Node.from_json,

@@ -18,6 +18,7 @@ from rankband_coordinator.records import (
     Record,
     Steering,
     Step,
+    Token,
 )
 from rankband_coordinator.store import ABSENT, Update
 from rankband_coordinator.tuning import Tuning
@@ -75,6 +76,25 @@ class ClusterState:
     @property
     def next_band_id(self) -> int:
         return (self._one(records.BAND_IDS, Counter) or Counter()).next_id
+
+    @property
+    def next_token_id(self) -> int:
+        return (self._one(records.TOKEN_IDS, Counter) or Counter()).next_id
+
+    @cached_property
+    def tokens(self) -> Mapping[str, Token]:
+        """By the digest of their secrets."""
+        return {token.digest: token for token in self._all(records.TOKENS, Token)}
+
+    @cached_property
+    def token_ids(self) -> frozenset[int]:
+        return frozenset(token.id for token in self.tokens.values())
+
+    @cached_property
+    def peer_addresses(self) -> Mapping[str, str]:
+        """By the address for clients. Of nodes that have had the same one, the live one counts."""
+        nodes = sorted(self.nodes.values(), key=lambda node: node.id in self.live)
+        return {node.address: node.peer_address or node.address for node in nodes}
 
     @cached_property
     def steering(self) -> Steering:

@@ -35,6 +35,7 @@ from rankband_node.services.data import DataService
 from rankband_node.services.dispatch import Dispatcher, NodeNetwork
 from rankband_node.services.histograms import HistogramService
 from rankband_node.services.operate import OperatorService
+from rankband_node.services.tokens import TokenService
 from rankband_node.services.verify import VerifyService
 from rankband_node.storage.shelf import Storage
 
@@ -56,6 +57,7 @@ class RankNode:
         store: Store,
         network: Network,
         clock: Clock = system_clock,
+        peer_address: str = "",
     ) -> None:
         """`address` is where others reach the node; empty if it is standalone."""
         self._identity = identity
@@ -65,9 +67,10 @@ class RankNode:
         self.id = identity.node
         self.mirror = mirror = Mirror(store)
         self.dispatcher = Dispatcher(mirror)
-        self._network = NodeNetwork(address, self.dispatcher, network)
+        self._network = NodeNetwork(address, self.dispatcher, network, mirror)
         self._membership = Membership(
-            mirror, Node(self.id, address, storage.settings.zone, storage.settings.labels)
+            mirror,
+            Node(self.id, address, storage.settings.zone, storage.settings.labels, peer_address),
         )
         peers = Peers(self.id, mirror, self._network)
         host = Host(self.id, storage, mirror, peers, clock)
@@ -75,6 +78,7 @@ class RankNode:
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
         self._control = ControlService(host, self._report)
         self._control.register(self.dispatcher)
+        TokenService(host).register(self.dispatcher)
         OperatorService(host).register(self.dispatcher)
         VerifyService(host, self.partitions, self.bands).register(self.dispatcher)
         self._coordinator = Coordinator(

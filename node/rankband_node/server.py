@@ -20,6 +20,9 @@ from rankband.wire.methods import CLIENTS
 from rankband_coordinator.etcd_store import EtcdStore
 from rankband_coordinator.sqlite_store import SqliteStore
 from rankband_node import identity as names
+from rankband_node.access.gate import Gate
+from rankband_node.access.keyring import Keyring
+from rankband_node.access.security import Security
 from rankband_node.heap import keep_trimming_heap
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
@@ -34,6 +37,7 @@ from rankband_node.storage.shelf import Storage
 
 _WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
 _STOP_GRACE_SECONDS = 2.0  # For calls of the public API that are in progress.
+_EVERY_ADDRESS = ("0.0.0.0", "[::]")
 _SERVER_OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port without an error.
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
@@ -41,6 +45,7 @@ _SERVER_OPTIONS = (
     # gRPC cancels calls past these without saying why. The public API's own limit comes first.
     ("grpc.server.max_pending_requests", 50_000),
     ("grpc.server.max_pending_requests_hard_limit", 50_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),  # How often a caller may ping.
 )
 
 
@@ -52,6 +57,9 @@ class ServerOptions:
     advertise: str | None = None
     settings: Settings = field(default_factory=Settings)
     clock: Clock = system_clock
+    security: Security = field(default_factory=Security)
+    peer_listen: str | None = None
+    peer_advertise: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,22 +87,31 @@ async def running_server(options: ServerOptions) -> AsyncIterator[Running]:
 @contextlib.asynccontextmanager
 async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     disk, standalone = LocalDisk(), not options.etcd
-    server = grpc.aio.server(options=_SERVER_OPTIONS)
-    address = _listen(server, options.listen)
+    server = grpc.aio.server(options=[*_SERVER_OPTIONS, *_keepalive(options.settings)])
+    security = options.security
+    address = _listen(server, options.listen, security.port(mutual=False))
+    peer_address = _listen_for_peers(server, options) if security.own and options.etcd else ""
     identity = Identity.load(disk, options.data, standalone=standalone)
-    store = SqliteStore(options.data / names.MAP) if standalone else EtcdStore(options.etcd)
+    store = (
+        SqliteStore(options.data / names.MAP)
+        if standalone
+        else EtcdStore(options.etcd, security.etcd, security.etcd_user)
+    )
     advertised = "" if standalone else options.advertise or address
     settings = options.settings
     if standalone and not settings.archive:
         settings = replace(settings, archive=str(options.data / names.ARCHIVE))
     storage = Storage(disk, settings)
+    network = GrpcNetwork(security.towards_peers)
     node = RankNode(
-        identity, advertised, options.data, storage, store, GrpcNetwork(), options.clock
+        identity, advertised, options.data, storage, store, network, options.clock, peer_address
     )
+    keyring = Keyring(node.mirror, security.root_token) if security.root_token else None
+    gate = Gate(keyring, tls=bool(security.own))
     stopping = asyncio.Event()
     for service in (CLIENTS, PEERS):
-        add_exchange(server, service, node.dispatcher, stopping)
-    public = PublicApi(server, node.client())
+        add_exchange(server, service, node.dispatcher, gate, stopping)
+    public = PublicApi(server, node.client(), gate)
 
     async def report_health() -> None:
         await node.serving()
@@ -105,7 +122,8 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     try:
         async with asyncio.TaskGroup() as tasks:
             running, health = tasks.create_task(node.run()), tasks.create_task(report_health())
-            trimming = tasks.create_task(keep_trimming_heap())
+            chores = [tasks.create_task(keep_trimming_heap())]
+            chores += [tasks.create_task(keyring.run())] if keyring else []
             await (health if standalone else node.recovered())
             removal = tasks.create_task(node.removed())
             yield Running(address, removal)
@@ -115,22 +133,43 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
             await node.hand_over()
             stopping.set()
             await server.stop(_STOP_GRACE_SECONDS)
-            running.cancel()
-            trimming.cancel()
+            for task in (running, *chores):
+                task.cancel()
         await node.save()
     finally:
         await server.stop(None)
         await node.close()
 
 
+def _keepalive(settings: Settings) -> list[tuple[str, int]]:
+    """Frees the streams of a caller that has vanished. Any gRPC client answers pings by itself."""
+    timeout_ms = round(1000 * settings.ping_timeout_seconds)
+    return [
+        ("grpc.keepalive_time_ms", round(1000 * settings.ping_after_seconds)),
+        ("grpc.keepalive_timeout_ms", timeout_ms),
+        ("grpc.http2.ping_timeout_ms", timeout_ms),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
+
+
 def _check_addresses(options: ServerOptions) -> None:
     host, _ = split_address(options.listen)
-    for address in (*options.etcd, *filter(None, [options.advertise])):
+    for_peers = list(filter(None, [options.peer_listen, options.peer_advertise]))
+    own = [options.listen, *filter(None, [options.advertise]), *for_peers]
+    for address in (*options.etcd, *own):
         split_address(address)
     if options.advertise and not options.etcd:
         raise InvalidArgument("--advertise is only for a node of a cluster; add --etcd")
-    if options.etcd and not options.advertise and host in ("0.0.0.0", "[::]"):
+    if options.etcd and not options.advertise and host in _EVERY_ADDRESS:
         raise InvalidArgument(f"others cannot reach a node at {host}; add --advertise HOST:PORT")
+    if for_peers and not (options.etcd and options.security.own):
+        raise InvalidArgument("only a node of a cluster with TLS has a port for its peers")
+    if (options.security.etcd.tls or options.security.etcd_user) and not options.etcd:
+        raise InvalidArgument("--etcd-ca and --etcd-user are for a node of a cluster; add --etcd")
+    options.security.check(own, options.etcd)
+    if options.etcd:
+        options.security.check_for_cluster()
 
 
 @contextlib.contextmanager
@@ -144,14 +183,25 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _listen(server: grpc.aio.Server, address: str) -> str:
+def _listen_for_peers(server: grpc.aio.Server, options: ServerOptions) -> str:
+    """By default on the next port. Returns the address at which other nodes reach it."""
+    host, port = split_address(options.listen)
+    wanted = options.peer_listen or f"{host}:{port and port + 1}"
+    host, port = split_address(_listen(server, wanted, options.security.port(mutual=True)))
+    if not options.peer_listen or host in _EVERY_ADDRESS:
+        host, _ = split_address(options.advertise or options.listen)
+    return options.peer_advertise or f"{host}:{port}"
+
+
+def _listen(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | None) -> str:
     """Returns the address with its real port."""
     host, port = split_address(address)
     try:
         # gRPC does not say why it cannot bind, so a plain socket asks first.
         family, *_, target = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         socket.create_server(target, family=family).close()
-        return f"{host}:{server.add_insecure_port(address)}"
+        port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
+        return f"{host}:{port}"
     except socket.gaierror as error:
         reason = error.strerror
     except OSError as error:

@@ -21,6 +21,10 @@ class Settings:
     labels: tuple[str, ...] = ()  # A leaderboard's bands can be pinned to one.
     memory_bytes: int = field(default_factory=_physical_memory)  # What the planner may count on.
 
+    # Connections
+    ping_after_seconds: float = 45.0  # Of silence from a caller.
+    ping_timeout_seconds: float = 30.0  # Then its connection is closed.
+
     # Sorted sets
     head_keys: int = 512  # A head freezes into a run at this size.
     level_growth: int = 4  # A level is merged once the newer ones reach its size over this.

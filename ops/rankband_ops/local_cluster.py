@@ -13,6 +13,7 @@ from typing import Self
 
 import rankband
 from rankband.errors import Error, InvalidArgument
+from rankband.wire.credentials import is_loopback
 from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports
 
 DEFAULT_NODES = 3
@@ -82,6 +83,11 @@ class LocalCluster:
         return self.nodes[-1].wait_ready()
 
     def _start(self) -> None:
+        if not is_loopback(self._listen):
+            raise InvalidArgument(
+                f"a local cluster has no TLS and no tokens, so it cannot listen on {self._listen}; "
+                "use loopback, or `rankband serve`"
+            )
         with _uninterrupted():
             data = self._data or self._cleanup.enter_context(_temporary_directory())
             self._cleanup.enter_context(_locked(data))
@@ -97,7 +103,7 @@ class LocalCluster:
             self.nodes.append(self._start_node(folder, _ANY_PORT if self.nodes else self._listen))
         for node in self.nodes:
             node.wait_ready()
-        with rankband.connect(self.addresses) as client:
+        with rankband.connect(self.addresses, tls=False, token="") as client:
             client.cluster().init(
                 partitions=self._partitions, replicas=self._replicas, wait_for=len(self.nodes)
             )

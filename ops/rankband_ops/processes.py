@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -107,7 +107,14 @@ class NodeProcess(Child):
 class EtcdProcess(Child):
     """One etcd member on loopback. With several, `peers` lists the peer ports of all."""
 
-    def __init__(self, data: Path, port: int, peer_port: int, peers: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        data: Path,
+        port: int,
+        peer_port: int,
+        peers: Sequence[int] = (),
+        flags: Mapping[str, object] | None = None,
+    ) -> None:
         self.address = f"127.0.0.1:{port}"
         members = ",".join(f"m{peer}=http://127.0.0.1:{peer}" for peer in peers or [peer_port])
         options = {
@@ -119,6 +126,7 @@ class EtcdProcess(Child):
             "initial-advertise-peer-urls": f"http://127.0.0.1:{peer_port}",
             "initial-cluster": members,
             "auto-compaction-retention": "1h",
+            **(flags or {}),
         }
         command = [find_etcd(), *(f"--{name}={value}" for name, value in options.items())]
         super().__init__(command, data.with_name(f"{data.name}.log"))

@@ -5,6 +5,7 @@ import contextlib
 
 import grpc
 
+from rankband_node.access.gate import Gate
 from rankband_node.public import PublicApi
 from tests.public.stub import CHANNEL_OPTIONS, Stub
 
@@ -16,7 +17,7 @@ async def small_api(client, capacity):
     """The public API in this process, with a capacity that a test can fill."""
     server = grpc.aio.server()
     port = server.add_insecure_port("127.0.0.1:0")
-    PublicApi(server, client, capacity)
+    PublicApi(server, client, Gate(None, tls=False), capacity)
     await server.start()
     # Without probing, the window stays small, and a caller that does not read soon blocks a write.
     options = [*CHANNEL_OPTIONS, ("grpc.http2.bdp_probe", 0)]

@@ -51,6 +51,7 @@ def test_reflection_offers_every_rpc_and_no_internal_service(api):
     database = ProtoReflectionDescriptorDatabase(api.channel)
     assert set(database.get_services()) == {
         SERVICE.full_name,
+        "rankband.v1.TokenService",
         "grpc.health.v1.Health",
         "grpc.reflection.v1alpha.ServerReflection",
     }

@@ -5,6 +5,7 @@ import contextvars
 
 from rankband.errors import Error, Unreachable
 from rankband.wire.methods import from_failure, to_failure
+from rankband_node.access.caller import NODE
 
 SILENCE_SECONDS = 2.5  # How long the real stream takes to give up on a silent node.
 ETCD = "etcd"
@@ -82,6 +83,6 @@ class FakeNetwork:
 
 async def _handle(dispatcher, cluster, method, request):
     try:
-        return (await dispatcher.handle(cluster, method, request)).SerializeToString()
+        return (await dispatcher.handle(cluster, method, request, NODE)).SerializeToString()
     except Error as error:
         return from_failure(to_failure(error))

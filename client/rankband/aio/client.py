@@ -12,22 +12,36 @@ from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.map import split_address
 from rankband.wire import methods
+from rankband.wire.credentials import Credentials, Tls
 from rankband.wire.grpc_network import GrpcNetwork
 from rankband.wire.methods import Network
 
 DEFAULT_ADDRESS = "127.0.0.1:7400"
 
 
-def connect(address: str | Sequence[str] = DEFAULT_ADDRESS) -> "Client":
-    """A client for the cluster that has a node at `address`, or at any of several. No I/O."""
+def connect(
+    address: str | Sequence[str] = DEFAULT_ADDRESS,
+    *,
+    token: str | None = None,
+    tls: Tls = None,
+    insecure: bool | None = None,
+) -> "Client":
+    """A client for the cluster that has a node at `address`, or at any of several. Calls none yet.
+
+    `tls` is the path of the CA's certificate, True for the public authorities, or False for
+    plaintext. A `token` goes in plaintext only to loopback, unless `insecure`. The defaults are in
+    RANKBAND_CA, RANKBAND_TOKEN or RANKBAND_TOKEN_FILE, and RANKBAND_INSECURE.
+    """
     addresses = (
         [part.strip() for part in address.split(",")] if isinstance(address, str) else address
     )
     if not isinstance(addresses, Sequence) or not addresses:
         raise InvalidArgument(f"connect takes an address or a list of them, not {quoted(address)}")
+    credentials = Credentials.of(token, tls, insecure)
     for each in addresses:
         split_address(each)
-    return Client(addresses, GrpcNetwork())
+        credentials.check_safe_for(each)
+    return Client(addresses, GrpcNetwork(credentials))
 
 
 class Client:

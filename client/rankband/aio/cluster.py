@@ -1,8 +1,11 @@
 """A handle on the cluster itself, for operators."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from rankband.access import NewToken, Role, TokenInfo
+from rankband.calls import access
 from rankband.calls.operating import ask, fulfil, wait_for
 from rankband.calls.router import Router
 from rankband.checks import check_whole
@@ -23,6 +26,25 @@ class Cluster:
     async def status(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> dict[str, Any]:
         """The nodes, partitions, bands, steps and `problems`, as plain JSON values."""
         return dict(await ask(self._router, timeout, methods.STATUS))
+
+    async def create_token(
+        self,
+        name: str,
+        role: Role,
+        *,
+        leaderboards: Sequence[str] | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> NewToken:
+        """Makes a token, for all leaderboards or those named. Its `secret` cannot be read again."""
+        return await access.create_token(self._router, name, role, leaderboards, timeout)
+
+    async def tokens(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[TokenInfo]:
+        """Every token, in order of name."""
+        return await access.list_tokens(self._router, timeout)
+
+    async def revoke_token(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Ends a token, and the streams that were opened with it. The name is free at once."""
+        await access.revoke_token(self._router, name, timeout)
 
     async def init(
         self,

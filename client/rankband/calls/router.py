@@ -14,6 +14,7 @@ from rankband.definition import Definition
 from rankband.errors import (
     Busy,
     CutTooOld,
+    HandshakeFailed,
     InvalidArgument,
     Moved,
     NotFound,
@@ -167,6 +168,8 @@ class Router:
                 raise
             else:
                 return address, methods.content(reply)
+        if not self._map and all(isinstance(each, HandshakeFailed) for each in failures):
+            raise Unavailable(str(failures[0]))
         raise failures[0]
 
     async def call_primary(

@@ -8,8 +8,10 @@ from typing import Any
 import grpc
 
 from rankband import limits
-from rankband.errors import Unreachable
+from rankband.errors import Error, HandshakeFailed, PermissionDenied, Unauthenticated, Unreachable
 from rankband.waiting import Signal
+from rankband.wire.credentials import Credentials
+from rankband.wire.handshake import NEEDS_TLS, is_hang_up, speaks_tls, tls_trouble
 from rankband.wire.methods import Method, Reply, Request, from_failure
 from rankband.wire.outbox import Outbox
 from rankband_protos.internal.exchange_pb2 import Frame, Frames
@@ -23,6 +25,8 @@ CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
 )
 
+ADMITTED = "rankband-admitted"  # The header with which a node accepts a stream.
+
 # gRPC's keepalive takes a minute to notice a frozen peer. Silence is counted in ticks, not in
 # seconds, so that a stall of the caller's own loop is not blamed on the node.
 _TICK_SECONDS = 0.25
@@ -30,20 +34,22 @@ _CLOSED = "the connection was closed"
 _SILENT_TICKS = 10
 # A node that has just been silent gets less time, so that a retry does not sit out a failover.
 _SILENT_TICKS_AFTER = {10: 2, 2: 3, 3: 4}
-
-
-def dns_target(address: str) -> str:
-    """Names the resolver, so that a host called "unix" is still a host."""
-    return f"dns:///{address}"
+_REFUSALS = {
+    grpc.StatusCode.UNAUTHENTICATED: Unauthenticated,
+    grpc.StatusCode.PERMISSION_DENIED: PermissionDenied,
+}
 
 
 def reason_of(error: grpc.aio.AioRpcError) -> str:
     """The last and most telling part of gRPC's long message, such as "Connection refused"."""
-    return (error.details() or error.code().name).rpartition(": ")[2]
+    details = error.details() or error.code().name
+    return tls_trouble(details) or details.rpartition(": ")[2]
 
 
 class GrpcNetwork:
-    def __init__(self) -> None:
+    def __init__(self, credentials: Credentials | None = None) -> None:
+        self._credentials = credentials or Credentials()
+        self._may_lack_tls = not self._credentials.tls  # Until some node has answered.
         self._streams: dict[tuple[str, str], _Stream] = {}
 
     async def call(
@@ -52,9 +58,16 @@ class GrpcNetwork:
         stream = self._streams.get((address, method.service))
         if stream is None or stream.failure:
             patience = _SILENT_TICKS_AFTER.get(stream.silent_ticks if stream else 0, _SILENT_TICKS)
-            stream = _Stream(address, method.service, patience)
+            self._credentials.check_safe_for(address)
+            stream = _Stream(address, method.service, patience, self._credentials)
             self._streams[address, method.service] = stream
-        frame = await stream.call(method.name, cluster, request.SerializeToString())
+        try:
+            frame = await stream.call(method.name, cluster, request.SerializeToString())
+        except Unreachable:
+            if self._may_lack_tls and stream.was_hung_up_on and await speaks_tls(address):
+                raise HandshakeFailed(f"cannot reach {address}: {NEEDS_TLS}") from None
+            raise
+        self._may_lack_tls = False
         if frame.HasField("failure"):
             raise from_failure(frame.failure)
         return method.reply.FromString(frame.body)
@@ -67,8 +80,11 @@ class GrpcNetwork:
 class _Stream:
     """Lives until its first failure, which fails every call that it has not answered."""
 
-    def __init__(self, address: str, service: str, patience_ticks: int) -> None:
+    def __init__(
+        self, address: str, service: str, patience_ticks: int, credentials: Credentials
+    ) -> None:
         self._address = address
+        self._is_node = bool(credentials.own)
         self._ids = itertools.count(1)
         self._unanswered: dict[int, asyncio.Future[Frame]] = {}
         self._changed = Signal()
@@ -76,11 +92,13 @@ class _Stream:
         self._patience_ticks = patience_ticks
         self.silent_ticks = 0
         self.failure = ""
+        self.was_hung_up_on = False
+        self._failure_kind: type[Error] = Unreachable
         self._outbox.heartbeat()
-        channel = grpc.aio.insecure_channel(dns_target(address), CHANNEL_OPTIONS)
+        channel = credentials.channel(address, CHANNEL_OPTIONS)
         self._rpc: Any = channel.stream_stream(
             f"/{service}/Exchange", Frames.SerializeToString, Frames.FromString
-        )()
+        )(metadata=credentials.metadata)
         self.task = asyncio.create_task(self._run(channel))
         self.task.add_done_callback(lambda _: self._fail(_CLOSED))
 
@@ -97,7 +115,7 @@ class _Stream:
     async def call(self, method: str, cluster: str, body: bytes) -> Frame:
         await self._changed.until(lambda: len(self._unanswered) < limits.STREAM_CALLS)
         if self.failure:
-            raise Unreachable(self.failure)
+            raise self._failure_kind(self.failure)
         frame = Frame(id=next(self._ids), method=method, cluster=cluster, body=body)
         self._unanswered[frame.id] = asyncio.get_running_loop().create_future()
         self._outbox.put(frame, len(body))
@@ -107,7 +125,7 @@ class _Stream:
     async def _run(self, channel: grpc.aio.Channel) -> None:
         async with channel:
             # A failed write also ends the reader, which learns the reason.
-            writer = asyncio.create_task(self._outbox.drain(self._rpc.write))
+            writer = asyncio.create_task(self._write())
             ends = [asyncio.create_task(self._read()), asyncio.create_task(self._watch())]
             try:
                 ended, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -116,6 +134,11 @@ class _Stream:
                 for task in (writer, *ends):
                     task.cancel()
                 await asyncio.gather(writer, *ends, return_exceptions=True)
+
+    async def _write(self) -> None:
+        """A write to a stream that has been refused would make gRPC drop the reason."""
+        if any(key == ADMITTED for key, _ in await self._rpc.initial_metadata()):
+            await self._outbox.drain(self._rpc.write)
 
     async def _read(self) -> str:
         try:
@@ -127,10 +150,22 @@ class _Stream:
                         reply.set_result(frame)
                 self._changed.notify()
         except grpc.aio.AioRpcError as error:
-            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
-                return "what listens there is not a rankband node"
-            return reason_of(error)
+            return self._explain(error)
         return "the node closed the connection"
+
+    def _explain(self, error: grpc.aio.AioRpcError) -> str:
+        details = error.details() or ""
+        if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            return "what listens there is not a rankband node"
+        if error.code() in _REFUSALS:
+            # To a node, a peer that refuses it is one more that it cannot reach.
+            if not (self._is_node or self.failure):
+                self._failure_kind, self.failure = _REFUSALS[error.code()], details
+            return details
+        if tls_trouble(details):
+            self._failure_kind = HandshakeFailed
+        self.was_hung_up_on = is_hang_up(details)
+        return reason_of(error)
 
     async def _watch(self) -> str:
         while self.silent_ticks < self._patience_ticks:
@@ -145,6 +180,6 @@ class _Stream:
         self.failure = self.failure or f"cannot reach {self._address}: {reason}"
         for reply in self._unanswered.values():
             if not reply.done():
-                reply.set_exception(Unreachable(self.failure))
+                reply.set_exception(self._failure_kind(self.failure))
         self._unanswered.clear()
         self._changed.notify()

@@ -1,4 +1,4 @@
-"""What happens around every RPC: parsing, admission, the deadline and the status."""
+"""What happens around every RPC: access, parsing, admission, the deadline and the status."""
 
 import asyncio
 import contextlib
@@ -13,10 +13,12 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from rankband.errors import InvalidArgument, Unavailable
+from rankband_node.access.caller import acting_for, current_caller
+from rankband_node.access.gate import Gate
+from rankband_node.access.needs import check_public
 from rankband_node.public.admission import Allowance, Capacity
 from rankband_node.public.deadline import Deadline
 from rankband_node.public.requests import rows_of
-from rankband_node.public.service import LeaderboardService
 from rankband_node.public.status import Stalled, status_of
 from rankband_node.public.stopping import Stopping
 
@@ -28,8 +30,8 @@ Watch = Callable[[Any], AsyncGenerator[Message, None]]
 class Handlers:
     """They take and give bytes: gRPC would report a request that it cannot parse as UNKNOWN."""
 
-    def __init__(self, service: LeaderboardService, capacity: Capacity) -> None:
-        self._service = service
+    def __init__(self, gate: Gate, capacity: Capacity) -> None:
+        self._gate = gate
         self._calls = Allowance(capacity.calls, "calls")
         self._rows = Allowance(capacity.rows, "rows")
         self._scans = Allowance(capacity.scans, "scans")
@@ -38,16 +40,19 @@ class Handlers:
         self._watched_rows = Allowance(capacity.watched_rows, "watched rows")
         self._stopping = Stopping()
 
-    def of(self, method: MethodDescriptor) -> Any:
+    def of(self, service: object, method: MethodDescriptor) -> Any:
         """The handler of an RPC. `RankOfScore` is answered by the service's `rank_of_score`."""
-        answer = getattr(self._service, re.sub(r"\B(?=[A-Z])", "_", method.name).lower())
+        answer = getattr(service, re.sub(r"\B(?=[A-Z])", "_", method.name).lower())
         kind = GetMessageClass(method.input_type)
         stream = self._watch if method.name.startswith("Watch") else self._scan
         serve = partial(stream if method.server_streaming else self._unary, answer)
 
         async def handle(body: bytes, context: Any) -> bytes | None:
             try:
-                return await serve(_parse(kind, body), context)
+                caller = await self._gate.client(context)
+                check_public(caller, method.name, request := _parse(kind, body))
+                with acting_for(caller):
+                    return await serve(request, context)
             except Exception as error:
                 code, details = status_of(error)
             await context.abort(code, details)
@@ -69,13 +74,14 @@ class Handlers:
     async def _scan(self, answer: Scan, request: Message, context: Any) -> bytes | None:
         with self._scans.take():
             responses = answer(request, Deadline(context.time_remaining()))
-            await _send(responses, context, self._stalled_seconds)
+            async with self._gate.while_valid(current_caller()):
+                await _send(responses, context, self._stalled_seconds)
         return None
 
     async def _watch(self, answer: Watch, request: Message, context: Any) -> bytes | None:
         """gRPC cancels it at the deadline. It pins no cut, so its caller may stall for ever."""
         with self._watches.take(), self._watched_rows.take(rows_of(request)):
-            async with self._stopping.interrupts():
+            async with self._stopping.interrupts(), self._gate.while_valid(current_caller()):
                 await _send(answer(request), context, None)
         return None
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from rankband import aio
 from rankband.errors import InvalidArgument
 from rankband.scores import format_score
+from rankband_node.access.caller import current_caller
 from rankband_node.public import definitions, requests, responses
 from rankband_node.public.deadline import Deadline
 from rankband_node.public.shared_pages import SharedPages
@@ -49,6 +50,7 @@ class LeaderboardService:
         self, request: pb.ListLeaderboardsRequest, deadline: Deadline
     ) -> pb.ListLeaderboardsResponse:
         listed = await self._client.leaderboards(timeout=deadline.timeout)
+        listed = [each for each in listed if current_caller().may_use(each.name)]
         return pb.ListLeaderboardsResponse(definitions=map(responses.definition, listed))
 
     async def delete_leaderboard(

@@ -12,6 +12,8 @@ from rankband_coordinator.report import Report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.status import cluster_status
 from rankband_coordinator.store import StoreUnavailable
+from rankband_node.access.bounds import confine_map
+from rankband_node.access.caller import current_caller
 from rankband_node.peer_methods import REPORT
 from rankband_node.replication.lead import Host
 from rankband_node.services.dispatch import Dispatcher
@@ -47,7 +49,9 @@ class ControlService:
 
     async def _map(self) -> dict[str, Any]:
         state = await self._mirror.mapped()
-        return state.map.to_json() if state.map else {}
+        return (
+            confine_map(state.map.to_json(), current_caller(), state.catalog) if state.map else {}
+        )
 
     async def _create(self, name: str, options: dict[str, Any]) -> None:
         await self._mirror.mapped()
@@ -92,7 +96,9 @@ class ControlService:
 
     async def _list(self) -> list[dict[str, Any]]:
         by_name = (await self._newest_catalog()).catalog.by_name
-        return [by_name[name].to_json() for name in sorted(by_name)]
+        return [
+            by_name[name].to_json() for name in filter(current_caller().may_use, sorted(by_name))
+        ]
 
     async def _newest_catalog(self) -> ClusterState:
         """Includes what was just created through another node, unless etcd is away."""

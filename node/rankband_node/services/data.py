@@ -9,6 +9,8 @@ from rankband.wire import methods
 from rankband.wire.packing import unpack_keys
 from rankband.wire.submits import unpack_submits
 from rankband_coordinator.mirror import Mirror
+from rankband_node.access.bounds import confine_counts
+from rankband_node.access.caller import current_caller
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.replica import Answerable
 from rankband_node.ledger.lookup import look_up, look_up_boards
@@ -102,6 +104,8 @@ class DataService:
             reply = await offload(lambda: counting.count(band.view, definition, request))
         else:
             reply = counting.count(band.view, definition, request)
+        if current_caller().leaderboards:
+            confine_counts(reply, band.view, request.definition)
         replica = self._bands.replicas.get(request.band)
         reply.cut.extend(band.cut)
         reply.newest.extend(replica.undo.positions if replica and replica.undo else band.cut)
@@ -115,7 +119,7 @@ class DataService:
         return reply
 
     async def _band(self, request: pb.CountRequest) -> tuple[Definition, Answerable]:
-        pin = f"{request.band} {request.pin}"
+        pin = f"{request.definition.id} {request.band} {request.pin}"
         if request.pinned:  # A scan outlives a change of the definition.
             if pinned := self._scans.get(pin):
                 return pinned

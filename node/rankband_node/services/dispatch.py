@@ -6,6 +6,8 @@ from typing import Any
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
 from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request, content, document
 from rankband_coordinator.mirror import Mirror
+from rankband_node.access.caller import NODE, Caller, acting_for
+from rankband_node.access.needs import check_internal
 from rankband_protos.internal.client_pb2 import Document
 
 
@@ -29,6 +31,10 @@ class Dispatcher:
 
         self.add(method, handle)
 
+    @property
+    def methods(self) -> list[Method[Any, Any]]:
+        return list(self._handlers)
+
     def method(self, service: str, name: str) -> Method[Any, Any]:
         if method := self._methods.get((service, name)):
             return method
@@ -36,21 +42,28 @@ class Dispatcher:
             f"this node has no method {quoted(name)}; is it older than the client?"
         )
 
-    async def handle(self, cluster: str, method: Method[Request, Reply], request: Request) -> Reply:
+    async def handle(
+        self, cluster: str, method: Method[Request, Reply], request: Request, caller: Caller
+    ) -> Reply:
         if cluster:
             own = self._mirror.state.cluster
             if not self._mirror.loaded:
                 raise Busy("the node is starting")
             if not own or own.id != cluster:
                 raise Moved("the node belongs to another cluster")
-        reply: Reply = await self._handlers[method](request)
+        await check_internal(caller, method, request, self._mirror)
+        with acting_for(caller):
+            reply: Reply = await self._handlers[method](request)
         return reply
 
 
 class NodeNetwork:
     """The network as a node sees it: a call to its own address never leaves the process."""
 
-    def __init__(self, own_address: str, dispatcher: Dispatcher, network: Network) -> None:
+    def __init__(
+        self, own_address: str, dispatcher: Dispatcher, network: Network, mirror: Mirror
+    ) -> None:
+        self._mirror = mirror
         self._own_address = own_address
         self._dispatcher = dispatcher
         self._network = network
@@ -59,7 +72,8 @@ class NodeNetwork:
         self, address: str, cluster: str, method: Method[Request, Reply], request: Request
     ) -> Reply:
         if address == self._own_address:
-            return await self._dispatcher.handle(cluster, method, request)
+            return await self._dispatcher.handle(cluster, method, request, NODE)
+        address = self._mirror.state.peer_addresses.get(address, address)
         return await self._network.call(address, cluster, method, request)
 
     async def close(self) -> None:

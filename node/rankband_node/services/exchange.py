@@ -10,8 +10,12 @@ from google.protobuf.message import DecodeError
 
 from rankband import limits
 from rankband.errors import Error, InvalidArgument
+from rankband.wire.grpc_network import ADMITTED
 from rankband.wire.methods import to_failure
 from rankband.wire.outbox import Outbox
+from rankband_node.access.caller import Caller
+from rankband_node.access.gate import Gate
+from rankband_node.public.status import status_of
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal.exchange_pb2 import Frame, Frames
 
@@ -19,12 +23,22 @@ log = logging.getLogger(__name__)
 
 
 def add_exchange(
-    server: grpc.aio.Server, service: str, dispatcher: Dispatcher, stopping: asyncio.Event
+    server: grpc.aio.Server,
+    service: str,
+    dispatcher: Dispatcher,
+    gate: Gate,
+    stopping: asyncio.Event,
 ) -> None:
     """Streams end when `stopping` is set. Their callers then try again elsewhere."""
 
     async def exchange(messages: AsyncIterator[Frames], context: Any) -> None:
-        await _Exchange(service, dispatcher, context).serve(messages, stopping)
+        try:
+            caller = await gate.client_or_node(service, context)
+            async with gate.while_valid(caller):
+                await context.send_initial_metadata([(ADMITTED, "1")])
+                await _Exchange(service, dispatcher, caller, context).serve(messages, stopping)
+        except Error as error:
+            await context.abort(*status_of(error))
 
     handler: Any = grpc.stream_stream_rpc_method_handler(
         exchange, Frames.FromString, Frames.SerializeToString
@@ -35,7 +49,8 @@ def add_exchange(
 
 
 class _Exchange:
-    def __init__(self, service: str, dispatcher: Dispatcher, context: Any) -> None:
+    def __init__(self, service: str, dispatcher: Dispatcher, caller: Caller, context: Any) -> None:
+        self._caller = caller
         self._service = service
         self._dispatcher = dispatcher
         self._context = context
@@ -76,7 +91,7 @@ class _Exchange:
             method = self._dispatcher.method(self._service, call.method)
             request = method.request.FromString(call.body)
             body = (
-                await self._dispatcher.handle(call.cluster, method, request)
+                await self._dispatcher.handle(call.cluster, method, request, self._caller)
             ).SerializeToString()
         except DecodeError:
             failure = to_failure(InvalidArgument("the request is malformed"))

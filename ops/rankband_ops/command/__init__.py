@@ -33,8 +33,10 @@ def _run(arguments: list[str]) -> int:
     import typer
 
     from rankband_ops.command.app import app
+    from rankband_ops.command.credentials import add_credential_flags
 
     command = typer.main.get_command(app)
+    add_credential_flags(command)
     try:
         with command.make_context("rankband", arguments) as context:
             command.invoke(context)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from rankband_ops.command import (
+    access,
     applying,
     bands,
     cluster,
@@ -58,6 +59,7 @@ def _before_any_command(
 
 
 app.command()(serve.serve)
+app.command()(access.certs)
 app.command()(demo.demo)
 app.command()(leaderboards.create)
 app.command()(leaderboards.update)
@@ -104,6 +106,12 @@ _nodes.command()(nodes.drain)
 _nodes.command()(nodes.undrain)
 _nodes.command()(nodes.remove)
 app.add_typer(_nodes, name="nodes")
+
+_tokens = typer.Typer(help="Make, list and revoke access tokens.")
+_tokens.command()(access.create)
+_tokens.command("list")(access.list_tokens)
+_tokens.command()(access.revoke)
+app.add_typer(_tokens, name="tokens")
 
 _cluster = typer.Typer(help="Create, run and inspect a cluster.")
 _cluster.command()(cluster.init)

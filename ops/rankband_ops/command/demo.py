@@ -29,7 +29,10 @@ def demo(
         from rankband_ops.demo import Game
         from rankband_ops.local_cluster import temporary_node
 
-        with temporary_node() as node, rankband.connect(node.address) as client:
+        with (
+            temporary_node() as node,
+            rankband.connect(node.address, tls=False, token="") as client,
+        ):
             game = Game(client, random.Random())
             show(_rounds(game, math.inf if seconds is None else seconds), node.address)
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from rankband_ops.command.node_security import etcd_credentials, etcd_login, file_option, key_pair
 from rankband_ops.command.options import DEFAULT_ADDRESS
 
 
@@ -53,6 +54,31 @@ def serve(
             help="Where final periods go; the same for all nodes. Without --etcd, DATA/archive.",
         ),
     ] = "",
+    tls_cert: Annotated[Path | None, file_option("Use TLS, with this certificate.")] = None,
+    tls_key: Annotated[Path | None, file_option("The certificate's key.")] = None,
+    tls_ca: Annotated[Path | None, file_option("The CA of the other nodes' certificates.")] = None,
+    root_token_file: Annotated[
+        Path | None, file_option("Ask every client for a token. This one is always an admin's.")
+    ] = None,
+    peer_listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="With TLS, the port for other nodes. By default, the next."
+        ),
+    ] = None,
+    peer_advertise: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where other nodes reach that port.")
+    ] = None,
+    etcd_ca: Annotated[Path | None, file_option("Use TLS towards etcd, and trust this CA.")] = None,
+    etcd_cert: Annotated[Path | None, file_option("A client certificate for etcd.")] = None,
+    etcd_key: Annotated[Path | None, file_option("That certificate's key.")] = None,
+    etcd_user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Log in to etcd as this user.")
+    ] = None,
+    etcd_password_file: Annotated[Path | None, file_option("Holds that user's password.")] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Serve beyond loopback even without TLS and tokens.")
+    ] = False,
     clock_file: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a node until Ctrl-C or SIGTERM."""
@@ -63,6 +89,8 @@ def serve(
 
     from rankband.text import encode_text
     from rankband.times import parse_duration
+    from rankband.wire.credentials import read_ca
+    from rankband_node.access.security import Security, read_root_token
     from rankband_node.server import ServerOptions, running_server
     from rankband_node.settings import Settings
     from rankband_ops.testing.clock import FileClock
@@ -79,7 +107,26 @@ def serve(
     )
     if memory is not None:
         settings = replace(settings, memory_bytes=_parse_size(memory))
-    options = ServerOptions(data, listen, endpoints, advertise, settings)
+    if tls_ca and not tls_cert:
+        raise typer.BadParameter("--tls-ca needs --tls-cert and --tls-key")
+    security = Security(
+        key_pair(tls_cert, tls_key, "--tls"),
+        read_ca(tls_ca) if tls_ca else None,
+        read_root_token(root_token_file) if root_token_file else "",
+        etcd_credentials(etcd_ca, etcd_cert, etcd_key),
+        etcd_login(etcd_user, etcd_password_file),
+        insecure,
+    )
+    options = ServerOptions(
+        data,
+        listen,
+        endpoints,
+        advertise,
+        settings,
+        security=security,
+        peer_listen=peer_listen,
+        peer_advertise=peer_advertise,
+    )
     if clock_file:
         options = replace(options, clock=FileClock(clock_file))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")

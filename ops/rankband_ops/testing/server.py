@@ -46,7 +46,7 @@ class Server:
             self._set(self._start)
             options = [f"--clock-file={folder / 'clock'}", f"--archive={self.archive}"]
             self.address = cleanup.enter_context(temporary_node(options)).address
-            self.client = cleanup.enter_context(rankband.connect(self.address))
+            self.client = cleanup.enter_context(rankband.connect(self.address, tls=False, token=""))
             self._cleanup = cleanup.pop_all()
         return self
 

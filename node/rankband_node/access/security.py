@@ -1,0 +1,81 @@
+"""A node's certificates and secrets, and the addresses that are safe with them."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import grpc
+
+from rankband.errors import InvalidArgument
+from rankband.wire.credentials import Credentials, KeyPair, is_loopback, read_token
+from rankband_coordinator.etcd_login import EtcdUser
+
+log = logging.getLogger(__name__)
+
+# What makes a certificate a node's. The same CA may have issued others, to clients or to etcd.
+NODE_NAME = "node.rankband.internal"
+
+_ROOT_TOKEN_CHARACTERS = 32
+
+
+@dataclass(frozen=True)
+class Security:
+    own: KeyPair | None = None  # With it, the node uses TLS.
+    ca: bytes | None = field(default=None, repr=False)  # The issuer of nodes' certificates.
+    root_token: str = field(default="", repr=False)  # With it, every client needs a token.
+    etcd: Credentials = field(default_factory=Credentials)
+    etcd_user: EtcdUser | None = None
+    insecure: bool = False
+
+    def check(self, addresses: Iterable[str], etcd: Iterable[str]) -> None:
+        """`addresses` are those that the node listens on or advertises."""
+        lacks = [] if self.own else ["TLS (--tls-cert, --tls-key)"]
+        lacks += [] if self.root_token else ["tokens (--root-token-file)"]
+        exposed = next((address for address in addresses if not is_loopback(address)), None)
+        if exposed and lacks:
+            if not self.insecure:
+                raise InvalidArgument(
+                    f"{exposed} is not loopback, so the node needs {' and '.join(lacks)}; "
+                    "see `rankband certs`, or give --insecure"
+                )
+            log.warning("--insecure: serving at %s without %s", exposed, " and ".join(lacks))
+        for member in etcd:
+            if self.etcd_user and not (self.etcd.tls or self.insecure or is_loopback(member)):
+                raise InvalidArgument(
+                    f"etcd's password would reach {member} in plaintext; "
+                    "give --etcd-ca, or --insecure"
+                )
+
+    def check_for_cluster(self) -> None:
+        if self.root_token and not self.own:
+            raise InvalidArgument(
+                "a cluster with tokens needs TLS, as nodes know each other by their certificates"
+            )
+        if not self.own:
+            return
+        if not self.ca:
+            raise InvalidArgument("a cluster with TLS needs --tls-ca, to check the other nodes")
+        from rankband_node.access.certificate import check_for_peers  # Slow to import.
+
+        check_for_peers(self.own.certificate, self.ca, NODE_NAME)
+
+    @property
+    def towards_peers(self) -> Credentials:
+        return Credentials(bool(self.own), self.ca, self.own, NODE_NAME)
+
+    def port(self, *, mutual: bool) -> grpc.ServerCredentials | None:
+        """gRPC for Python either demands a certificate or never asks, so nodes have two ports."""
+        if not self.own:
+            return None
+        pairs = [(self.own.key, self.own.certificate)]
+        return grpc.ssl_server_credentials(pairs, self.ca if mutual else None, mutual)
+
+
+def read_root_token(path: Path) -> str:
+    token = read_token(path, "the root token")
+    if len(token) < _ROOT_TOKEN_CHARACTERS:
+        raise InvalidArgument(
+            f"the root token in {path} needs at least {_ROOT_TOKEN_CHARACTERS} random characters"
+        )
+    return token

@@ -1,0 +1,214 @@
+import queue
+
+import grpc
+import numpy as np
+import pytest
+
+import rankband
+from rankband.boards import leaderboard_prefix
+from rankband.keys import after_prefix
+from rankband.map import Map
+from rankband.wire import methods
+from rankband.wire.packing import pack_keys
+from rankband_protos.internal import client_pb2 as pb
+from rankband_protos.internal.exchange_pb2 import Frames
+from rankband_protos.v1 import tokens_pb2
+from tests.command.running import Command
+from tests.public.stub import Stub, refusal
+
+
+@pytest.fixture(scope="module")
+def three(locked, files):
+    """The names of three leaderboards with neighbouring keys. The first has two bands."""
+    with files.connect(locked.address) as root:
+        made = [root.create(each, scopes=["region"]) for each in ("west", "middle", "east")]
+        for leaderboard in made:
+            for score in range(5):
+                leaderboard.submit(f"p{score}", score, scope={"region": "eu"})
+        made[0].board().split(at_score=2)
+        return [leaderboard.name for leaderboard in made]
+
+
+def test_each_role_includes_those_below_it(locked, files, root, issue, name):
+    root.create(name)
+    with files.connect(locked.address, issue("submit").secret) as client:
+        client.leaderboard(name).submit("ana", 1)
+        assert client.leaderboard(name).board().rank("ana").rank == 1
+        with pytest.raises(rankband.PermissionDenied, match="role submit, and this needs admin"):
+            client.delete(name)
+    with files.connect(locked.address, issue("read").secret) as client:
+        assert client.leaderboard(name).board().count() == 1
+        with pytest.raises(rankband.PermissionDenied, match="needs submit"):
+            client.leaderboard(name).submit("bo", 2)
+        (receipt,) = client.leaderboard(name).submit_many([rankband.Submit("bo", 2)])
+        assert isinstance(receipt.error, rankband.PermissionDenied)
+
+
+@pytest.mark.parametrize("name", ["west", "middle"])
+def test_a_limited_token_has_full_use_of_its_own_leaderboard(locked, files, issue, three, name):
+    token = issue("admin", name, f"{name}-new")
+    with files.connect(locked.address, token.secret) as client:
+        own = client.leaderboard(name)
+        board = own.board()
+        assert [entry.player for entry in board.top(9)] == ["p4", "p3", "p2", "p1", "p0"]
+        assert (board.rank("p1").rank, board.rank("p1").total) == (4, 5)
+        assert board.rank("p1", approximate=True).rank == 4
+        assert [len(page) for page in board.scan(size=3)] == [3, 2]
+        assert [info.total for info in own.boards()] == [5, 5]
+        assert [standing.rank for standing in own.standings("p3")] == [2, 2]
+        own.update(history="1d")
+        client.create(f"{name}-new")
+        client.delete(f"{name}-new")
+        assert [definition.name for definition in client.leaderboards()] == [name]
+        with pytest.raises(rankband.PermissionDenied, match="is limited to"):
+            client.leaderboard("east").board().top(1)
+    with files.channel(locked.address, token.secret) as channel:
+        assert [each.name for each in Stub(channel).ListLeaderboards().definitions] == [name]
+
+
+def test_raw_keys_cannot_leave_the_leaderboard(locked, files, root, issue, three):
+    before, own, after = (root.leaderboard(each).definition() for each in three)
+    name = own.name
+    ref, start, token = methods.reference(own), leaderboard_prefix(own.id), issue("admin", name)
+    end, theirs = after_prefix(start), leaderboard_prefix(after.id) + b"\x01\x01"
+
+    def count(probes, *walks, **fields):
+        return pb.CountRequest(
+            definition=ref, probes=pack_keys(np.array(probes)), walks=walks, **fields
+        )
+
+    lookups = [
+        pb.LookupRequest(definition=ref, board=board, players=b"p1", every_board=every)
+        for board in (theirs, b"", start[:2])
+        for every in (False, True)
+    ]
+    counts = [
+        count([theirs]),
+        count([leaderboard_prefix(before.id)]),
+        count([start], pb.Walk(start=start, end=b"\xff", take=99)),
+        count([start], pb.Walk(end=end, take=99)),
+    ]
+    outcomes = files.calls(
+        locked.address,
+        token.secret,
+        *((m, request) for m in (methods.LOOKUP, methods.ARCHIVE_LOOKUP) for request in lookups),
+        *((m, request) for m in (methods.COUNT, methods.ARCHIVE_COUNT) for request in counts),
+        (methods.HISTOGRAM, pb.HistogramRequest(definition=ref, board=theirs)),
+        (methods.DELETE, methods.document({"name": name, "id": after.id})),
+    )
+    assert {type(outcome) for outcome in outcomes} == {rankband.PermissionDenied}
+
+    (shown,) = files.calls(locked.address, token.secret, (methods.MAP, methods.document({})))
+    map = Map.from_json(methods.content(shown))
+    assert max(len(band.start) for band in map.bands) == 3
+    (band,) = map.bands_between(start, end)
+    request = count([start, end], band=band.id, cut=[0])
+    (reply,) = files.calls(locked.address, token.secret, (methods.COUNT, request))
+    assert (np.frombuffer(reply.counts, "<i8").tolist(), reply.size) == ([0, 10], 10)
+
+
+def test_a_page_token_of_another_leaderboard_opens_nothing(locked, files, root, issue, three):
+    theirs = root.leaderboard("east").board().top(1).next
+    with files.channel(locked.address, issue("read", "middle").secret) as channel:
+        line = refusal(Stub(channel).Page, board={"leaderboard": "middle"}, after=theirs)
+    assert line == "INVALID_ARGUMENT: the page token belongs to another board"
+
+
+def test_a_pinned_scan_of_another_leaderboard_cannot_be_borrowed(locked, files, root, issue, three):
+    own, theirs = (methods.reference(root.leaderboard(each).definition()) for each in three[1:])
+    (shown,) = files.calls(locked.address, files.root, (methods.MAP, methods.document({})))
+    band = Map.from_json(methods.content(shown)).bands[-1].id
+
+    def count(token, reference, pinned):
+        probes = pack_keys(np.array([leaderboard_prefix(reference.id)]))
+        request = pb.CountRequest(
+            definition=reference, band=band, cut=[0], probes=probes, pin="scan", pinned=pinned
+        )
+        return files.calls(locked.address, token, (methods.COUNT, request))[0]
+
+    assert count(files.root, theirs, False).size == count(files.root, theirs, True).size
+    assert "start it again" in str(count(issue("read", "middle").secret, own, True))
+
+
+def test_an_option_cannot_rename_a_leaderboard(locked, files, root, issue, name):
+    root.create(name)
+    calls = [
+        (method, methods.document({"name": name, "options": options}))
+        for method in (methods.CREATE, methods.UPDATE)
+        for options in ({"name": "theirs"}, {"id": 1})
+    ]
+    outcomes = files.calls(locked.address, issue("admin", name).secret, *calls)
+    assert {type(outcome) for outcome in outcomes} == {rankband.InvalidArgument}
+
+
+def test_revoking_ends_every_open_stream(locked, files, root, issue, name):
+    root.create(name).submit_many([rankband.Submit(f"{n:0120}", n) for n in range(3_000)])
+    token, board, idle = issue("read"), {"leaderboard": name}, queue.Queue()
+    with (
+        files.channel(locked.address, token.secret) as channel,
+        files.connect(locked.address, token.secret) as client,
+    ):
+        idle.put(Frames().SerializeToString())
+        api = Stub(channel)
+        streams = [
+            channel.stream_stream(f"/{methods.CLIENTS}/Exchange")(iter(idle.get, None), timeout=20),
+            api.WatchTop(board=board, timeout=20),
+            api.WatchRank(board=board, player="ana", timeout=20),
+            api.Scan(board=board, size=1, timeout=20),
+        ]
+        watcher = client.leaderboard(name).board().watch_top(1)
+        for stream in (watcher, *streams):
+            next(stream)
+        streams.append(api.WatchFinals(leaderboard=name, timeout=20))
+        root.cluster().revoke_token(token.name)
+        for stream in streams:
+            with pytest.raises(grpc.RpcError) as ended:
+                list(stream)
+            assert ended.value.code() == grpc.StatusCode.UNAUTHENTICATED
+        idle.put(None)
+        with pytest.raises(rankband.Unauthenticated, match="revoked"):
+            next(watcher)
+        assert refusal(api.Top, board=board).startswith("UNAUTHENTICATED")
+
+
+def test_a_secret_is_shown_once_and_a_name_is_used_once(root, issue):
+    token, cluster = issue("read", "b", "a"), root.cluster()
+    assert token.secret not in repr(token)
+    assert rankband.TokenInfo(token.name, "read", ("a", "b"), token.created) in cluster.tokens()
+    with pytest.raises(rankband.Conflict):
+        cluster.create_token(token.name, "read")
+    for name, role, some in (("root", "read", None), ("x", "node", None), ("x", "read", [])):
+        with pytest.raises(rankband.InvalidArgument):
+            cluster.create_token(name, role, leaderboards=some)
+    with pytest.raises(rankband.NotFound) as error:
+        cluster.revoke_token(token.secret)
+    assert token.secret not in str(error.value)
+    with pytest.raises(rankband.NotFound):
+        cluster.revoke_token("root")
+
+
+def test_the_public_api_manages_tokens(locked, files):
+    def call(name, /, **fields):
+        request = getattr(tokens_pb2, f"{name}Request")(**fields).SerializeToString()
+        reply = channel.unary_unary(f"/rankband.v1.TokenService/{name}")(request)
+        return getattr(tokens_pb2, f"{name}Response").FromString(reply)
+
+    with files.channel(locked.address, files.root) as channel:
+        made = call("CreateToken", name="site", role="ROLE_READ", leaderboards=["none"])
+        assert made.token in call("ListTokens").tokens
+        with files.connect(locked.address, made.secret) as client:
+            assert client.leaderboards() == []
+        call("RevokeToken", name="site")
+        assert made.token not in call("ListTokens").tokens
+
+
+def test_the_command_takes_credentials_by_flag_or_environment(locked, files):
+    bare = Command(RANKBAND_ADDRESS=locked.address)
+    flags = ("--ca", files.ca, "--token-file", files.folder / "root.token")
+    secret = bare.text("tokens", "create", "ci", "--role", "admin", *flags).strip()
+    command = Command(RANKBAND_ADDRESS=locked.address, RANKBAND_CA=files.ca, RANKBAND_TOKEN=secret)
+    listing = command.text("tokens", "list")
+    assert "ci " in listing
+    assert secret not in listing
+    assert bare.text(*flags, "tokens", "revoke", "ci") == "revoked ci\n"
+    assert "the token is not valid" in command.failure("list")
