@@ -31,6 +31,7 @@ def test_killed_node_degrades_the_cluster_and_ctrl_c_leaves_nothing(tmp_path):
         _, address, _, pid, *_ = [up.stdout.readline() for _ in range(3)][-1].split()
         os.kill(int(pid), signal.SIGKILL)
         assert up.stderr.readline() == f"rankband: node {address} ended with status -9\n"
+        wait_until(lambda: "is down" in command.run("cluster", "status").stderr)  # Its lease ends.
         status = command.run("cluster", "status", "--json")
         assert status.returncode == 1
         (line,) = status.stderr.splitlines()
