@@ -14,6 +14,7 @@ from rankband.errors import (
     Unauthenticated,
     Unavailable,
 )
+from rankband.events import Event, EventBatch
 from rankband.results import (
     BandInfo,
     BoardInfo,
@@ -31,6 +32,8 @@ from rankband.results import (
     Standing,
     Submit,
 )
+from rankband.rollbacks import Move, Rollback
+from rankband.signing import sign
 
 __all__ = [
     "BandInfo",
@@ -46,10 +49,13 @@ __all__ = [
     "Definition",
     "Entry",
     "Error",
+    "Event",
+    "EventBatch",
     "Final",
     "FriendEntry",
     "InvalidArgument",
     "Leaderboard",
+    "Move",
     "NewToken",
     "NotFound",
     "Page",
@@ -58,6 +64,7 @@ __all__ = [
     "RankUpdate",
     "Receipt",
     "Rejected",
+    "Rollback",
     "Standing",
     "Submit",
     "TokenInfo",
@@ -65,4 +72,5 @@ __all__ = [
     "Unavailable",
     "aio",
     "connect",
+    "sign",
 ]

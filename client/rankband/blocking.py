@@ -1,12 +1,16 @@
 """The blocking client: each call runs its twin in `rankband.aio`, which documents it."""
 
+import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from rankband import aio
 from rankband.aio.client import DEFAULT_ADDRESS
 from rankband.calls.cache import MISS, peek
+from rankband.events import Event, EventBatch
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.loop_thread import LoopThread
 from rankband.wire.credentials import Tls
 
@@ -14,6 +18,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Twin = TypeVar("Twin")
 Inner = TypeVar("Inner")
+
+_REPLAYED_AT_ONCE = 1_000
 
 _thread = LoopThread()
 
@@ -24,10 +30,10 @@ class _Blocking(Generic[Twin]):
 
 
 def _blocking(
-    method: Callable[Concatenate[Twin, Arguments], Coroutine[Any, Any, Result]],
-) -> Callable[Concatenate[_Blocking[Twin], Arguments], Result]:
+    method: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate[_Blocking[Any], Arguments], Result]:
     @functools.wraps(method)
-    def call(self: _Blocking[Twin], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def call(self: _Blocking[Any], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return _thread.run(method(self._twin, *args, **kwargs))
 
     return call
@@ -95,6 +101,19 @@ class Leaderboard(_Blocking[aio.Leaderboard]):
     submit = _blocking(aio.Leaderboard.submit)
     submit_many = _blocking(aio.Leaderboard.submit_many)
     remove = _blocking(aio.Leaderboard.remove)
+    retract = _blocking(aio.Leaderboard.retract)
+    ban = _blocking(aio.Leaderboard.ban)
+    unban = _blocking(aio.Leaderboard.unban)
+    held = _blocking(aio.Leaderboard.held)
+    approve = _blocking(aio.Leaderboard.approve)
+    reject = _blocking(aio.Leaderboard.reject)
+    history = _blocking(aio.Leaderboard.history)
+    rollback = _blocking(aio.Leaderboard.rollback)
+    undo_rollback = _blocking(aio.Leaderboard.undo_rollback)
+    rollbacks = _blocking(aio.Leaderboard.rollbacks)
+    add_signing_key = _blocking(aio.Leaderboard.add_signing_key)
+    remove_signing_key = _blocking(aio.Leaderboard.remove_signing_key)
+    signing_keys = _blocking(aio.Leaderboard.signing_keys)
     end_season = _blocking(aio.Leaderboard.end_season)
     standings = _blocking(aio.Leaderboard.standings)
     periods = _blocking(aio.Leaderboard.periods)
@@ -142,7 +161,21 @@ class Client(_Blocking[aio.Client]):
     leaderboards = _blocking(aio.Client.leaderboards)
     delete = _blocking(aio.Client.delete)
     cluster = _immediate(aio.Client.cluster, Cluster)
+    erase = _blocking(aio.Client.erase)
+    events = _immediate(aio.Client.events, _iterate)
     close = _blocking(aio.Client.close)
+
+    def replay(
+        self, events: Iterable[Event], *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> list[str]:
+        """As `aio.Client.replay`. The events may come straight from another client."""
+
+        async def batches(remaining: Iterator[Event]) -> AsyncIterator[EventBatch]:
+            # On another thread, as they may themselves be waiting for this loop.
+            while some := await asyncio.to_thread(list, islice(remaining, _REPLAYED_AT_ONCE)):
+                yield EventBatch(some, "")
+
+        return _thread.run(self._twin.replay(batches(iter(events)), timeout=timeout))
 
     def __enter__(self) -> Self:
         return self

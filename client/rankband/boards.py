@@ -36,6 +36,11 @@ def encode_scope(definition: Definition, scope: object) -> bytes:
     return SEPARATOR.join(values.values()).rstrip(SEPARATOR)
 
 
+def decode_scope(definition: Definition, values: bytes) -> dict[str, str]:
+    pairs = zip(definition.scope_keys, values.split(SEPARATOR), strict=False)
+    return {key: value.decode() for key, value in pairs if value}
+
+
 def scopes_of(definition: Definition, values: bytes, scope_count: int) -> list[bytes]:
     """How the boards end that a submit counts on, going by the first `scope_count` scopes."""
     by_key = dict(zip(definition.scope_keys, values.split(SEPARATOR), strict=False))

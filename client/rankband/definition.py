@@ -22,6 +22,7 @@ from rankband.periods import (
     Timeline,
     Window,
 )
+from rankband.rules import Rule, parse_rules
 from rankband.text import encode_text
 from rankband.tiers import Tiers
 from rankband.times import SECOND_US, parse_duration, to_us
@@ -29,10 +30,11 @@ from rankband.times import SECOND_US, parse_duration, to_us
 Order = Literal["high", "low"]
 Keep = Literal["best", "latest", "sum"]
 
-_FIXED = ("order", "keep", "decimals", "subscores", "everyone", "starts", "ends")
+FIXED = ("order", "keep", "decimals", "subscores", "everyone", "starts", "ends")
 _CALENDAR = ("timezone", "reset_at", "week_start")  # Fixed once a window goes by them.
 _DURATIONS = {"history": 1, "grace": 0, "retain": 0, "dump_every": 1}  # With their least seconds.
 _OPTIONAL = ("retain", "starts", "ends", "max_attempts", "dump_every")
+_NAMED = {"tiers": {"gold": "top 5%"}, "rules": {"impossible": "reject score > 100000"}}
 _STATE = ("id", "revision", "origin", "timeline")
 
 
@@ -60,6 +62,8 @@ class Definition:
     max_attempts: int | None = None
     tiers: tuple[tuple[str, str], ...] = ()
     dump_every: str | None = None
+    rules: tuple[tuple[str, str], ...] = ()
+    signed: bool = False
     id: int = 0  # Assigned by the cluster, and never reused.
     revision: int = 0  # Grows with every change.
     # The fingerprint that it was created with, so that the same `create` is fine after an update.
@@ -86,7 +90,9 @@ class Definition:
                 raise InvalidArgument(f"{option} must be from {least}s to {limits.DURATION_DAYS}d")
         if self.max_attempts is not None:
             check_whole("max_attempts", self.max_attempts, 1, limits.ATTEMPTS)
-        _ = self.tier_rules
+        if not isinstance(self.signed, bool):
+            raise InvalidArgument(f"signed must be True or False, not {quoted(self.signed)}")
+        _ = self.tier_rules, self.fair_play
 
     def _check_windows(self) -> None:
         if not 0 < len(self.windows) <= limits.WINDOWS:
@@ -160,6 +166,10 @@ class Definition:
         return calendars.calendar_of(name, self.timezone, self.reset_at, self.week_start)
 
     @cached_property
+    def fair_play(self) -> tuple[Rule, ...]:
+        return parse_rules(self.rules, self.decimals)
+
+    @cached_property
     def tier_rules(self) -> Tiers:
         return Tiers(self.tiers, self.order == "high", self.decimals)
 
@@ -172,7 +182,7 @@ class Definition:
         """This definition with the options of `update`. Windows and scopes are added."""
         changes = checked_options(options)
         has_calendar = not set(self.windows) <= {"all", "season"}
-        for option in (*_FIXED, *(_CALENDAR if has_calendar else ())):
+        for option in (*FIXED, *(_CALENDAR if has_calendar else ())):
             if changes.get(option, getattr(self, option)) != getattr(self, option):
                 raise Conflict(f"{option} of leaderboard {quoted(self.name)} can never change")
         known = set(map(_key_set, self.scopes))
@@ -241,8 +251,8 @@ def _checked(option: str, value: object) -> object:
         if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
             raise InvalidArgument(f"{option} must be a list of texts, not {quoted(value)}")
         return tuple(" ".join(v.split()) if option == "windows" else v for v in value)
-    if option == "tiers":
-        return _checked_tiers(value)
+    if option in _NAMED:
+        return _checked_named(option, value)
     if option in ("starts", "ends"):
         return _checked_instant(option, value)
     if not isinstance(value, str if option in _CALENDAR else str | int):
@@ -251,15 +261,15 @@ def _checked(option: str, value: object) -> object:
     return value.lower() if option == "week_start" and isinstance(value, str) else value
 
 
-def _checked_tiers(value: Any) -> tuple[tuple[str, str], ...]:
+def _checked_named(option: str, value: Any) -> tuple[tuple[str, str], ...]:
     try:
         tiers = tuple(dict(() if value is None else value).items())
     except (TypeError, ValueError):
         tiers = ((None, None),)
     if not all(isinstance(text, str) for tier in tiers for text in tier):
-        raise InvalidArgument(f"tiers must be like {{'gold': 'top 5%'}}, not {quoted(value)}")
+        raise InvalidArgument(f"{option} must be like {_NAMED[option]}, not {quoted(value)}")
     if len(tiers) < len(value or ()):
-        raise InvalidArgument(f"tiers {quoted(value)} use one name twice")
+        raise InvalidArgument(f"{option} {quoted(value)} use one name twice")
     return tiers
 
 
@@ -275,7 +285,7 @@ def _checked_instant(option: str, value: Any) -> datetime:
 def json_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked options as JSON values."""
     plain = {o: v.isoformat() if isinstance(v, datetime) else v for o, v in options.items()}
-    return plain | ({"tiers": dict(options["tiers"])} if "tiers" in options else {})
+    return plain | {option: dict(options[option]) for option in _NAMED if option in options}
 
 
 def _key_set(scope: str) -> frozenset[str]:

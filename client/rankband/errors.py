@@ -10,7 +10,7 @@ class InvalidArgument(Error):
 
 
 class NotFound(Error):
-    """There is no such leaderboard, or no such period in it."""
+    """There is no such leaderboard, or no such period, submit or rollback in it."""
 
 
 class Conflict(Error):
@@ -19,6 +19,8 @@ class Conflict(Error):
 
 class Rejected(Error):
     """The submit is well formed, but the leaderboard does not accept it."""
+
+    rule: str | None = None  # As in its receipt.
 
 
 class Unavailable(Error):

@@ -13,6 +13,16 @@ WINDOWS = 8
 SEASONS = 2_000
 ATTEMPTS = 1_000_000_000
 TIERS = 32
+RULES = 16
+RATE_SUBMITS = 100  # The most that a rate may allow in its time.
+HELD_SUBMITS = 10_000  # Of one leaderboard, in each partition.
+SIGNING_KEYS = 16
+SECRET_CHARACTERS = 16, 256
+REASON_BYTES = 512
+ROLLBACK_PLAYERS = 1_000
+ROLLBACKS = 100  # Kept for each leaderboard.
+ERASURES = 10_000  # That have begun and not ended.
+SCRUB_SECONDS = 3_600  # After an erasure. It lets readers of the audit stream pass it first.
 FUTURE_SECONDS = 300  # How far ahead of the node's clock a submit's time may be.
 
 PAGE_ENTRIES = 10_000

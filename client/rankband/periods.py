@@ -1,7 +1,8 @@
 """A leaderboard's periods: which one holds an instant, and how far each has come.
 
 A period is open, then closed to submits, then final, and then perhaps archived or expired. Periods
-pass each stage in the order of their ends, so one instant for each stage says it all.
+pass each stage in the order of their ends, so one instant for each stage says it all, but for the
+few that held submits have made late.
 """
 
 import contextlib
@@ -10,8 +11,10 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self
+from itertools import takewhile
+from typing import Any, NamedTuple, Protocol, Self
 
+from rankband import limits
 from rankband.calendars import EARLIEST_US, LATEST_US, Stretch
 from rankband.errors import InvalidArgument, NotFound, quoted
 from rankband.results import Period
@@ -26,6 +29,31 @@ ALL_TIME = b"\x01"  # Stands in the place of both.
 _FIRST_WINDOW = 2
 
 
+WAITING, FROZEN, FINAL, ARCHIVED = "waiting", "frozen", "final", "archived"
+
+Ranges = list[tuple[bytes, bytes]]
+
+
+class Late(NamedTuple):
+    """A period that had held submits when it closed, and so goes through its stages by itself."""
+
+    prefix: str  # In hex.
+    stage: str = WAITING
+    # Once it is final: its event follows those of the periods up to here, and of lower numbers.
+    after_us: int = 0
+    number: int = 0
+
+
+class Reach(NamedTuple):
+    """The periods that end after an instant, and some more."""
+
+    after_us: int
+    waiting: tuple[bytes, ...]  # Their prefixes, without the leaderboard's.
+
+    def includes(self, span: "Span") -> bool:
+        return span.end_us > self.after_us or span.prefix[LEADERBOARD_BYTES:] in self.waiting
+
+
 @dataclass(frozen=True)
 class Timeline:
     """What has happened to a leaderboard. It travels with the definition, into every log."""
@@ -35,10 +63,17 @@ class Timeline:
     season_ends_us: tuple[int, ...] = ()
     # Each of these is about the periods that end at or before it.
     closed_us: int = 0  # A partition that has logged this takes no more submits for them.
+    frozen_us: int = 0  # And one that has logged this lets only an amendment change them.
     final_us: int = 0  # Every partition has.
     archived_us: int = 0
+    sealed_us: int = 0  # They are archived, and history has forgotten their submits.
     expired_us: int = 0
     final_cut: tuple[int, ...] = ()  # It holds every submit of the final periods.
+    late: tuple[Late, ...] = ()
+    # Periods whose archive lacks an amendment: the prefix in hex, and what tells two apart.
+    amending: tuple[tuple[str, str], ...] = ()
+    rewrites: int = 0  # Grows when archives have new revisions.
+    replaying: bool = False  # It is being filled from events, and no period closes.
 
     @property
     def gone_us(self) -> int:
@@ -50,6 +85,8 @@ class Timeline:
         fields: dict[str, Any] = {
             name: tuple(item) if isinstance(item, list) else item for name, item in value.items()
         }
+        fields["late"] = tuple(Late(*late) for late in value["late"])
+        fields["amending"] = tuple(map(tuple, value["amending"]))
         return cls(**fields)
 
 
@@ -175,9 +212,6 @@ class Schedule:
         following = self.after(span)
         return following.prefix if following else b""
 
-    def is_gone(self, key: bytes) -> bool:
-        return any(start <= key < end for start, end in self.gone)
-
     def _span(self, window: int, stretch: Stretch) -> Span:
         number = b"" if self.names[window] == "all" else stretch.number.to_bytes(PERIOD_BYTES - 1)
         return Span(
@@ -214,24 +248,71 @@ class Schedule:
         return next((span.end_us for span in self.ending_after(after_us)), NEVER_US)
 
     @cached_property
-    def gone(self) -> list[tuple[bytes, bytes]]:
-        """The ranges of keys that are archived or expired."""
+    def late(self) -> Mapping[bytes, Late]:
+        return {bytes.fromhex(late.prefix): late for late in self.timeline.late}
+
+    @cached_property
+    def reach(self) -> Reach:
+        """The periods that moderation changes."""
+        waiting = (p[LEADERBOARD_BYTES:] for p, late in self.late.items() if late.stage == WAITING)
+        return Reach(self.timeline.frozen_us, tuple(waiting))
+
+    @cached_property
+    def gone(self) -> Ranges:
+        """The keys of the periods that are archived or expired."""
+        return self._ranges(self.timeline.gone_us)
+
+    @cached_property
+    def sealed(self) -> Ranges:
+        """Of those that not even an amendment can change."""
+        return self._ranges(max(self.timeline.sealed_us, self.timeline.expired_us))
+
+    @cached_property
+    def expired(self) -> Ranges:
+        return self._ranges(self.timeline.expired_us)
+
+    def _ranges(self, until_us: int) -> Ranges:
+        """Leaves out the late periods that are still in memory."""
+        spans = map(self.of, sorted(self.late))
+        spared = [s.prefix for s in spans if not (self.is_archived(s) or self.is_expired(s))]
         ranges = []
-        for window in range(len(self.names)) if self.timeline.gone_us else ():
-            start = self.window_prefix(window)
-            kept = self.first_ending_after(window, self.timeline.gone_us)
-            ranges.append((start, kept.prefix if kept else start + b"\xff" * 4))
+        for window in range(len(self.names)) if until_us else ():
+            start, kept = self.window_prefix(window), self.first_ending_after(window, until_us)
+            end = kept.prefix if kept else start + b"\xff" * 4
+            for prefix in spared:
+                if start <= prefix < end:
+                    ranges.append((start, prefix))
+                    start = prefix + b"\xff" * 4
+            ranges.append((start, max(start, end)))
         return sorted(ranges)
 
+    def is_gone(self, key: bytes) -> bool:
+        return is_within(self.gone, key)
+
     def is_final(self, span: Span) -> bool:
+        if late := self.late.get(span.prefix):
+            return late.stage in (FINAL, ARCHIVED)
         return span.end_us <= max(self.timeline.final_us, self.opened_us(span.window))
 
     def is_archived(self, span: Span) -> bool:
-        since_us = max(self.opened_us(span.window), self.timeline.expired_us)
-        return since_us < span.end_us <= self.timeline.archived_us
+        late, timeline = self.late.get(span.prefix), self.timeline
+        archived = late.stage == ARCHIVED if late else span.end_us <= timeline.archived_us
+        return archived and span.end_us > max(self.opened_us(span.window), timeline.expired_us)
 
     def is_expired(self, span: Span) -> bool:
-        return self.opened_us(span.window) < span.end_us <= self.timeline.expired_us
+        is_old = self.opened_us(span.window) < span.end_us <= self.timeline.expired_us
+        return is_old and self.is_final(span)
+
+    def event_order(self, span: Span) -> tuple[int, int]:
+        late = self.late.get(span.prefix)
+        return (late.after_us, limits.WINDOWS + late.number) if late else span.order
+
+    def finals_after(self, order: tuple[int, int]) -> Iterator[Span]:
+        """The final periods, in the order in which they became so."""
+        in_time = (s for s in self.ending_after(order[0] - 1) if s.prefix not in self.late)
+        late = sorted(filter(self.is_final, map(self.of, self.late)), key=self.event_order)
+        spans = heapq.merge(takewhile(self.is_final, in_time), late, key=self.event_order)
+        return (span for span in spans if self.event_order(span) > order)
 
     def describe(self, span: Span) -> Period:
         return Period(
@@ -247,3 +328,17 @@ class Schedule:
 def period_prefix(key: bytes) -> bytes:
     all_time = key[LEADERBOARD_BYTES : LEADERBOARD_BYTES + 1] == ALL_TIME
     return key[: LEADERBOARD_BYTES + (1 if all_time else PERIOD_BYTES)]
+
+
+def split_periods(packed: bytes, count: int) -> tuple[bytes, ...]:
+    """The first prefixes of periods, without the leaderboard's, that are packed end to end."""
+    periods, start = [], 0
+    for _ in range(count):
+        end = start + (1 if packed[start] == ALL_TIME[0] else PERIOD_BYTES)
+        periods.append(packed[start:end])
+        start = end
+    return tuple(periods)
+
+
+def is_within(ranges: Ranges, key: bytes) -> bool:
+    return any(start <= key < end for start, end in ranges)

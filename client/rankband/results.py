@@ -25,6 +25,8 @@ class Submit:
     subscores: Sequence[int] | None = None
     data: bytes | None = None
     windows: Sequence[str] | None = None
+    signature: str | None = None
+    skip_rules: bool = False
 
 
 @dataclass(slots=True)
@@ -181,6 +183,10 @@ class Receipt:
         default=None, repr=False, compare=False
     )
     missed: tuple[str, ...] = ()  # The windows that it was meant for and did not count in.
+
+    # The rule that held or rejected it: the definition's, or "ban", "signature", "max_attempts"
+    # or "erase".
+    rule: str | None = None
 
     @property
     def changes(self) -> list[Change]:

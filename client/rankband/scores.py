@@ -41,7 +41,7 @@ def format_score(score: Score) -> str:
 
 
 def _scale(score: object, decimals: int, what: str) -> int:
-    number = _as_decimal(score, what)
+    number = as_decimal(score, what)
     if number and number.adjusted() > 19:
         raise _out_of_range(score, decimals, what)
     scaled = number.scaleb(decimals, _EXACT)
@@ -55,7 +55,7 @@ def _scale(score: object, decimals: int, what: str) -> int:
     return int(whole)
 
 
-def _as_decimal(score: object, what: str) -> Decimal:
+def as_decimal(score: object, what: str) -> Decimal:
     number = Decimal("NaN")
     if isinstance(score, Decimal) or (isinstance(score, str) and _NUMBER.fullmatch(score)):
         number = Decimal(score)

@@ -29,6 +29,14 @@ def encode_text(text: object, what: str) -> bytes:
     return encoded
 
 
+def check_reason(reason: object) -> str:
+    if not isinstance(reason, str) or _FORBIDDEN.search(reason):
+        raise InvalidArgument(f"a reason must be one line of text, not {quoted(reason)}")
+    if len(reason.encode()) > limits.REASON_BYTES:
+        raise InvalidArgument(f"a reason is at most {limits.REASON_BYTES} bytes")
+    return reason
+
+
 def split_texts(column: bytes, what: str, most: int, *, allow_empty: bool = False) -> list[bytes]:
     """Splits a column from the wire, checking every text as `encode_text` would."""
     texts = column.split(SEPARATOR, most)

@@ -1,14 +1,17 @@
 """Changes to the set of leaderboards. Each function returns None if there is nothing to do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from rankband import limits
-from rankband.definition import Definition
+from rankband.definition import FIXED, Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
+from rankband.periods import Timeline
+from rankband.signing import check_key
+from rankband.times import SECOND_US
 from rankband_coordinator import records
-from rankband_coordinator.records import Counter
+from rankband_coordinator.records import Counter, SigningKeys
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 
@@ -31,13 +34,18 @@ def create(state: ClusterState, wanted: Definition, now_us: int) -> Transaction 
             has = ", ".join(f"{option}={getattr(existing, option)!r}" for option in differences)
             raise Conflict(f"leaderboard {quoted(wanted.name)} already exists with {has}")
         return None
+    _check_room(state)
+    created = replace(wanted, id=catalog.next_id, origin=wanted.fingerprint())
+    return _edit(state, catalog.next_id + 1, _record_of(_opened(created, now_us)))
+
+
+def _check_room(state: ClusterState) -> None:
+    catalog = state.catalog
     if len(catalog.by_id) >= limits.LEADERBOARDS or catalog.next_id > limits.LEADERBOARD_IDS:
         raise InvalidArgument(
             f"a cluster holds at most {limits.LEADERBOARDS:,} leaderboards, "
             f"and can create {limits.LEADERBOARD_IDS:,} in its life"
         )
-    created = replace(wanted, id=catalog.next_id, origin=wanted.fingerprint())
-    return _edit(state, catalog.next_id + 1, _record_of(_opened(created, now_us)))
 
 
 def update(
@@ -70,6 +78,50 @@ def _record_of(definition: Definition) -> dict[str, bytes]:
     return {records.LEADERBOARDS + definition.name: records.encode(definition)}
 
 
+def change_keys(
+    state: ClusterState, name: str, add: Sequence[str] | None, drop: str | None
+) -> Transaction | None:
+    """The definition is written too, so that its revision covers the keys."""
+    definition = find(state, name)
+    old = state.secrets_of(definition.id)
+    secrets = {key_id: secret for key_id, secret in old.items() if key_id != drop}
+    if add:
+        check_key(*add)
+        if secrets.setdefault(*add) != add[1]:
+            raise Conflict(f"signing key {quoted(add[0])} already has another secret")
+    if len(secrets) > limits.SIGNING_KEYS:
+        raise InvalidArgument(f"a leaderboard has at most {limits.SIGNING_KEYS} signing keys")
+    put = {f"{records.SIGNING}{definition.id}": records.encode(SigningKeys(secrets))}
+    return None if secrets == old else Transaction(put=put).joined(redefine(state, [definition]))
+
+
+def replay(state: ClusterState, source: Definition, done: bool, now_us: int) -> Transaction | None:
+    """Makes or changes a copy of another cluster's leaderboard, with the same periods."""
+    existing = state.catalog.by_name.get(source.name)
+    if not (existing and existing.timeline.replaying):
+        if done:
+            return None
+        if existing:
+            raise Conflict(f"leaderboard {quoted(source.name)} exists; replay needs its name free")
+        _check_room(state)
+    timeline = Timeline(
+        min(source.timeline.as_of_us, now_us + limits.FUTURE_SECONDS * SECOND_US),
+        source.timeline.opened_us,
+        source.timeline.season_ends_us,
+        replaying=not done,
+    )
+    if existing and any(o in FIXED for o in existing.differences(source)):
+        raise Conflict(f"leaderboard {quoted(source.name)} is being replayed from other events")
+    copy = replace(source, id=existing.id if existing else state.catalog.next_id, timeline=timeline)
+    if existing and not done and len(_growth(copy)) < len(_growth(existing)):
+        return None  # The replay was started again, and has entries that need the later one.
+    return _edit(state, state.catalog.next_id + (not existing), _record_of(copy))
+
+
+def _growth(definition: Definition) -> tuple[object, ...]:
+    return *definition.windows, *definition.scopes, *definition.timeline.season_ends_us
+
+
 def delete(state: ClusterState, leaderboard_id: int) -> Transaction | None:
     existing = state.catalog.by_id.get(leaderboard_id)
     return _edit(state, state.catalog.next_id, {}, drop=existing) if existing else None
@@ -82,5 +134,5 @@ def _edit(
     drop: Definition | None = None,
 ) -> Transaction:
     put = {records.CATALOG: records.encode(Counter(next_id)), **defined}
-    deleted = (records.LEADERBOARDS + drop.name,) if drop else ()
+    deleted = (records.LEADERBOARDS + drop.name, f"{records.SIGNING}{drop.id}") if drop else ()
     return Transaction(state.revisions(records.CATALOG), put, deleted)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import grpc
@@ -18,6 +19,7 @@ from rankband_coordinator.store import Item, StoreUnavailable, Transaction, Upda
 
 _ROOT = b"/rankband/"
 _CALL_SECONDS = 2.0
+_COMPACT_SECONDS = 60.0
 _RENEW_SECONDS = 0.6  # Short, to leave time to try another member before the lease lapses.
 
 
@@ -153,6 +155,16 @@ class EtcdStore:
         request = rpc.TxnRequest(compare=compare, success=puts + deletes)
         reply = await self._call(rpc.KVStub, "Txn", request)
         return int(reply.header.revision) if reply.succeeded else None
+
+    async def compact(self, revision: int) -> None:
+        request = rpc.CompactionRequest(revision=revision, physical=True)
+        with self._member() as channel:
+            call = partial(rpc.KVStub(channel).Compact, request, timeout=_COMPACT_SECONDS)
+            try:
+                await self._login.call(channel, lambda metadata: call(metadata=metadata))
+            except grpc.aio.AioRpcError as error:
+                if error.code() != grpc.StatusCode.OUT_OF_RANGE:  # Or it has been done already.
+                    raise
 
     async def grant_lease(self, seconds: int) -> int:
         request = rpc.LeaseGrantRequest(TTL=seconds)

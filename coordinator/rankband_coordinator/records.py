@@ -10,6 +10,7 @@ from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
 from rankband.errors import Error
 from rankband.map import Band, Node, Partition
+from rankband.rollbacks import RollbackJob
 from rankband_coordinator.store import Item
 from rankband_coordinator.tuning import Tuning
 
@@ -29,6 +30,9 @@ PARTITIONS = "partitions/"
 BANDS = "bands/"
 STEPS = "steps/"
 LEADERBOARDS = "leaderboards/"
+SIGNING = "signing/"
+ROLLBACKS = "rollbacks/"
+ERASURES = "erasures/"
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,24 @@ class Steering:
 
 
 @dataclass(frozen=True)
+class SigningKeys:
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # By key id.
+
+
+@dataclass(frozen=True)
+class Erasure:
+    id: str
+    player: str = field(repr=False)
+    by: str = ""
+    reason: str = ""
+    due_us: int = 0  # When she is to be scrubbed out of the files.
+    stage: str = "hiding"
+    # Her partition has had no row of hers since this position.
+    partition: int = 0
+    position: int = 0
+
+
+@dataclass(frozen=True)
 class Journal:
     lines: Sequence[tuple[int, str]] = ()  # Microseconds since 1970, and what happened.
     cancelled: Sequence[int] = ()  # Steps that whoever waits for them must not begin again.
@@ -164,6 +186,9 @@ Record = (
     | Partition
     | Band
     | Definition
+    | SigningKeys
+    | RollbackJob
+    | Erasure
 )
 
 
@@ -198,6 +223,9 @@ _DECODERS: dict[str, Any] = {
     TOKENS: lambda value: Token(**value),
     STEERING: Steering.from_json,
     JOURNAL: lambda value: Journal(**value),
+    SIGNING: lambda value: SigningKeys(**value),
+    ROLLBACKS: RollbackJob.from_json,
+    ERASURES: lambda value: Erasure(**value),
     NODES: Node.from_json,
     PARTITIONS: Partition.from_json,
     BANDS: Band.from_json,

@@ -14,6 +14,7 @@ class PartitionReport:
     serving: bool = False  # It is the primary, and has committed its whole log.
     applied: int = 0  # The position of its ledger.
     nbytes: int = 0  # The memory that its entries take.
+    held: Sequence[str] = ()  # The prefixes, in hex, of the periods that have held submits.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Report:
     memory_bytes: int = 0  # What the node may use.
     time_us: int = 0
     has_archive: bool = False
-    archive_trouble: str = ""
+    duty_trouble: str = ""
 
     def partition(self, number: int) -> PartitionReport:
         found = (report for report in self.partitions if report.number == number)
@@ -61,7 +62,7 @@ class Report:
             value["memory_bytes"],
             value["time_us"],
             value["has_archive"],
-            value["archive_trouble"],
+            value["duty_trouble"],
         )
 
 

@@ -81,6 +81,10 @@ class SqliteStore:
         self._changed.notify()
         return revision
 
+    async def compact(self, revision: int) -> None:
+        with self._naming_the_file(Unavailable):
+            self._db.execute("VACUUM")
+
     async def grant_lease(self, seconds: int) -> int:
         return _LEASE
 

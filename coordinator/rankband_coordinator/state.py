@@ -1,21 +1,24 @@
 """Everything in the store, as one immutable value."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self, TypeVar
 
 from rankband.definition import Definition
 from rankband.map import Band, Map, Node, Partition
+from rankband.rollbacks import RollbackJob
 from rankband_coordinator import records
 from rankband_coordinator.records import (
     Cluster,
     Counter,
     Drain,
+    Erasure,
     Holder,
     Journal,
     Pin,
     Record,
+    SigningKeys,
     Steering,
     Step,
     Token,
@@ -176,6 +179,28 @@ class ClusterState:
             (self._one(records.CATALOG, Counter) or Counter()).next_id,
             {definition.id: definition for definition in definitions},
         )
+
+    def secrets_of(self, leaderboard: int) -> Mapping[str, str]:
+        return (self._one(f"{records.SIGNING}{leaderboard}", SigningKeys) or SigningKeys()).secrets
+
+    @cached_property
+    def rollbacks(self) -> Mapping[str, RollbackJob]:
+        """By id, the oldest first."""
+        jobs = sorted(self._all(records.ROLLBACKS, RollbackJob), key=lambda j: (j.time_us, j.id))
+        return {job.id: job for job in jobs}
+
+    @cached_property
+    def erasures(self) -> Sequence[Erasure]:
+        return sorted(self._all(records.ERASURES, Erasure), key=lambda e: (e.due_us, e.id))
+
+    @cached_property
+    def erasing(self) -> Mapping[str, Erasure]:
+        """By player."""
+        return {erasure.player: erasure for erasure in self.erasures if erasure.player}
+
+    @cached_property
+    def erased_ids(self) -> frozenset[bytes]:
+        return frozenset(player.encode() for player in self.erasing)
 
     @cached_property
     def map(self) -> Map | None:

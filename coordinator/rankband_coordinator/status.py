@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from rankband.map import Band, Node, Partition
+from rankband.times import from_us
 from rankband_coordinator import timeline
 from rankband_coordinator.balance import duties
 from rankband_coordinator.balance.bands import is_held
@@ -13,6 +14,7 @@ from rankband_coordinator.failover import intact_replicas
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.placement import host_groups
 from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.rollbacks import UNFINISHED
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import progress
 
@@ -51,13 +53,28 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         ],
         "pending": list(duties.unmet(state)),  # What drains and pins still require.
         "periods": list(islice(_pending_periods(state, reports), _MOST_PERIODS)),
+        "blocked": list(islice(timeline.blocked(state, _held(state, reports)), _MOST_PERIODS)),
+        "rollbacks": [job.id for job in state.rollbacks.values() if job.state in UNFINISHED],
+        "erasures": [
+            {"id": e.id, "stage": e.stage, "due": from_us(e.due_us).isoformat()}
+            for e in state.erasures
+        ],
     }
 
 
 def _pending_periods(state: ClusterState, reports: Reports) -> Iterator[str]:
     chief = reports.get(state.coordinator.node if state.coordinator else "", NO_REPORT)
     now_us = max((report.time_us for report in reports.values()), default=0)
-    return timeline.pending(state, chief.time_us or now_us, chief.has_archive)
+    return timeline.pending(
+        state, chief.time_us or now_us, chief.has_archive, _held(state, reports)
+    )
+
+
+def _held(state: ClusterState, reports: Reports) -> set[bytes]:
+    primaries = (
+        reports.get(p.primary, NO_REPORT).partition(n) for n, p in state.partitions.items()
+    )
+    return {bytes.fromhex(prefix) for report in primaries for prefix in report.held}
 
 
 def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
@@ -116,7 +133,7 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
         yield "the coordinator has not placed the partitions yet"
     if not state.coordinator:
         yield "no coordinator is elected"
-    elif trouble := reports.get(state.coordinator.node, NO_REPORT).archive_trouble:
+    elif trouble := reports.get(state.coordinator.node, NO_REPORT).duty_trouble:
         yield trouble
     wanted = state.cluster.replicas if state.cluster else 0
     for group, nodes in host_groups(state, list(state.nodes)).items():

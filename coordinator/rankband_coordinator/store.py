@@ -36,6 +36,11 @@ class Transaction:
     delete: tuple[str, ...] = ()
     lease: int = 0  # If set, the keys that are put vanish with this lease.
 
+    def joined(self, other: "Transaction | None") -> "Transaction":
+        other = other or Transaction()
+        expect, put = {**self.expect, **other.expect}, {**self.put, **other.put}
+        return Transaction(expect, put, (*self.delete, *other.delete))
+
 
 class Store(Protocol):
     async def read(self, prefix: str) -> Update:
@@ -46,6 +51,9 @@ class Store(Protocol):
 
     async def commit(self, transaction: Transaction) -> int | None:
         """The transaction's revision, or None if an expectation failed."""
+
+    async def compact(self, revision: int) -> None:
+        """Forgets the values that had been replaced or deleted by this revision."""
 
     async def grant_lease(self, seconds: int) -> int: ...
 

@@ -1,50 +1,64 @@
 """Moving periods through their stages, and ending seasons. Pure functions of the state and time."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from rankband import limits
 from rankband.calendars import LATEST_US
+from rankband.calls.barrier import Barrier
 from rankband.definition import Definition
-from rankband.errors import Conflict, InvalidArgument, quoted
-from rankband.periods import ALWAYS_US, NEVER_US, Span
+from rankband.errors import Conflict, InvalidArgument, Outdated, quoted
+from rankband.periods import ALWAYS_US, ARCHIVED, FINAL, FROZEN, NEVER_US, WAITING, Late, Span
 from rankband.times import SECOND_US, from_us
 from rankband_coordinator import catalog
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 
 _NEARLY_NOW_US = 60 * SECOND_US  # An end that is no further in the past was meant as "now".
+_MOST_WAITING = 200  # With more late periods than this, later ones wait too.
+_KEPT_LATE = 200
 
 
-class Barrier(NamedTuple):
-    """At this cut, every partition has logged the catalog of this revision."""
-
-    revision: int
-    cut: tuple[int, ...]
-
-
-def _with(definition: Definition, **changes: Any) -> Definition:
+def with_timeline(definition: Definition, **changes: Any) -> Definition:
     return replace(definition, timeline=replace(definition.timeline, **changes))
 
 
 def awaits_barrier(definition: Definition) -> bool:
-    return definition.timeline.final_us < definition.timeline.closed_us
+    timeline = definition.timeline
+    return timeline.final_us < timeline.closed_us or any(
+        late.stage in (WAITING, FROZEN) for late in timeline.late
+    )
 
 
 @functools.lru_cache(maxsize=2 * limits.LEADERBOARDS)
 def due_us(definition: Definition) -> int:
     """When `advance` next has something to do for it."""
-    if awaits_barrier(definition):
-        return ALWAYS_US
-    return min(_closes_us(definition), _expires_us(definition))
+    if definition.timeline.replaying:
+        return NEVER_US
+    return ALWAYS_US if awaits_barrier(definition) else _timed_us(definition)
+
+
+def _timed_us(definition: Definition) -> int:
+    return min(_closes_us(definition), _seals_us(definition), _expires_us(definition))
 
 
 def _closes_us(definition: Definition) -> int:
     closes_us = definition.schedule.next_end_us(definition.timeline.closed_us) + definition.grace_us
     return closes_us if closes_us > definition.timeline.as_of_us else ALWAYS_US
+
+
+def _remembered_us(definition: Definition) -> int:
+    """For how long after a period's end history may hold one of its submits."""
+    return definition.grace_us + definition.history_seconds * SECOND_US
+
+
+def _seals_us(definition: Definition) -> int:
+    timeline = definition.timeline
+    end_us = definition.schedule.next_end_us(max(timeline.sealed_us, timeline.expired_us))
+    return end_us + _remembered_us(definition) if end_us <= timeline.archived_us else NEVER_US
 
 
 def _expires_us(definition: Definition) -> int:
@@ -59,46 +73,140 @@ def advance(state: ClusterState, now_us: int, barrier: Barrier | None) -> Transa
 
 
 def _advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> Definition:
+    if barrier and definition.revision <= barrier.revision:
+        definition = _frozen(_finalized(definition, barrier), barrier)
     timeline = definition.timeline
-    if awaits_barrier(definition):
-        if barrier and definition.revision <= barrier.revision:
-            definition = _with(definition, final_us=timeline.closed_us, final_cut=barrier.cut)
-    elif _closes_us(definition) <= now_us:
+    if _closes_us(definition) <= now_us:
         closed_us = max(now_us, timeline.as_of_us) - definition.grace_us
         as_of_us = max(timeline.as_of_us, closed_us)
-        definition = _with(definition, closed_us=closed_us, as_of_us=as_of_us)
+        definition = with_timeline(definition, closed_us=closed_us, as_of_us=as_of_us)
+    if _seals_us(definition) <= now_us:
+        sealed_us = min(timeline.archived_us, now_us - _remembered_us(definition))
+        definition = with_timeline(definition, sealed_us=sealed_us)
     if _expires_us(definition) <= now_us:
-        expired_us = min(definition.timeline.final_us, now_us - definition.retain_us)
-        definition = _with(definition, expired_us=expired_us)
+        expired_us = min(timeline.final_us, now_us - definition.retain_us)
+        definition = with_timeline(definition, expired_us=expired_us)
     return definition
 
 
-def unarchived(definition: Definition) -> Iterator[Span]:
-    """The final periods that are still in memory, in order."""
+def _finalized(definition: Definition, barrier: Barrier) -> Definition:
+    """What every partition has frozen is final."""
     timeline = definition.timeline
+    if timeline.final_us == timeline.frozen_us and all(e.stage != FROZEN for e in timeline.late):
+        return definition
+    numbers = itertools.count(max((each.number for each in timeline.late), default=0) + 1)
+    late = tuple(
+        Late(each.prefix, FINAL, timeline.frozen_us, next(numbers))
+        if each.stage == FROZEN
+        else each
+        for each in timeline.late
+    )
+    return with_timeline(definition, final_us=timeline.frozen_us, final_cut=barrier.cut, late=late)
+
+
+def _frozen(definition: Definition, barrier: Barrier) -> Definition:
+    """What every partition has closed is frozen, unless it has held submits."""
+    schedule, timeline = definition.schedule, definition.timeline
+    held = [schedule.of(p) for p in sorted(barrier.held) if p.startswith(schedule.leaderboard)]
+    late = [
+        each._replace(stage=FROZEN)
+        if each.stage == WAITING and bytes.fromhex(each.prefix) not in barrier.held
+        else each
+        for each in timeline.late
+    ]
+    new = [
+        Late(s.prefix.hex()) for s in held if timeline.frozen_us < s.end_us <= timeline.closed_us
+    ]
+    if len(schedule.reach.waiting) + len(new) > _MOST_WAITING:
+        return with_timeline(definition, late=tuple(late))
+    kept = [each for each in late[:-_KEPT_LATE] if not _is_like_the_rest(definition, each)]
+    all_late = (*kept, *late[-_KEPT_LATE:], *new)
+    return with_timeline(definition, frozen_us=timeline.closed_us, late=all_late)
+
+
+def _is_like_the_rest(definition: Definition, late: Late) -> bool:
+    schedule = definition.schedule
+    span = schedule.of(bytes.fromhex(late.prefix))
+    is_gone = span.end_us <= definition.timeline.gone_us
+    return schedule.is_expired(span) or late.stage == (ARCHIVED if is_gone else FINAL)
+
+
+def unarchived(definition: Definition) -> Iterator[Span]:
+    """The final periods that are still in memory: the late ones, and then the rest in order."""
+    schedule, timeline = definition.schedule, definition.timeline
+    late = (schedule.of(prefix) for prefix, each in schedule.late.items() if each.stage == FINAL)
+    yield from itertools.filterfalse(schedule.is_expired, late)
     if timeline.gone_us < timeline.final_us:
-        spans = definition.schedule.ending_after(timeline.gone_us)
-        yield from takewhile(lambda span: span.end_us <= timeline.final_us, spans)
+        spans = (
+            s for s in schedule.ending_after(timeline.gone_us) if s.prefix not in schedule.late
+        )
+        yield from itertools.takewhile(schedule.is_final, spans)
 
 
-def archived(state: ClusterState, leaderboard: int, until_us: int) -> Transaction | None:
-    definition = state.catalog.by_id.get(leaderboard)
-    if not definition or definition.timeline.archived_us >= until_us:
+def archived(state: ClusterState, seen: Definition, spans: Sequence[Span]) -> Transaction | None:
+    """`spans` are the first of `unarchived(seen)`, with all that end when the last does."""
+    if not (definition := state.catalog.by_id.get(seen.id)):
         return None
-    return catalog.redefine(state, [_with(definition, archived_us=until_us)])
+    timeline, done = definition.timeline, {span.prefix.hex() for span in spans}
+    ends_us = (span.end_us for span in spans if span.prefix not in seen.schedule.late)
+    late = tuple(e._replace(stage=ARCHIVED) if e.prefix in done else e for e in timeline.late)
+    changed = with_timeline(
+        definition, archived_us=max([timeline.archived_us, *ends_us]), late=late
+    )
+    return catalog.redefine(state, [changed] if changed != definition else [])
 
 
-def pending(state: ClusterState, now_us: int, archiving: bool) -> Iterator[str]:
-    """What is due and not yet done."""
+def rewritten(state: ClusterState, leaderboard: int, number: int) -> Transaction | None:
+    """Brings an archive's new revision into force."""
+    definition = state.catalog.by_id.get(leaderboard)
+    if not definition or definition.timeline.rewrites != number - 1:
+        raise Outdated("another coordinator has rewritten an archive meanwhile")
+    return catalog.redefine(state, [with_timeline(definition, rewrites=number)])
+
+
+def amended(
+    state: ClusterState, leaderboard: int, done: Collection[tuple[str, str]]
+) -> Transaction | None:
+    if not (definition := state.catalog.by_id.get(leaderboard)):
+        return None
+    amending = tuple(each for each in definition.timeline.amending if each not in done)
+    return catalog.redefine(state, [with_timeline(definition, amending=amending)])
+
+
+def pending(
+    state: ClusterState, now_us: int, archiving: bool, held: Collection[bytes]
+) -> Iterator[str]:
+    """What is due and not yet done, but for what awaits a moderator."""
     for definition in state.catalog.by_id.values():
-        name, timeline = quoted(definition.name), definition.timeline
-        if awaits_barrier(definition) or _closes_us(definition) <= now_us:
-            span = next(definition.schedule.ending_after(timeline.final_us))
-            yield f"period {span.id} of {name} is to be final once every partition has closed it"
-        elif due_us(definition) <= now_us:
+        name, schedule, timeline = quoted(definition.name), definition.schedule, definition.timeline
+        if timeline.replaying:
+            continue
+        closing = [
+            schedule.of(prefix)
+            for prefix, late in schedule.late.items()
+            if late.stage == FROZEN or (late.stage == WAITING and prefix not in held)
+        ]
+        if timeline.final_us < timeline.closed_us or _closes_us(definition) <= now_us:
+            closing.append(next(schedule.ending_after(timeline.final_us)))
+        if closing:
+            yield f"period {closing[0].id} of {name} is final once every partition has closed it"
+        elif _timed_us(definition) <= now_us:
             yield f"a period of {name} is expiring"
         elif archiving and (waiting := next(unarchived(definition), None)):
             yield f"period {waiting.id} of {name} is being archived"
+        elif archiving and timeline.amending:
+            yield f"an archive of {name} is being amended"
+
+
+def blocked(state: ClusterState, held: Collection[bytes]) -> Iterator[str]:
+    """What keeps periods from being final until someone acts."""
+    for definition in state.catalog.by_id.values():
+        name, schedule = quoted(definition.name), definition.schedule
+        if definition.timeline.replaying:
+            yield f"no period of {name} closes until its replay has been run to the end"
+        for span in (schedule.of(prefix) for prefix in schedule.late if prefix in held):
+            window = definition.windows[span.window]
+            yield f"{window} period {span.id} of {name} is not final: it has held submits"
 
 
 def end_season(
@@ -127,4 +235,6 @@ def end_season(
     if len(ends) > limits.SEASONS:
         raise InvalidArgument(f"a leaderboard has at most {limits.SEASONS:,} seasons")
     as_of_us = end_us if at_once else timeline.as_of_us
-    return catalog.redefine(state, [_with(definition, season_ends_us=ends, as_of_us=as_of_us)])
+    return catalog.redefine(
+        state, [with_timeline(definition, season_ends_us=ends, as_of_us=as_of_us)]
+    )

@@ -38,8 +38,10 @@ async def _advance(host: Host, router: Router, state: ClusterState) -> None:
     barrier, revision = None, state.catalog.revision
     if any(map(timeline.awaits_barrier, state.catalog.by_id.values())):
         with contextlib.suppress(Unavailable):  # The other leaderboards' periods still close.
-            cut = await router.retrying(
+            barrier = await router.retrying(
                 _BARRIER_SECONDS, lambda: logged_everywhere(router, revision)
             )
-            barrier = timeline.Barrier(revision, cut)
-    await host.mirror.change(records.CATALOG, lambda s: timeline.advance(s, host.clock(), barrier))
+    if timeline.advance(host.mirror.state, host.clock(), barrier):
+        await host.mirror.change(
+            records.CATALOG, lambda s: timeline.advance(s, host.clock(), barrier)
+        )

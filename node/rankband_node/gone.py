@@ -1,6 +1,5 @@
 """Finding the keys of leaderboards that are deleted, and of periods that have left memory."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +9,7 @@ from rankband.boards import leaderboard_prefix
 from rankband.periods import LEADERBOARD_BYTES, PERIOD_BYTES
 from rankband.wire.packing import Keys
 from rankband_coordinator.state import Catalog
+from rankband_node.ledger.rows import BY_LEADERBOARD, Table, dropped_from, keys_of
 from rankband_node.sorted_set import View
 
 _SAMPLES = 1_024
@@ -19,19 +19,19 @@ _WORTHWHILE_SHARE = 1 / 16
 
 
 class Gone:
-    """Ranges of keys that are never read or written again."""
+    """The rows of a table that are never read or written again. With no table, a band's keys."""
 
-    def __init__(self, catalog: Catalog, *, periods: bool = True) -> None:
+    def __init__(self, catalog: Catalog, table: Table | None = None) -> None:
+        self._by_player = table is not None and table not in BY_LEADERBOARD
         live = [0, *sorted(catalog.by_id), catalog.next_id]
         gaps = [(low + 1, high) for low, high in pairwise(live) if low + 1 < high]
-        self.deleted = sum(end - start for start, end in gaps)  # How many leaderboards.
         ranges = [(leaderboard_prefix(start), leaderboard_prefix(end)) for start, end in gaps]
-        if periods:
-            ranges += [each for d in catalog.by_id.values() for each in d.schedule.gone]
+        for definition in catalog.by_id.values():
+            ranges += dropped_from(table or Table.ENTRIES, definition.schedule)
         self._bounds = np.array([bound for each in sorted(ranges) for bound in each], np.bytes_)
 
-    def spared(self, keys: Keys) -> NDArray[np.bool_]:
-        """Which of these keys, each starting with a leaderboard's id, are outside the ranges."""
+    def spared(self, rows: Keys) -> NDArray[np.bool_]:
+        keys = keys_of(rows) if self._by_player else rows
         prefixes = keys.astype(f"S{LEADERBOARD_BYTES + PERIOD_BYTES}")
         return np.equal(self._bounds.searchsorted(prefixes, "right") % 2, 0)
 
@@ -40,12 +40,12 @@ class Gone:
         places = (run.below(self._bounds) for run in view.runs)
         return sum(int((place[1::2] - place[::2]).sum()) for place in places)
 
-    def estimate_in(self, view: View, rekey: Callable[[Keys], Keys]) -> int:
+    def estimate_in(self, view: View) -> int:
         """The same for a set in another order, from a sample."""
         count = 0
         for run in view.runs if len(self._bounds) else ():
             step = len(run.keys) // _SAMPLES + 1
-            count += step * int((~self.spared(rekey(run.keys[::step]))).sum())
+            count += step * int((~self.spared(run.keys[::step])).sum())
         return count
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rankband import aio
@@ -14,6 +16,7 @@ from rankband_coordinator.failover import can_commit
 from rankband_coordinator.membership import Membership
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import Report
+from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steering import holds_anything
 from rankband_coordinator.store import Store
 from rankband_node import identity as names
@@ -23,20 +26,28 @@ from rankband_node.archive.export import ExportSource
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.bands.bands import Bands
 from rankband_node.closer import keep_closing
+from rankband_node.duties import Duty, Job
+from rankband_node.eraser import Eraser
 from rankband_node.feed_source import FeedSource
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
+from rankband_node.offload import offload
 from rankband_node.peer_methods import Peers
 from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
+from rankband_node.roller import rollback_jobs
 from rankband_node.services.archives import ArchiveService
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
 from rankband_node.services.dispatch import Dispatcher, NodeNetwork
 from rankband_node.services.histograms import HistogramService
+from rankband_node.services.moderation import ModerationService
 from rankband_node.services.operate import OperatorService
+from rankband_node.services.orders import OrderService
+from rankband_node.services.scrubbing import ScrubbingService
 from rankband_node.services.tokens import TokenService
 from rankband_node.services.verify import VerifyService
+from rankband_node.spreads import Spreads
 from rankband_node.storage.shelf import Storage
 
 _CATCH_UP_SECONDS = 10.0
@@ -84,14 +95,26 @@ class RankNode:
         self._coordinator = Coordinator(
             mirror, self._membership, peers.reports, clock, storage.settings.rebuild_after_seconds
         )
-        DataService(host, self.partitions, self.bands).register(self.dispatcher)
         self._host, self._session = host, Session([address], self._network, relaying=True)
+        spreads = Spreads(self._session.router)
+        DataService(host, self.partitions, self.bands, spreads).register(self.dispatcher)
+        ModerationService(host, self.partitions).register(self.dispatcher)
+        OrderService(host).register(self.dispatcher)
+        ScrubbingService(host, self.partitions, self.bands).register(self.dispatcher)
         HistogramService(mirror, self._session).register(self.dispatcher)
         archive = ArchiveStore(storage.settings.archive) if storage.settings.archive else None
         ArchiveService(host, archive).register(self.dispatcher)
-        self._archivist = archive and Archivist(
-            host, archive, folder / names.SCRATCH, self._coordinator.elected
-        )
+        archivist = Archivist(host, archive, folder / names.SCRATCH) if archive else None
+        eraser = Eraser(host, archivist)
+        jobs: list[Callable[[ClusterState], Sequence[Job]]] = [
+            partial(rollback_jobs, host, self._session),
+            eraser.hiding_jobs,
+            eraser.scrubbing_jobs,
+        ]
+        self._duties = [
+            Duty(mirror, self._coordinator.elected, each)
+            for each in (*jobs, *([archivist.jobs] if archivist else []))
+        ]
         exports = ExportSource(self.partitions, storage.settings)
         self.dispatcher.add(peer_methods.EXPORT, exports.export)
         feeds = FeedSource(self.partitions, storage.settings)
@@ -117,8 +140,10 @@ class RankNode:
             tasks.create_task(
                 keep_closing(self._host, self._session.router, self._coordinator.elected)
             )
-            if self._archivist:
-                tasks.create_task(self._archivist.run())
+            with contextlib.suppress(OSError):
+                await offload(lambda: self._disk.remove(self._folder / names.SCRATCH))
+            for duty in self._duties:
+                tasks.create_task(duty.run())
             if self._identity.standalone:
                 await self.joined()
                 await self._control.init(partitions=1, replicas=1, wait_for=1)
@@ -162,8 +187,8 @@ class RankNode:
             tuple(filter(None, problems)),
             self._memory_bytes,
             self._host.clock(),
-            bool(self._archivist),
-            self._archivist.trouble if self._archivist else "",
+            bool(self._host.storage.settings.archive),
+            next((duty.trouble for duty in self._duties if duty.trouble), ""),
         )
 
     async def removed(self) -> None:

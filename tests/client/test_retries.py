@@ -55,7 +55,7 @@ def test_a_retried_removal_spares_what_she_has_earned_since():
                 await arena.submit("ana", 1)
                 await lose_reply()
 
-            assert await meddled(cluster, methods.REMOVE, start_again).remove("ana")
+            assert await meddled(cluster, methods.MODERATE, start_again).remove("ana")
             assert (await arena.board().rank("ana")).score == 1
 
     simulate(scenario)

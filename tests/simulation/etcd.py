@@ -113,6 +113,9 @@ class FakeStore:
     async def commit(self, transaction):
         return await self._call(self._etcd.commit, transaction)
 
+    async def compact(self, revision):
+        pass
+
     async def grant_lease(self, seconds):
         return await self._call(self._etcd.grant, seconds)
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from rankband.boards import leaderboard_prefix
 from rankband.cut import Cut
+from rankband.history import HistoryRow
 from rankband.keys import Marks
 from rankband.periods import LEADERBOARD_BYTES
 from rankband_node.ledger.record import Record
-from rankband_node.ledger.rows import HistoryRow, Table
+from rankband_node.ledger.rows import Table
 
 
 class Violation(AssertionError):

@@ -1,16 +1,23 @@
 """A connection to a cluster."""
 
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
+from rankband.calls.auditing import event_batches
+from rankband.calls.barrier import logged_everywhere
+from rankband.calls.operating import ask, wait_for
+from rankband.calls.replaying import Replay
 from rankband.calls.session import Session
 from rankband.definition import Definition, Keep, Order, json_options
 from rankband.errors import InvalidArgument, quoted
-from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband.events import Event, EventBatch
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.map import split_address
+from rankband.text import check_reason, encode_text
 from rankband.wire import methods
 from rankband.wire.credentials import Credentials, Tls
 from rankband.wire.grpc_network import GrpcNetwork
@@ -91,6 +98,8 @@ class Client:
         max_attempts: int | None = None,
         tiers: Mapping[str, str] | Sequence[tuple[str, str]] = (),
         dump_every: str | None = None,
+        rules: Mapping[str, str] | Sequence[tuple[str, str]] = (),
+        signed: bool = False,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         **others: object,
     ) -> Leaderboard:
@@ -106,6 +115,9 @@ class Client:
         `starts` and `ends` make a fixed event. `max_attempts` limits a player's submits in a period
         of the first window other than "all". `tiers` are like {"gold": "top 5%"}, and `dump_every`
         has the live boards written to Parquet that often.
+
+        `rules` are like {"impossible": "reject score > 100000", "leap": "hold jump > 5000"}.
+        A leaderboard that is `signed` rejects a submit without a good signature.
         """
         options = {
             "order": order,
@@ -126,6 +138,8 @@ class Client:
             "max_attempts": max_attempts,
             "tiers": tiers,
             "dump_every": dump_every,
+            "rules": rules,
+            "signed": signed,
         }
         wanted = Definition.of(name, options | others)
         arguments = {"name": name, "options": json_options(wanted.options())}
@@ -158,6 +172,61 @@ class Client:
 
         await self._router.retrying(timeout, attempt)
         self._router.forget_definition(name)
+
+    async def erase(
+        self,
+        player: str,
+        *,
+        reason: str = "",
+        wait: bool = False,
+        timeout: float = LONG_TIMEOUT_SECONDS,
+    ) -> None:
+        """Hides a player on every board of every leaderboard, final ones too, and then returns.
+
+        An hour later the cluster removes her id and data from its files, and until that is done it
+        rejects her submits. With `wait` it starts on that at once, and this returns when it ends.
+        """
+        encode_text(player, "a player id")
+        order = {"id": secrets.token_hex(6), "player": player, "reason": check_reason(reason)}
+        reply = await ask(self._router, timeout, methods.ERASE, **order, at_once=bool(wait))
+
+        def unfinished(status: dict[str, Any]) -> list[str]:
+            stages = (each["stage"] for each in status["erasures"] if each["id"] == reply["id"])
+            return [f"the erasure is {s}" for s in stages if wait or s == "hiding"]
+
+        await wait_for(self._router, timeout, unfinished, reply["revision"])
+        await self._router.retrying(timeout, lambda: logged_everywhere(self._router, 0))
+
+    def events(
+        self,
+        *,
+        after: str | None = None,
+        follow: bool = True,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> AsyncIterator[EventBatch]:
+        """All that the cluster commits, from its start or `after` a batch's cursor or any cut.
+
+        Without `follow` it ends once caught up. `timeout` bounds each outage that it sits out.
+        """
+        return event_batches(self._router, after, follow, timeout)
+
+    async def replay(
+        self,
+        events: Iterable[Event] | AsyncIterable[EventBatch],
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> list[str]:
+        """Makes the leaderboards that another cluster's events add up to, and returns their names.
+
+        If it stops partway, run it again from the start. `timeout` is for each batch.
+        """
+        replay = Replay(self._router, timeout)
+        if isinstance(events, AsyncIterable):
+            async for batch in events:
+                await replay.take(batch.events)
+        else:
+            await replay.take(events)
+        return await replay.finish()
 
     def cluster(self) -> Cluster:
         """A handle on the cluster itself, for operators. No I/O."""

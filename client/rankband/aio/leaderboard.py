@@ -8,6 +8,7 @@ from datetime import datetime
 
 from rankband import limits
 from rankband.aio.board import Board
+from rankband.aio.moderation import Moderation
 from rankband.calls import spans, watching
 from rankband.calls.archived import start_reading
 from rankband.calls.barrier import logged_everywhere
@@ -28,7 +29,7 @@ from rankband.wire import methods
 from rankband.wire.methods import DocumentMethod
 
 
-class Leaderboard:
+class Leaderboard(Moderation):
     """Goes by its name, so it follows a leaderboard that is deleted and created again."""
 
     def __init__(self, session: Session, name: str) -> None:
@@ -62,7 +63,8 @@ class Leaderboard:
     ) -> Definition:
         """Adds `windows` or `scopes`, which count the submits that come after, or changes options.
 
-        Those are `history`, `grace`, `retain`, `max_attempts`, `tiers` and `dump_every`.
+        Those are `history`, `grace`, `retain`, `max_attempts`, `tiers`, `dump_every`, `rules`
+        and `signed`.
         """
         changes = json_options(checked_options(options))
         return await self._change(methods.UPDATE, {"options": changes}, timeout)
@@ -111,6 +113,7 @@ class Leaderboard:
         subscores: Sequence[int] | None = None,
         data: bytes | None = None,
         windows: Sequence[str] | None = None,
+        signature: str | None = None,
         ranks: bool = False,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Receipt:
@@ -130,6 +133,7 @@ class Leaderboard:
             subscores=subscores,
             data=data,
             windows=windows,
+            signature=signature,
         )
         began = asyncio.get_running_loop().time() if ranks else 0.0
         (receipt,) = await self._session.writes.submit_many(self.name, [submit], timeout)
@@ -153,10 +157,6 @@ class Leaderboard:
         the wait for each batch of 2,000; when it passes, the submits left are "unknown".
         """
         return await self._session.writes.submit_many(self.name, submits, timeout)
-
-    async def remove(self, player: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bool:
-        """Drops her entries from every open board, and says if she had any. She may start again."""
-        return await self._session.writes.remove(self.name, player, timeout)
 
     async def standings(
         self,

@@ -28,11 +28,11 @@ class ArchiveReading(Reading):
         return {0: range(len(players))} if players else {}
 
     async def _ask_ledger(self, request: pb.LookupRequest) -> pb.LookupReply:
-        request.period = self.span.prefix
+        request.period, request.rewrites = self.span.prefix, self.definition.timeline.rewrites
         return await self._router.call_any(self.map, self._seed, methods.ARCHIVE_LOOKUP, request)
 
     async def _ask_replicas(self, band: Band, request: pb.CountRequest) -> pb.CountReply:
-        request.period = self.span.prefix
+        request.period, request.rewrites = self.span.prefix, self.definition.timeline.rewrites
         return await self._router.call_any(self.map, self._seed, methods.ARCHIVE_COUNT, request)
 
     @property

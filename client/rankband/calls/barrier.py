@@ -1,13 +1,23 @@
 """Making sure that every partition judges by a definition."""
 
+from typing import NamedTuple
+
 from rankband.calls.gather import settle, unwrap
 from rankband.calls.router import Router
 from rankband.wire import methods
 from rankband_protos.internal.client_pb2 import BarrierRequest
 
 
-async def logged_everywhere(router: Router, revision: int) -> tuple[int, ...]:
-    """One attempt. Returns a cut at which each log holds the catalog of this revision."""
+class Barrier(NamedTuple):
+    """At this cut, every partition has logged the catalog of this revision."""
+
+    revision: int
+    cut: tuple[int, ...]
+    held: frozenset[bytes]  # The prefixes of the periods that then had held submits.
+
+
+async def logged_everywhere(router: Router, revision: int) -> Barrier:
+    """One attempt."""
     map = await router.map()
     calls = [
         router.call_primary(
@@ -15,7 +25,8 @@ async def logged_everywhere(router: Router, revision: int) -> tuple[int, ...]:
         )
         for p in map.partitions
     ]
-    positions = tuple(reply.position for reply in unwrap(await settle(calls)))
+    replies = unwrap(await settle(calls))
+    positions = tuple(reply.position for reply in replies)
     for partition, position in enumerate(positions):
         router.saw_position(map, partition, position)
-    return positions
+    return Barrier(revision, positions, frozenset(p for reply in replies for p in reply.held))

@@ -1,7 +1,6 @@
 """Live updates. A watcher reads when it is ready for more, so it costs writes nothing."""
 
 import asyncio
-import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
@@ -50,11 +49,10 @@ async def finals(
     last = (ALWAYS_US, 0) if after is None else _order_of(definition, after)
     while definition.id == leaderboard:
         schedule, timeline = definition.schedule, definition.timeline
-        spans = (span for span in schedule.ending_after(last[0] - 1) if span.order > last)
-        for span in itertools.takewhile(schedule.is_final, spans):
+        for span in schedule.finals_after(last):
             period, cut = schedule.describe(span), Cut(router.known.cluster, timeline.final_cut)
             yield Final(f"{leaderboard}/{period.window}/{period.id}", period, cut.token)
-            last = span.order
+            last = schedule.event_order(span)
             await asyncio.sleep(0)
         if not follow:
             return
@@ -69,4 +67,5 @@ def _order_of(definition: Definition, event_id: object) -> tuple[int, int]:
         raise InvalidArgument(
             f"{quoted(event_id)} is not the id of an event of leaderboard {quoted(definition.name)}"
         )
-    return definition.schedule.named(definition.windows.index(window), period).order
+    schedule = definition.schedule
+    return schedule.event_order(schedule.named(definition.windows.index(window), period))

@@ -1,4 +1,4 @@
-"""Submits and removals: encoded, sent to each player's partition, and retried safely."""
+"""Submits: encoded, sent to each player's partition, and retried safely."""
 
 import itertools
 import secrets
@@ -11,12 +11,21 @@ from rankband.boards import encode_scope
 from rankband.calls.gather import Gatherer, settle
 from rankband.calls.router import Router, check_timeout
 from rankband.definition import Definition
-from rankband.errors import Error, InvalidArgument, Retry, Unavailable, Unreachable, quoted
+from rankband.errors import (
+    Error,
+    InvalidArgument,
+    Rejected,
+    Retry,
+    Unavailable,
+    Unreachable,
+    quoted,
+)
 from rankband.keys import Marks, encode_datetime
 from rankband.results import Receipt, Status, Submit
 from rankband.text import encode_text
 from rankband.wire import methods
 from rankband.wire.submits import (
+    SKIPS_RULES,
     Outcome,
     Row,
     Verdicts,
@@ -25,7 +34,6 @@ from rankband.wire.submits import (
     encode_windows,
     pack_submits,
 )
-from rankband_protos.internal.client_pb2 import RemoveRequest
 
 
 @dataclass(frozen=True)
@@ -83,24 +91,6 @@ class Writes:
         verdicts = Verdicts.unpack(reply)
         starts = itertools.accumulate((len(part) for part in parts), initial=0)
         return [verdicts.part(start, len(part)) for start, part in zip(starts, parts, strict=False)]
-
-    async def remove(self, name: str, player: str, timeout: float) -> bool:
-        encoded, request_id = encode_text(player, "a player id"), next(self.own_ids).encode()
-
-        async def attempt() -> bool:
-            definition, map = await self.router.definition(name), await self.router.map()
-            (partition,) = map.by_partition([encoded])
-            request = RemoveRequest(
-                definition=methods.reference(definition),
-                partition=partition,
-                player=encoded,
-                request_id=request_id,
-            )
-            reply = await self.router.call_primary(map, partition, methods.REMOVE, request)
-            self.router.saw_position(map, partition, reply.position)
-            return reply.had_entries
-
-        return await self.router.retrying(timeout, attempt)
 
 
 class _Delivery:
@@ -164,6 +154,7 @@ class _Delivery:
                     b"" if submit.scope is None else encode_scope(definition, submit.scope),
                     b"" if submit.data is None else _checked_data(submit.data),
                     b"" if submit.windows is None else encode_windows(definition, submit.windows),
+                    _seal_of(submit) if submit.skip_rules or submit.signature is not None else b"",
                 )
             except InvalidArgument as error:
                 invalid[index] = error
@@ -198,6 +189,11 @@ class _Delivery:
             self.receipts[indexes[row]].missed = decode_windows(to.definition, bits)
         for row, refusal in verdicts.refusals.items():
             self._fail(indexes[row], "rejected", refusal)
+        for row, rule in verdicts.rules.items():
+            receipt = self.receipts[indexes[row]]
+            receipt.rule = rule
+            if isinstance(receipt.error, Rejected):
+                receipt.error.rule = rule
 
     def _refuse(self, index: int, error: Error) -> None:
         """This attempt was refused unjudged, which says nothing about an earlier one."""
@@ -228,12 +224,17 @@ _GIVEN_ID: dict[int, tuple[Status, bool]] = {
     Outcome.DUPLICATE: ("duplicate", False),
     Outcome.DUPLICATE_OF_IMPROVED: ("duplicate", False),
     Outcome.REFUSED: ("rejected", False),
+    Outcome.HELD: ("held", False),
 }
 _OWN_ID: dict[int, tuple[Status, bool]] = {
     **_GIVEN_ID,
     Outcome.DUPLICATE: ("applied", False),
     Outcome.DUPLICATE_OF_IMPROVED: ("applied", True),
 }
+
+
+def _seal_of(submit: Submit) -> bytes:
+    return SKIPS_RULES if submit.skip_rules else encode_text(submit.signature, "a signature")
 
 
 def _checked_data(data: object) -> bytes:

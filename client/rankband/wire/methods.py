@@ -28,7 +28,6 @@ class Method(Generic[Request, Reply]):
 DocumentMethod = Method[pb.Document, pb.Document]
 
 SUBMIT = Method(CLIENTS, "submit", pb.SubmitRequest, pb.SubmitReply)
-REMOVE = Method(CLIENTS, "remove", pb.RemoveRequest, pb.RemoveReply)
 LOOKUP = Method(CLIENTS, "lookup", pb.LookupRequest, pb.LookupReply)
 COUNT = Method(CLIENTS, "count", pb.CountRequest, pb.CountReply)
 
@@ -61,6 +60,20 @@ UNDRAIN = Method(CLIENTS, "undrain", pb.Document, pb.Document)
 REMOVE_NODE = Method(CLIENTS, "remove_node", pb.Document, pb.Document)
 VERIFY = Method(CLIENTS, "verify", pb.Document, pb.Document)
 FORCE = Method(CLIENTS, "force", pb.Document, pb.Document)
+
+
+MODERATE = Method(CLIENTS, "moderate", pb.Document, pb.Document)
+HELD = Method(CLIENTS, "held", pb.Document, pb.Document)
+HISTORY = Method(CLIENTS, "history", pb.Document, pb.Document)
+SWEEP = Method(CLIENTS, "sweep", pb.Document, pb.Document)
+PUT = Method(CLIENTS, "put", pb.Document, pb.Document)
+LOGS = Method(CLIENTS, "logs", pb.LogsRequest, pb.LogsReply)
+ROLLBACK = Method(CLIENTS, "rollback", pb.Document, pb.Document)
+UNDO_ROLLBACK = Method(CLIENTS, "undo_rollback", pb.Document, pb.Document)
+ROLLBACKS = Method(CLIENTS, "rollbacks", pb.Document, pb.Document)
+SIGNING_KEYS = Method(CLIENTS, "signing_keys", pb.Document, pb.Document)
+ERASE = Method(CLIENTS, "erase", pb.Document, pb.Document)
+REPLAY = Method(CLIENTS, "replay", pb.Document, pb.Document)
 
 
 class Network(Protocol):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Self
+from typing import Any, Self
 
 from rankband import limits
 from rankband.boards import scope_of
@@ -15,13 +15,14 @@ from rankband.wire.methods import from_failure, reference, to_failure
 from rankband.wire.packing import split_packed
 from rankband_protos.internal import client_pb2 as pb
 
-# One submit: player, match id, points, time, scope, data, and a byte with a bit for each window
-# that it is limited to. The last four may be empty.
-Row = tuple[bytes, bytes, bytes, bytes, bytes, bytes, bytes]
+# One submit: player, match id, points, time, scope, data, a byte with a bit for each window that
+# it is limited to, and its signature. The last five may be empty.
+Row = tuple[bytes, bytes, bytes, bytes, bytes, bytes, bytes, bytes]
+SKIPS_RULES = b"\x01"  # In the place of a signature.
 
 
 def pack_submits(definition: Definition, partition: int, rows: list[Row]) -> pb.SubmitRequest:
-    players, match_ids, points, times, scopes, data, windows = zip(*rows, strict=True)
+    players, match_ids, points, times, scopes, data, windows, signatures = zip(*rows, strict=True)
     return pb.SubmitRequest(
         definition=reference(definition),
         partition=partition,
@@ -32,6 +33,7 @@ def pack_submits(definition: Definition, partition: int, rows: list[Row]) -> pb.
         scopes=scopes if any(scopes) else (),
         data=data if any(data) else (),
         windows=windows if any(windows) else (),
+        signatures=signatures if any(signatures) else (),
     )
 
 
@@ -40,8 +42,9 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Ro
     players = split_texts(request.players, "player ids", limits.SUBMIT_ROWS)
     match_ids = split_texts(request.match_ids, "match ids", limits.SUBMIT_ROWS)
     count, width = len(players), Marks(definition).points_bytes
-    optional = request.times, request.scopes, request.data, request.windows
-    times, scopes, data, windows = columns = [list(each) or [b""] * count for each in optional]
+    optional = request.times, request.scopes, request.data, request.windows, request.signatures
+    columns = [list(each) or [b""] * count for each in optional]
+    times, scopes, data, windows, _ = columns
     if len(request.points) != count * width or {*map(len, (match_ids, *columns))} != {count}:
         raise InvalidArgument("the batch has columns of different lengths")
     if not all(map(is_time, filter(None, times))) or max(map(len, data)) > limits.DATA_BYTES:
@@ -51,7 +54,7 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Ro
     if any(len(w) > 1 or not 0 < w[0] < 1 << len(definition.windows) for w in set(windows) if w):
         raise InvalidArgument("the batch has malformed windows")
     points = split_packed(request.points, width)
-    return list(zip(players, match_ids, points, times, scopes, data, windows, strict=True))
+    return list(zip(players, match_ids, points, *columns, strict=True))
 
 
 def encode_windows(definition: Definition, names: object) -> bytes:
@@ -70,6 +73,7 @@ class Outcome(IntEnum):
     DUPLICATE = 2
     DUPLICATE_OF_IMPROVED = 3
     REFUSED = 4
+    HELD = 5
 
 
 @dataclass(slots=True)
@@ -80,16 +84,22 @@ class Verdicts:
     changes: list[bytes] = field(default_factory=list)
     refusals: dict[int, Error] = field(default_factory=dict)
     missed: dict[int, int] = field(default_factory=dict)  # A bit for each window.
+    rules: dict[int, str] = field(default_factory=dict)
 
     def part(self, start: int, count: int) -> Self:
         end = start + count
-        refusals = {row - start: e for row, e in self.refusals.items() if start <= row < end}
-        missed = {row - start: bits for row, bits in self.missed.items() if start <= row < end}
-        return type(self)(self.outcomes[start:end], self.changes[start:end], refusals, missed)
+        sparse = (
+            {r - start: v for r, v in each.items() if start <= r < end} for each in self._sparse
+        )
+        return type(self)(self.outcomes[start:end], self.changes[start:end], *sparse)
+
+    @property
+    def _sparse(self) -> tuple[dict[int, Any], ...]:
+        return self.refusals, self.missed, self.rules
 
     def extend(self, later: Self) -> None:
-        self.refusals |= {len(self.outcomes) + row: e for row, e in later.refusals.items()}
-        self.missed |= {len(self.outcomes) + row: bits for row, bits in later.missed.items()}
+        for own, more in zip(self._sparse, later._sparse, strict=True):
+            own.update({len(self.outcomes) + row: value for row, value in more.items()})
         self.outcomes += later.outcomes
         self.changes += later.changes
 
@@ -98,6 +108,7 @@ class Verdicts:
             position=position,
             time_us=time_us,
             missed=self.missed,
+            rules=self.rules,
             outcomes=bytes(self.outcomes),
             changes=self.changes,
             refusals={row: to_failure(error) for row, error in self.refusals.items()},
@@ -106,7 +117,8 @@ class Verdicts:
     @classmethod
     def unpack(cls, reply: pb.SubmitReply) -> Self:
         refusals = {row: from_failure(failure) for row, failure in reply.refusals.items()}
-        return cls(bytearray(reply.outcomes), list(reply.changes), refusals, dict(reply.missed))
+        missed, rules = dict(reply.missed), dict(reply.rules)
+        return cls(bytearray(reply.outcomes), list(reply.changes), refusals, missed, rules)
 
 
 def change_header(board: bytes) -> bytes:

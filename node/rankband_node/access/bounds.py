@@ -47,8 +47,20 @@ async def by_name_and_id(caller: Caller, request: pb.Document, mirror: Mirror) -
 
 async def by_reference(caller: Caller, request: Any, mirror: Mirror) -> None:
     """For a message with a `definition`, from which its handler makes every key."""
-    catalog = (await mirror.reach(request.definition.revision)).catalog
-    if not (definition := catalog.by_id.get(request.definition.id)):
+    await _by_id(caller, request.definition.id, request.definition.revision, mirror)
+
+
+async def by_target(caller: Caller, request: pb.Document, mirror: Mirror) -> None:
+    """For JSON with a `target`, from which its handler makes every key."""
+    match _fields(request).get("target"):
+        case {"id": int(id_), "revision": int(revision)}:
+            await _by_id(caller, id_, revision, mirror)
+        case _:
+            raise caller.out_of_bounds()
+
+
+async def _by_id(caller: Caller, id_: int, revision: int, mirror: Mirror) -> None:
+    if not (definition := (await mirror.reach(revision)).catalog.by_id.get(id_)):
         raise Outdated("the leaderboard has been deleted")
     caller.require_leaderboard(definition.name)
 

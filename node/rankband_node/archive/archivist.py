@@ -1,93 +1,77 @@
 """The coordinator's work on the archive: final periods, dumps, and removing what has expired."""
 
+import asyncio
 import contextlib
 import itertools
-import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
 
 from rankband.calls.gather import settle, unwrap
 from rankband.definition import Definition
-from rankband.errors import Error, NotFound, Outdated, quoted
+from rankband.errors import NotFound, quoted
 from rankband.periods import Span
 from rankband.times import SECOND_US, parse_duration
 from rankband.wire.methods import document
 from rankband_coordinator import journal, records, timeline
 from rankband_coordinator.state import Catalog, ClusterState
 from rankband_node.archive import names
-from rankband_node.archive.export import exported
+from rankband_node.archive.export import fetch, sorted_contents
 from rankband_node.archive.manifest import has_manifest, write_manifest
+from rankband_node.archive.reviser import Reviser
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.archive.writer import Writer
-from rankband_node.offload import contained, first_cause, offload
+from rankband_node.duties import Job, Work
+from rankband_node.offload import offload
 from rankband_node.peer_methods import OPEN_ARCHIVE
 from rankband_node.replication.lead import Host
 
-log = logging.getLogger(__name__)
-
-_TICK_SECONDS = 1.0
 _ENDS_AT_ONCE = 32  # After an outage, so many are archived for each write to the map.
 _KEPT_DUMPS = 24
 
-Job = Callable[[], Coroutine[Any, Any, None]]
-
 
 class Archivist:
-    """Every job can be done again, by this node or the next, and even by two at once."""
-
-    def __init__(
-        self,
-        host: Host,
-        store: ArchiveStore,
-        scratch: Path,
-        elected: Callable[[], Awaitable[ClusterState]],
-    ) -> None:
+    def __init__(self, host: Host, store: ArchiveStore, scratch: Path) -> None:
         self._host = host
         self._store = store
         self._scratch = scratch
-        self._elected = elected
+        self._reviser = Reviser(host, store, scratch)
+        self._turn = asyncio.Lock()
         self._swept: dict[int, int] = {}  # Each leaderboard's `expired_us`; under 0, the deleted.
         self._dumped: dict[int, int] = {}
         self._idle: Catalog | None = None  # There is nothing to do for this one.
-        self.trouble = ""
 
-    async def run(self) -> NoReturn:
-        with contextlib.suppress(OSError):
-            await offload(lambda: self._host.storage.disk.remove(self._scratch))
-        while True:
-            state = await self._elected()
-            troubles = [await self._attempt(what, job) for what, job in self._jobs(state)]
-            trouble = next(filter(None, troubles), "")
-            if trouble and trouble != self.trouble:
-                log.warning("%s; trying again", trouble)
-            self.trouble = trouble
-            await self._host.mirror.next_state(state, _TICK_SECONDS)
+    async def erase(self, players: Sequence[bytes]) -> None:
+        async with self._turn:
+            state = await self._host.mirror.mapped()
+            cluster = state.map.cluster if state.map else ""
+            await self._sweep_deleted(cluster, state.catalog)
+            for definition in state.catalog.by_id.values():
+                await self._reviser.erase(cluster, definition, players)
 
-    async def _attempt(self, what: str, job: Job) -> str:
-        trouble = ""
-        try:
-            await contained(job())
-        except* Outdated:
-            pass
-        except* (Error, OSError) as errors:
-            trouble = f"cannot {what}: {first_cause(errors)}"
-        return trouble
+    def jobs(self, state: ClusterState) -> list[Job]:
+        return [Job(what, partial(self._in_turn, run)) for what, run in self._due(state)]
 
-    def _jobs(self, state: ClusterState) -> list[tuple[str, Job]]:
+    async def _in_turn(self, run: Work) -> None:
+        async with self._turn:
+            await run()
+
+    def _due(self, state: ClusterState) -> list[tuple[str, Work]]:
         if not state.map or state.catalog is self._idle:
             return []
         cluster, catalog = state.map.cluster, state.catalog
-        jobs: list[tuple[str, Job]] = []
+        jobs: list[tuple[str, Work]] = []
         if self._swept.get(0, 0) != catalog.next_id - 1 - len(catalog.by_id):
             jobs.append(("remove old archives", partial(self._sweep_deleted, cluster, catalog)))
         for id_, definition in catalog.by_id.items():
             name, arguments = quoted(definition.name), (cluster, definition)
             if any(timeline.unarchived(definition)):
                 jobs.append((f"archive {name}", partial(self._archive, *arguments)))
+            for period in dict(definition.timeline.amending):
+                if definition.schedule.is_gone(bytes.fromhex(period)):
+                    jobs.append((f"amend {name}", partial(self._reviser.amend, *arguments, period)))
             if self._swept.get(id_, 0) != definition.timeline.expired_us:
                 jobs.append((f"expire {name}", partial(self._sweep_expired, *arguments)))
             if definition.dump_every and self._dumped.get(id_) != self._dump_us(definition):
@@ -109,7 +93,7 @@ class Archivist:
         nodes = host.mirror.state.staying
         unwrap(await settle([host.peers.call(node, OPEN_ARCHIVE, request) for node in nodes]))
         await host.mirror.change(
-            records.CATALOG, lambda state: timeline.archived(state, definition.id, spans[-1].end_us)
+            records.CATALOG, lambda state: timeline.archived(state, definition, spans)
         )
         line = f"archived {quoted(definition.name)} up to period {spans[-1].id}"
         await journal.note(host.mirror, host.clock(), [line])
@@ -118,7 +102,8 @@ class Archivist:
         self, definition: Definition, folders: dict[Span, str], *, final: bool
     ) -> Sequence[int]:
         stop = threading.Event()
-        async with exported(self._host, self._scratch, definition, list(folders)) as fetched:
+        fill = partial(fetch, self._host, definition=definition, spans=list(folders))
+        async with sorted_contents(self._host, self._scratch, fill) as fetched:
             contents = replace(fetched, cut=definition.timeline.final_cut) if final else fetched
             writer = Writer(self._store, self._host.storage.settings, definition, contents, stop)
             for span, folder in folders.items():

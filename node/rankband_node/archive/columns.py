@@ -16,6 +16,7 @@ from rankband_node.sorted_set import View
 
 KEY = "key"
 DATA = "data"
+PLAYER = "player"
 
 _DECIMAL_DIGITS = 19
 
@@ -98,7 +99,7 @@ class RankTables:
                     name: pa.array(each, pa.string()).take(rows) for name, each in of_boards.items()
                 },
                 "rank": pa.array(ranks),
-                "player": to_binary(players).cast(pa.string()),
+                PLAYER: to_binary(players).cast(pa.string()),
                 "score": _scores(steps[:, 0], definition.decimals),
                 **{f"subscore_{n}": pa.array(steps[:, n]) for n in range(1, steps.shape[1])},
                 "at": pa.array(times_us).cast(pa.timestamp("us", "UTC")),

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from rankband.text import SEPARATOR
 from rankband.wire.methods import reference
 from rankband.wire.packing import Keys
 from rankband_node.archive.writer import Contents
+from rankband_node.ledger.draft import ENTRIES, PATCHES
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
 from rankband_node.peer_methods import EXPORT
@@ -27,7 +28,6 @@ from rankband_node.sorted_set import Level, View
 from rankband_node.storage.shelf import Shelf
 from rankband_protos.internal import peer_pb2 as pb
 
-_TABLES = (Table.ENTRIES, Table.EXTRAS)
 _KEYS = "keys"
 _EXPORTS_AT_ONCE = 2
 
@@ -47,7 +47,7 @@ class ExportSource:
             raise CutTooOld("the export was left unused for too long, or its source restarted")
         first, periods = request.cursor - 1, list(request.periods)
         reply = pb.ExportReply(cursor=request.cursor + self._chunk_keys)
-        for table, view in zip(_TABLES, views, strict=True):
+        for table, view in zip(PATCHES if request.patches else ENTRIES, views, strict=True):
             rows = view.slice(first, self._chunk_keys)
             kept = await offload(partial(rows.rekeyed, partial(_in_periods, periods=periods)))
             reply.rows.add(table=table, runs=kept.pack())
@@ -61,9 +61,10 @@ class ExportSource:
         await primary.barrier(request.definition.revision)
         ledger = primary.ledger
         definition = ledger.catalog.by_id.get(request.definition.id)
-        if not definition or any(map(definition.schedule.is_gone, request.periods)):
+        needed = () if request.patches else request.periods
+        if not definition or any(map(definition.schedule.is_gone, needed)):
             raise Outdated("the period has left the ledger")
-        views = [ledger.view(table) for table in _TABLES]
+        views = [ledger.view(table) for table in (PATCHES if request.patches else ENTRIES)]
         if views[0].runs:
             self._pins.put(request.pin, views)
         return pb.ExportReply(position=ledger.position, cursor=1, done=not views[0].runs)
@@ -79,51 +80,67 @@ def _in_periods(rows: Keys, periods: Sequence[bytes]) -> Keys:
 
 
 @contextlib.asynccontextmanager
-async def exported(
-    host: Host, scratch: Path, definition: Definition, spans: Sequence[Span]
+async def sorted_contents(
+    host: Host, scratch: Path, fill: Callable[[Shelf], Awaitable[Sequence[int]]]
 ) -> AsyncIterator[Contents]:
-    """Large contents lie in files under `scratch`, so memory stays bounded."""
-    disk = host.storage.disk
+    """`fill` returns their cut. Large contents lie in files under `scratch`."""
+    disk, wanted = host.storage.disk, (*ENTRIES, _KEYS)
     await offload(lambda: disk.remove(scratch))
     try:
-        shelf = await offload(lambda: Shelf(host.storage, scratch, [*_TABLES, _KEYS]))
+        shelf = await offload(lambda: Shelf(host.storage, scratch, [*wanted, *PATCHES]))
         async with asyncio.TaskGroup() as tasks:
             merging = tasks.create_task(shelf.keep_merging())
-            cut = await _fetch(host, shelf, definition, spans)
-            for name in shelf.sets:
-                await shelf.purge(name, lambda keys: np.ones(len(keys), bool))
+            cut = await fill(shelf)
+            await _tidy(shelf, wanted)
             merging.cancel()
-        yield Contents(cut, *(sorted_set.view() for sorted_set in shelf.sets.values()))
+        yield Contents(tuple(cut), *(shelf.sets[name].view() for name in wanted))
     finally:
         await offload(lambda: disk.remove(scratch))
 
 
-async def _fetch(
-    host: Host, shelf: Shelf, definition: Definition, spans: Sequence[Span]
+async def _tidy(shelf: Shelf, tables: Sequence[str]) -> None:
+    """Runs came in no order, so they must be merged before a row is looked up."""
+    for name in tables:
+        await shelf.purge(name, lambda keys: np.ones(len(keys), bool))
+
+
+async def add_entries(shelf: Shelf, levels: Mapping[str, Level]) -> None:
+    if not await shelf.has_room():
+        raise Unavailable(shelf.trouble)
+    for table, rows in levels.items():
+        shelf.apply(table, rows)
+        if rows and table == Table.ENTRIES:
+            shelf.apply(_KEYS, await offload(partial(rows.rekeyed, keys_of)))
+
+
+async def fetch(
+    host: Host,
+    shelf: Shelf,
+    definition: Definition,
+    spans: Sequence[Span],
+    *,
+    patches: bool = False,
 ) -> tuple[int, ...]:
     turns = asyncio.Semaphore(_EXPORTS_AT_ONCE)
 
-    async def fetch(partition: int, source: str) -> int:
+    async def from_partition(partition: int, source: str) -> int:
         request = pb.ExportRequest(
             partition=partition,
             definition=reference(definition),
             periods=[span.prefix for span in spans],
             pin=secrets.token_hex(12),
+            patches=patches,
         )
         reply = begun = await host.peers.call(source, EXPORT, request)
         while not reply.done:
             request.cursor = reply.cursor
             async with turns:
-                if not await shelf.has_room():
-                    raise Unavailable(shelf.trouble)
                 reply = await host.peers.call(source, EXPORT, request)
-                for edit in reply.rows:
-                    shelf.apply(edit.table, rows := Level.unpack(edit.runs))
-                    if rows and edit.table == Table.ENTRIES:
-                        shelf.apply(_KEYS, await offload(partial(rows.rekeyed, keys_of)))
+                await add_entries(shelf, {e.table: Level.unpack(e.runs) for e in reply.rows})
         return begun.position
 
     async with asyncio.TaskGroup() as tasks:
         partitions = host.mirror.state.partitions.values()
-        fetches = [tasks.create_task(fetch(p.number, p.primary)) for p in partitions]
+        fetches = [tasks.create_task(from_partition(p.number, p.primary)) for p in partitions]
+    await _tidy(shelf, PATCHES if patches else ())
     return tuple(each.result() for each in fetches)

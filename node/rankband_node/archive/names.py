@@ -1,16 +1,29 @@
 """The names of folders in the archive. No user's text goes into one as it is."""
 
 import re
+from typing import NamedTuple
 
 from rankband.definition import Definition
 from rankband.periods import Span
 from rankband.times import from_us
 
-MANIFEST = "manifest.json"
 RANKS = "ranks"
 INDEX = "index"
 
 _SLUG_CHARACTERS = 40
+_FILE = re.compile(r"(?:manifest|ranks|index)(?:-r([0-9]+)\.([0-9]+))?(?:\.json|-[0-9]+\.parquet)")
+
+
+class Revision(NamedTuple):
+    number: int  # It counts the rewrites of all a leaderboard's archives.
+    writer: int  # The store's revision when it was begun, so a deposed coordinator's comes first.
+
+    @property
+    def suffix(self) -> str:
+        return f"-r{self.number}.{self.writer}" if self.number else ""
+
+
+FIRST = Revision(0, 0)
 
 
 def leaderboard_folder(cluster: str, definition: Definition) -> str:
@@ -52,5 +65,18 @@ def is_dump(name: str) -> bool:
     return bool(re.fullmatch(r"[0-9]{8}T[0-9]{6}Z", name))
 
 
-def part_name(table: str, number: int) -> str:
-    return f"{table}-{number:05d}.parquet"
+def part_name(table: str, revision: Revision, number: int) -> str:
+    return f"{table}{revision.suffix}-{number:05d}.parquet"
+
+
+def manifest_name(revision: Revision) -> str:
+    return f"manifest{revision.suffix}.json"
+
+
+def revision_in(name: str) -> Revision | None:
+    match = _FILE.fullmatch(name)
+    return Revision(int(match[1] or 0), int(match[2] or 0)) if match else None
+
+
+def is_manifest(name: str) -> bool:
+    return name.startswith("manifest") and revision_in(name) is not None

@@ -1,18 +1,22 @@
 """Reading an archive a few row groups at a time. Every call blocks, on any thread."""
 
+import copy
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankband.keys import after_prefix
+from rankband.text import SEPARATOR
 from rankband.wire.packing import Counts, Keys
+from rankband_node.archive import names
 from rankband_node.archive.columns import DATA, KEY, from_binary
-from rankband_node.archive.manifest import read_manifest
+from rankband_node.archive.manifest import read_manifest, revision_in_force
 from rankband_node.archive.store import ArchiveStore
+from rankband_node.ledger.lookup import key_of
 from rankband_node.sorted_set import Run
 from rankband_node.sorted_set.runs import NO_KEYS
 
@@ -23,13 +27,23 @@ class Archives:
     def __init__(self, store: ArchiveStore) -> None:
         self.store = store
         self.table = functools.lru_cache(maxsize=256)(self._table)
+        self.hiding = functools.lru_cache(maxsize=256)(self._hiding)
         self.keys = functools.lru_cache(maxsize=96)(self._keys)
         self._footer = functools.lru_cache(maxsize=32)(self._read_footer)
 
-    def _table(self, folder: str, name: str) -> "ArchivedTable":
-        manifest = read_manifest(self.store, folder)
+    def _table(self, folder: str, name: str, rewrites: int) -> "ArchivedTable":
+        revision = revision_in_force(self.store, folder, rewrites) if rewrites else names.FIRST
+        manifest = read_manifest(self.store, folder, revision)
         with self.store.using(folder):
             return ArchivedTable(self, folder, manifest[name])
+
+    def _hiding(
+        self, folder: str, name: str, rewrites: int, players: frozenset[bytes]
+    ) -> "ArchivedTable":
+        """The table without some players who are being erased."""
+        rows = self.table(folder, names.INDEX, rewrites).rows_of(players) if players else []
+        keys = rows if name == names.INDEX else sorted(map(key_of, rows))
+        return self.table(folder, name, rewrites).without(keys)
 
     def _read_footer(self, file: str) -> pq.FileMetaData:
         with self.store.open(file) as source:
@@ -63,17 +77,40 @@ class ArchivedTable:
         self._last = np.bytes_(bytes.fromhex(listing["last"]))
         self._before = np.cumsum([0, *(count for *_, count in self.groups)])
         self.size = int(self._before[-1])
+        self._hidden = NO_KEYS
+        self._hidden_before = np.zeros(0, np.int64)  # How many keys that show come before each.
+        self._rows_of: dict[bytes, list[bytes]] = {}
+
+    def without(self, keys: Sequence[bytes]) -> Self:
+        """`keys` are some of its own, in order."""
+        if not keys:
+            return self
+        table, hidden = copy.copy(self), np.array(keys)
+        table._hidden, table.size = hidden, self.size - len(keys)
+        table._hidden_before = self.count_below(hidden) - np.arange(len(keys))
+        return table
+
+    def rows_of(self, players: Collection[bytes]) -> list[bytes]:
+        """For an index. It remembers the last answer, as the next question is much the same."""
+        known = self._rows_of
+        self._rows_of = found = {
+            player: known[player]
+            if player in known
+            else self.take(self.starting_with(player + SEPARATOR)).tolist()
+            for player in sorted(players)
+        }
+        return [row for rows in found.values() for row in rows]
 
     def _keys(self, group: int) -> Keys:
         return self._archives.keys(*self.groups[group])
 
     def count_below(self, probes: Keys) -> Counts:
         homes = np.where(probes > self._last, -1, self._firsts.searchsorted(probes) - 1)
-        counts = np.where(probes > self._last, self.size, 0)
+        counts = np.where(probes > self._last, self._before[-1], 0)
         for home in np.unique(homes[homes >= 0]).tolist():
             among = homes == home
             counts[among] = self._before[home] + Run(self._keys(home), False).below(probes[among])
-        return counts
+        return counts - Run(self._hidden, False).below(probes) if len(self._hidden) else counts
 
     def _places(self, start: bytes, end: bytes) -> tuple[int, int]:
         first, last = self.count_below(np.array([start, end])).tolist()
@@ -82,6 +119,7 @@ class ArchivedTable:
     def _homes(self, places: Sequence[int]) -> Iterator[tuple[int, Counts]]:
         """For places in ascending order: each row group, and the rows in it."""
         rows = np.array(places, np.int64)
+        rows += self._hidden_before.searchsorted(rows, "right")
         homes = self._before.searchsorted(rows, "right") - 1
         for home in np.unique(homes).tolist():
             yield home, rows[homes == home] - self._before[home]

@@ -79,6 +79,10 @@ class ArchiveStore:
             found = self._files.get_file_info(fs.FileSelector(path, allow_not_found=True))
             return sorted(info.base_name for info in found)
 
+    def remove_file(self, name: str) -> None:
+        with self.using(name) as path, contextlib.suppress(FileNotFoundError):
+            self._files.delete_file(path)
+
     def remove(self, folder: str) -> None:
         with self.using(folder) as path, contextlib.suppress(FileNotFoundError):
             self._files.delete_dir(path)

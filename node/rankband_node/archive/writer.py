@@ -45,6 +45,7 @@ class Writer:
     definition: Definition
     contents: Contents
     stop: threading.Event
+    revision: names.Revision = names.FIRST
 
     def write(self, folder: str, span: Span, *, with_index: bool) -> None:
         """An index, by which players are looked up, needs the contents to be this period alone."""
@@ -78,7 +79,7 @@ class Writer:
                 != expected
             ):
                 raise ArchiveUnavailable(f"the {name} written to {folder} differ from the ledger")
-        write_manifest(self.store, folder, manifest)
+        write_manifest(self.store, folder, manifest, self.revision)
 
     def _write_table(
         self, folder: str, name: str, pieces: Iterator[Keys], table_of: Callable[[Keys], pa.Table]
@@ -95,7 +96,9 @@ class Writer:
                     groups.append((bytes(keys[0]).hex(), len(keys)))
                     last = bytes(keys[-1])
                     keys = next(pieces, None)
-            files.append({"name": names.part_name(name, len(files)), "groups": groups})
+            files.append(
+                {"name": names.part_name(name, self.revision, len(files)), "groups": groups}
+            )
             self.store.put(f"{folder}/{files[-1]['name']}", buffer.getvalue().to_pybytes())
         return {"files": files, "last": last.hex()}
 

@@ -78,6 +78,10 @@ class Bands:
         return not self._on_disk
 
     @property
+    def is_settled(self) -> bool:
+        return self._on_disk == self.replicas.keys() and self.all_serving
+
+    @property
     def all_serving(self) -> bool:
         mine = (band.id for band in self._mirror.state.bands if self._node_id in band.nodes)
         return all(id_ in self.replicas and self.replicas[id_].serving for id_ in mine)

@@ -34,6 +34,9 @@ class Meter:
         count = min(rows, 1 + rows // 128)
         self._samples += [(bytes(keys[random.randrange(rows)]), rows / count) for _ in range(count)]
 
+    def forget_keys(self) -> None:
+        self._samples.clear()
+
     def mark(self, now: float) -> None:
         self._marks.append((now, self._writes, self._reads))
         while self._marks[0][0] < now - _WINDOW_SECONDS:

@@ -19,6 +19,7 @@ from rankband_node.bands.copy import Copy
 from rankband_node.bands.meter import Meter, quantiles
 from rankband_node.bands.undo import Undo
 from rankband_node.gone import Gone, is_worth_purging
+from rankband_node.ledger.rows import Table
 from rankband_node.offload import contained, first_cause, offload
 from rankband_node.peer_methods import Peers
 from rankband_node.sorted_set import Level, View
@@ -264,8 +265,18 @@ class BandReplica:
 
     def _holds_waste(self, shelf: Shelf) -> bool:
         catalog, view = self._mirror.state.catalog, shelf.sets[_KEYS].view()
-        deleted = Gone(catalog, periods=False).count_in(view)
+        deleted = Gone(catalog, Table.HISTORY).count_in(view)
         return deleted > 0 or is_worth_purging(Gone(catalog).count_in(view), view)
+
+    async def scrub(self, cut: Sequence[int]) -> None:
+        """Rewrites the band, so that no run holds a key that was removed by this cut."""
+        if not (self.serving and self.shelf) or self.lacks(cut):
+            raise Busy(f"band {self.band.id} has not caught up")
+        self.meter.forget_keys()
+        await self.shelf.purge(_KEYS, Gone(self._mirror.state.catalog).spared)
+        await self.save(even_if_idle=True)
+        if self.shelf.trouble:
+            raise Busy(self.shelf.trouble)
 
     async def save(self, *, even_if_idle: bool = False) -> None:
         shelf, undo = self.shelf, self.undo

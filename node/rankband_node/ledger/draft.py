@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
 from rankband.keys import Marks
+from rankband.periods import is_within
 from rankband.text import SEPARATOR
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
-from rankband_node.ledger.rows import Table
+from rankband_node.ledger.rows import Table, dropped_from
 
 ENTRIES = (Table.ENTRIES, Table.EXTRAS)
 BASES = (Table.BASES, Table.BASE_EXTRAS)
+PATCHES = (Table.PATCHES, Table.PATCH_EXTRAS)
 
 
 class Draft:
@@ -19,7 +21,7 @@ class Draft:
 
     def __init__(self, ledger: Ledger, definition: Definition, tables: tuple[Table, Table]) -> None:
         self._tables = tables
-        self._schedule = definition.schedule
+        self._dropped = dropped_from(tables[0], definition.schedule)
         self._marks, self._extras = map(ledger.view, tables)
         self._leaderboard = leaderboard_prefix(definition.id)
         self._mark_bytes = Marks(definition).mark_bytes
@@ -37,22 +39,18 @@ class Draft:
         self.values = dict(self._before)
 
     def slots_of(self, player: bytes) -> list[bytes]:
-        """The slots in which she has a value in the tables, but for periods that are gone."""
+        """The slots in which she has a value in the tables, but for periods that they drop."""
         rows = self._marks.starting_with(player + SEPARATOR + self._leaderboard)
         slots = (row[: -self._mark_bytes] for row in rows)
-        return [slot for slot in slots if not self._schedule.is_gone(slot[len(player) + 1 :])]
+        return [slot for slot in slots if not is_within(self._dropped, slot[len(player) + 1 :])]
 
     def write(self, edits: Edits) -> None:
+        """An entry's extras are written anew with it, so that a record has the whole entry."""
         width = self._mark_bytes
         rows = zip(self._before.items(), self.values.values(), strict=True)
         changed = [(slot, old, new) for (slot, old), new in rows if new != old]
-        for table, part in zip(self._tables, (slice(width), slice(width, None)), strict=True):
-            parts = [
-                (slot, old[part], new[part]) for slot, old, new in changed if old[part] != new[part]
-            ]
-            edits.removed[table] += [slot + old for slot, old, _ in parts if old]
-            edits.added[table] += [slot + new for slot, _, new in parts if new]
-
-
-def ends_after(definition: Definition, slot: bytes, time_us: int) -> bool:
-    return definition.schedule.of(slot.partition(SEPARATOR)[2]).end_us > time_us
+        marks, extras = self._tables
+        edits.removed[marks] += [slot + old[:width] for slot, old, _ in changed if old]
+        edits.added[marks] += [slot + new[:width] for slot, _, new in changed if new]
+        edits.removed[extras] += [s + old[width:] for s, old, _ in changed if len(old) > width]
+        edits.added[extras] += [s + new[width:] for s, _, new in changed if len(new) > width]

@@ -1,20 +1,19 @@
 """Forgetting expired history: its submits fold into one base for each entry."""
 
-import functools
 from collections.abc import Iterable
 
-from rankband.boards import leaderboard_prefix, scopes_of
+from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
-from rankband.keys import TIME_BYTES, Marks, after_key, after_prefix, decode_time
+from rankband.history import LASTING, HistoryRow, kind_of
+from rankband.keys import TIME_BYTES, Marks, after_key, after_prefix
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import SEPARATOR
-from rankband_node.ledger import rows
-from rankband_node.ledger.draft import BASES, Draft, ends_after
+from rankband_node.ledger.draft import BASES, Draft
 from rankband_node.ledger.judge import history_horizon
-from rankband_node.ledger.keep import rule_of, value_of
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits, Record
-from rankband_node.ledger.rows import HistoryRow, Table
+from rankband_node.ledger.recount import REMOVALS, Recount
+from rankband_node.ledger.rows import Table
 from rankband_node.sorted_set import View
 
 _PASSES_PER_HISTORY = 8
@@ -78,7 +77,9 @@ class Pass:
         return expired
 
     def _oldest_expired(self, found: Iterable[bytes], horizon: bytes) -> list[bytes]:
-        expired = (row for row in found if row[-TIME_BYTES:] < horizon)
+        expired = (
+            row for row in found if row[-TIME_BYTES:] < horizon and kind_of(row) not in LASTING
+        )
         return sorted(expired, key=lambda row: row[-TIME_BYTES:])[: self._most_rows]
 
 
@@ -87,39 +88,15 @@ def _player_of(row: bytes) -> bytes:
     return row[: row.index(SEPARATOR, LEADERBOARD_BYTES) + 1]
 
 
-def _boards(
-    definition: Definition, periods: Iterable[bytes], scope: bytes, scope_count: int
-) -> list[bytes]:
-    prefixes = (leaderboard_prefix(definition.id) + period for period in periods)
-    kept = (prefix for prefix in prefixes if not definition.schedule.is_gone(prefix))
-    return [p + ending for p in kept for ending in scopes_of(definition, scope, scope_count)]
-
-
 def _fold(ledger: Ledger, definition: Definition, edits: Edits) -> None:
-    mark_bytes, keep = Marks(definition).mark_bytes, rule_of(definition)
+    mark_bytes, counter = Marks(definition).mark_bytes, Recount(definition)
     parsed = (HistoryRow.parse(row, mark_bytes) for row in edits.removed[Table.HISTORY])
     expired = sorted(parsed, key=lambda row: row.received)
-    boards = functools.cache(functools.partial(_boards, definition))
-    slots = [
-        [r.player + SEPARATOR + board for board in boards(r.periods, r.scope, r.scope_count)]
-        for r in expired
-    ]
-
     bases = Draft(ledger, definition, BASES)
-    cleared = {
-        row.player: bases.slots_of(row.player) for row in expired if row.kind == rows.REMOVAL
-    }
-    for row, its_slots in zip(expired, slots, strict=True):
-        if row.player in cleared:
-            cleared[row.player] += its_slots
-    bases.load(slot for group in (*slots, *cleared.values()) for slot in group)
-
-    for row, its_slots in zip(expired, slots, strict=True):
-        if row.kind == rows.REMOVAL:
-            closed_us = decode_time(row.mark[-TIME_BYTES:])
-            reached = (s for s in cleared[row.player] if ends_after(definition, s, closed_us))
-            bases.values.update(dict.fromkeys(reached, b""))
-        elif row.kind != rows.EMPTY_REMOVAL:
-            for slot in its_slots:
-                bases.values[slot] = keep(bases.values[slot], value_of(row.mark, row.data))
+    slots = {row.player: bases.slots_of(row.player) for row in expired if row.kind in REMOVALS}
+    for row in expired:
+        slots.setdefault(row.player, []).extend(counter.slots(row))
+    bases.load(slot for hers in slots.values() for slot in hers)
+    for row in expired:
+        counter.apply(bases.values, row, slots[row.player])
     bases.write(edits)

@@ -18,6 +18,11 @@ class Placement:
     refusal: str = ""
 
 
+def counting_window(definition: Definition) -> int:
+    """The one whose periods `max_attempts` is about."""
+    return next((n for n, window in enumerate(definition.windows) if window != "all"), 0)
+
+
 class Placer:
     """For one batch. Most of its submits fall alike, so it first tries the last answer."""
 
@@ -32,7 +37,7 @@ class Placer:
             self._open_from_us.append(
                 start_us if name in ("all", "season") else max(start_us, EARLIEST_US)
             )
-        self._counting = next((n for n, w in enumerate(definition.windows) if w != "all"), 0)
+        self._counting = counting_window(definition)
         self._known: dict[tuple[object, ...], Placement] = {}
         self._last = b"", b"", b"", Placement()
 

@@ -24,10 +24,11 @@ from rankband.waiting import Signal
 from rankband.wire.submits import Row, Verdicts
 from rankband_coordinator.state import Catalog
 from rankband_node.ledger.forget import Pass, pass_number
-from rankband_node.ledger.judge import judge_removal, judge_submits
+from rankband_node.ledger.judge import judge_submits
 from rankband_node.ledger.recent import Committed, Recent
 from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
 from rankband_node.ledger.replica import LedgerReplica
+from rankband_node.ledger.screen import Evidence
 from rankband_node.settings import Settings
 from rankband_node.storage.position import index_of, position_of
 
@@ -52,10 +53,11 @@ class Replication(Protocol):
 class _Write:
     """Either submits, which share a record with others, or a decision that gets its own."""
 
-    definition: Definition
+    definition: Definition | None  # None for a decision about no one leaderboard.
     result: asyncio.Future[Any]
     submits: list[Row]
-    decide: Callable[[], tuple[Record | None, Any]] | None = None
+    evidence: Evidence
+    decide: Callable[[], tuple[Record | None, Any]] | None
 
     @property
     def rows(self) -> int:
@@ -103,21 +105,19 @@ class Primary:
             self._catalog = catalog
             self._changed.notify()
 
-    async def submit(self, definition: Definition, submits: list[Row]) -> Verdicts:
+    async def submit(
+        self, definition: Definition, submits: list[Row], evidence: Evidence
+    ) -> Verdicts:
         """Takes more than one record if the rows might not fit in one."""
         verdicts, step = Verdicts(), most_rows(definition)
         for start in range(0, len(submits), step):
             try:
-                verdicts.extend(await self._enqueue(definition, submits[start : start + step]))
+                verdicts.extend(
+                    await self._enqueue(definition, submits[start : start + step], evidence)
+                )
             except Error as error:
                 raise Unreachable(f"only a part was applied: {error}") if start else error from None
         return verdicts
-
-    async def remove(self, definition: Definition, player: bytes, request_id: bytes) -> bool:
-        return await self._decide(
-            definition,
-            lambda: judge_removal(self.ledger, definition, player, request_id, self._clock()),
-        )
 
     async def barrier(self, revision: int) -> None:
         """Returns once the catalog of this revision, or a later one, has been committed."""
@@ -127,23 +127,27 @@ class Primary:
         if self.ledger.catalog.revision < revision:
             raise Moved(self.trouble or "the partition has not logged the definition yet")
 
-    async def _decide(
-        self, definition: Definition, decide: Callable[[], tuple[Record | None, Result]]
+    async def decide(
+        self, definition: Definition | None, decide: Callable[[], tuple[Record | None, Result]]
     ) -> Result:
-        result: Result = await self._enqueue(definition, [], decide)
+        """Calls `decide` in its turn among the submits, and commits the record that it returns."""
+        result: Result = await self._enqueue(definition, [], Evidence(), decide)
         return result
 
     def _enqueue(
         self,
-        definition: Definition,
+        definition: Definition | None,
         submits: list[Row],
+        evidence: Evidence,
         decide: Callable[[], tuple[Record | None, Any]] | None = None,
     ) -> asyncio.Future[Any]:
         if self.stall or not self.serving:
             raise Moved(self.stall or _GAVE_WAY)
         if self._queued_rows >= self._settings.queue_rows:
             raise Busy(f"the node is overloaded: {self._queued_rows:,} submits are waiting")
-        write = _Write(definition, asyncio.get_running_loop().create_future(), submits, decide)
+        write = _Write(
+            definition, asyncio.get_running_loop().create_future(), submits, evidence, decide
+        )
         self._queue.append(write)
         self._queued_rows += write.rows
         self._changed.notify()
@@ -195,7 +199,8 @@ class Primary:
         room = 1.0
         while self._queue:
             write = self._queue[0]
-            share = write.rows / min(self._settings.batch_rows, most_rows(write.definition))
+            fitting = most_rows(write.definition) if write.definition else 1
+            share = write.rows / min(self._settings.batch_rows, fitting)
             if writes and (write.decide or writes[0].decide or share > room + 1e-9):
                 break
             writes.append(self._queue.popleft())
@@ -204,7 +209,10 @@ class Primary:
         return writes
 
     def _is_current(self, write: _Write) -> bool:
-        if self.ledger.catalog.by_id.get(write.definition.id) != write.definition:
+        if (
+            write.definition
+            and self.ledger.catalog.by_id.get(write.definition.id) != write.definition
+        ):
             _fail([write], Outdated(f"leaderboard {quoted(write.definition.name)} has changed"))
         return not write.result.done()
 
@@ -226,10 +234,14 @@ class Primary:
         if decide := writes[0].decide:
             record, result = decide()
             return record, [(writes[0], result)]
-        groups: dict[int, list[_Write]] = {}
+        groups: dict[Definition, list[_Write]] = {}
         for write in writes:
-            groups.setdefault(write.definition.id, []).append(write)
-        batches = [(g[0].definition, list(chain(*(w.submits for w in g)))) for g in groups.values()]
+            if write.definition:
+                groups.setdefault(write.definition, []).append(write)
+        batches = [
+            (d, list(chain(*(w.submits for w in g))), Evidence.joined([w.evidence for w in g]))
+            for d, g in groups.items()
+        ]
         record, verdicts = judge_submits(self.ledger, batches, self._clock())
         results = []
         for group, judged in zip(groups.values(), verdicts, strict=True):
@@ -323,7 +335,7 @@ class Primary:
         forgetting = Pass(
             self.ledger, definition, min(self._settings.forget_rows, most_rows(definition))
         )
-        while await self._decide(definition, lambda: forgetting.step(self._clock())):
+        while await self.decide(definition, lambda: forgetting.step(self._clock())):
             pass
 
 

@@ -50,9 +50,10 @@ class Record:
     time_us: int  # The last time that the partition has assigned.
     edits: Mapping[Table, Level] = field(default_factory=dict)
     catalog: CatalogEdit | None = None
+    erased: str = ""  # For the audit stream, as no row may keep her id.
 
     def encode(self) -> bytes:
-        message = pb.Record(time_us=self.time_us)
+        message = pb.Record(time_us=self.time_us, erased=self.erased)
         for table, level in self.edits.items():
             message.edits.add(table=table, runs=level.pack())
         if edit := self.catalog:
@@ -76,7 +77,7 @@ class Record:
             defined = tuple(Definition.from_json(json.loads(text)) for text in edit.defined)
             catalog = CatalogEdit(edit.revision, edit.next_id, defined, tuple(edit.deleted))
         edits = {Table(edit.table): Level.unpack(edit.runs) for edit in message.edits}
-        return cls(message.time_us, edits, catalog)
+        return cls(message.time_us, edits, catalog, message.erased)
 
 
 class Edits:
@@ -86,8 +87,13 @@ class Edits:
         self.added: defaultdict[Table, list[bytes]] = defaultdict(list)
         self.removed: defaultdict[Table, list[bytes]] = defaultdict(list)
 
+    def extend(self, other: Self) -> None:
+        for own, more in ((self.added, other.added), (self.removed, other.removed)):
+            for table, rows in more.items():
+                own[table] += rows
+
     def record(self, time_us: int) -> Record | None:
         """None if nothing changes."""
-        tables = [table for table in Table if self.added[table] or self.removed[table]]
+        tables = [table for table in Table if self.added.get(table) or self.removed.get(table)]
         levels = {table: Level.of(self.added[table], self.removed[table]) for table in tables}
         return Record(time_us, levels) if levels else None

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from rankband.errors import Busy
 from rankband.waiting import Signal
 from rankband_coordinator.state import Catalog
 from rankband_node.gone import Gone, is_worth_purging
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
-from rankband_node.ledger.rows import Table, keys_of
+from rankband_node.ledger.rows import BY_LEADERBOARD, Table
 from rankband_node.ledger.standing import Standing
 from rankband_node.offload import offload
 from rankband_node.storage.disk import Damaged
@@ -140,6 +141,7 @@ class LedgerReplica:
         self.ledger.apply(position, record)
         self.committed = max(self.committed, position)
         self._unsaved_bytes += size
+        self.wal.roll_soon |= bool(record.erased)  # Then scrubbing drops no later records.
         if record.catalog or self._snapshot_is_due():
             self._changed.notify()
 
@@ -203,20 +205,34 @@ class LedgerReplica:
             await self._changed.until(lambda: self.ledger.catalog is not catalog)  # noqa: B023
 
     async def _purge(self, catalog: Catalog) -> bool:
-        gone = Gone(catalog)
-        purged = deleting = gone.deleted > self._purged
-        if deleting:
-            await self.shelf.purge(Table.HISTORY, Gone(catalog, periods=False).spared)
+        deleted = catalog.next_id - 1 - len(catalog.by_id)
+        purged = deleting = deleted > self._purged
         for table in Table:
-            if table is not Table.HISTORY and (deleting or self._holds_waste(gone, table)):
-                await self.shelf.purge(table, lambda rows: gone.spared(keys_of(rows)))
-                purged = True
-        self._purged = gone.deleted
+            if (view := self.ledger.view(table)).runs and (deleting or table not in BY_LEADERBOARD):
+                gone = Gone(catalog, table)
+                if deleting or is_worth_purging(gone.estimate_in(view), view):
+                    await self.shelf.purge(table, gone.spared)
+                    purged = True
+        self._purged = deleted
         return purged
 
-    def _holds_waste(self, gone: Gone, table: Table) -> bool:
-        view = self.ledger.view(table)
-        return is_worth_purging(gone.estimate_in(view, keys_of), view)
+    async def scrub(self, position: int) -> None:
+        """Rewrites every table, so that no run holds a row that was removed by this position."""
+        if self.ledger.position < position:
+            raise Busy(f"the replica in {self._folder} has not caught up")
+        await offload(lambda: self.wal.roll_past(position))
+        for table in Table:
+            await self.shelf.purge(table, Gone(self.ledger.catalog, table).spared)
+        if not await self.snapshot():
+            raise Busy(self.shelf.trouble)
+
+    async def release_through(self, position: int) -> None:
+        """After `scrub`, drops the log up to this position, whoever may still want it."""
+        end = await offload(lambda: self.wal.roll_past(position))
+        if (self.shelf.saved_state or {}).get("position", START) >= end:
+            await offload(lambda: self.wal.release(end, 0))
+        if self.wal.earliest < position:
+            raise Busy(f"the log in {self._folder} cannot be released yet")
 
     def close(self) -> None:
         self.wal.close()

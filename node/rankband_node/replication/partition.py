@@ -11,6 +11,7 @@ from typing import NoReturn
 from rankband.errors import Busy, Retry
 from rankband.map import Partition
 from rankband_coordinator.report import PartitionReport
+from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.ledger.rows import Table
@@ -232,7 +233,14 @@ class LocalPartition:
             )
         log_id = self.replica.log_id
         return PartitionReport(
-            self._number, log_id, last, index_of(last), serving, ledger.position, nbytes
+            self._number,
+            log_id,
+            last,
+            index_of(last),
+            serving,
+            ledger.position,
+            nbytes,
+            [prefix.hex() for prefix in held_periods(ledger)] if serving else (),
         )
 
     def problems(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,7 +15,7 @@ from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import offload
 from rankband_node.replication.lead import Host
 from rankband_node.replication.partition import DAMAGED, INCOMING, LocalPartition
-from rankband_node.storage.disk import discard
+from rankband_node.storage.disk import DISCARDED, discard
 from rankband_protos.internal import peer_pb2 as pb
 
 
@@ -95,6 +96,16 @@ class Partitions:
     def _discard(self, folder: Path) -> None:
         for suffix in (INCOMING, DAMAGED, ""):
             discard(self._host.storage.disk, folder.with_suffix(suffix))
+
+    def is_on_disk(self, number: int) -> bool:
+        return number in self._on_disk
+
+    async def discard_damaged(self) -> None:
+        """Removes the replicas that were set aside, or whose removal a crash cut short."""
+        disk = self._host.storage.disk
+        for name in await offload(lambda: disk.names(self._folder)):
+            if name.endswith((DAMAGED, DISCARDED)):
+                await offload(partial(disk.remove, self._folder / name))
 
     def _mine(self) -> list[LocalPartition | None]:
         partitions = self._host.mirror.state.partitions.values()

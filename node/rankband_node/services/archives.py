@@ -6,12 +6,11 @@ from typing import TypeVar
 
 from rankband import limits
 from rankband.definition import Definition
-from rankband.errors import Outdated
+from rankband.errors import Outdated, Unavailable
 from rankband.keys import Marks
 from rankband.text import SEPARATOR, split_texts
 from rankband.wire import methods
 from rankband_node.archive import names
-from rankband_node.archive.manifest import read_manifest
 from rankband_node.archive.reader import ArchivedTable, Archives
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.ledger.lookup import check_board_count, key_of
@@ -57,13 +56,19 @@ class ArchiveService:
     ) -> Result:
         await self._host.mirror.reach(request.definition.revision)
         archives, definition, folder = self._find(request.definition.id, request.period)
+        if request.rewrites != definition.timeline.rewrites:
+            if isinstance(request, pb.CountRequest) and request.pinned:
+                raise Unavailable("the archive was rewritten during the scan; start it again")
+            raise Outdated("the archive has a new revision")
+        wanted = folder, table, request.rewrites, self._host.mirror.state.erased_ids
         async with self._turns:
-            return await offload(lambda: read(archives.table(folder, table), definition))
+            return await offload(lambda: read(archives.hiding(*wanted), definition))
 
     async def _open(self, id: int, period: str) -> None:
-        archives, _, folder = self._find(id, bytes.fromhex(period))
+        archives, definition, folder = self._find(id, bytes.fromhex(period))
+        uncached = Archives(archives.store)
         try:
-            await offload(lambda: read_manifest(archives.store, folder))
+            await offload(lambda: uncached.table(folder, names.RANKS, definition.timeline.rewrites))
         except ArchiveUnavailable as error:
             name = self._host.mirror.state.name_of(self._host.node_id)
             raise ArchiveUnavailable(

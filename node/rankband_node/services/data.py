@@ -7,20 +7,23 @@ from rankband.keys import Marks
 from rankband.text import split_texts
 from rankband.wire import methods
 from rankband.wire.packing import unpack_keys
-from rankband.wire.submits import unpack_submits
+from rankband.wire.submits import SKIPS_RULES, unpack_submits
 from rankband_coordinator.mirror import Mirror
 from rankband_node.access.bounds import confine_counts
 from rankband_node.access.caller import current_caller
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.replica import Answerable
+from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.lookup import look_up, look_up_boards
 from rankband_node.ledger.primary import Primary
+from rankband_node.ledger.screen import Evidence
 from rankband_node.offload import offload
 from rankband_node.pins import Pins
 from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services import counting
 from rankband_node.services.dispatch import Dispatcher
+from rankband_node.spreads import Spreads
 from rankband_protos.internal import client_pb2 as pb
 
 _CHANGED = "the leaderboard has been changed or deleted"
@@ -34,7 +37,8 @@ async def current_definition(mirror: Mirror, reference: pb.DefinitionRef) -> Def
 
 
 class DataService:
-    def __init__(self, host: Host, partitions: Partitions, bands: Bands) -> None:
+    def __init__(self, host: Host, partitions: Partitions, bands: Bands, spreads: Spreads) -> None:
+        self._spreads = spreads
         self._mirror = host.mirror
         self._clock = host.clock
         self._partitions = partitions
@@ -43,7 +47,6 @@ class DataService:
 
     def register(self, dispatcher: Dispatcher) -> None:
         dispatcher.add(methods.SUBMIT, self._submit)
-        dispatcher.add(methods.REMOVE, self._remove)
         dispatcher.add(methods.BARRIER, self._barrier)
         dispatcher.add(methods.LOOKUP, self._lookup)
         dispatcher.add(methods.COUNT, self._count)
@@ -54,21 +57,20 @@ class DataService:
     async def _submit(self, request: pb.SubmitRequest) -> pb.SubmitReply:
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
-        verdicts = await primary.submit(definition, unpack_submits(definition, request))
+        rows = unpack_submits(definition, request)
+        if SKIPS_RULES in request.signatures:
+            current_caller().require("admin")
+        scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)
+        spreads = await self._spreads.of(definition, scopes, self._time_us(primary))
+        state = self._mirror.state
+        evidence = Evidence(state.secrets_of(definition.id), spreads, state.erasing)
+        verdicts = await primary.submit(definition, rows, evidence)
         return verdicts.pack(primary.ledger.position, self._time_us(primary))
-
-    async def _remove(self, request: pb.RemoveRequest) -> pb.RemoveReply:
-        definition = await current_definition(self._mirror, request.definition)
-        primary = self._partitions.primary(request.partition)
-        (player,) = split_texts(request.player, "player ids", 1)
-        (request_id,) = split_texts(request.request_id, "request ids", 1)
-        had_entries = await primary.remove(definition, player, request_id)
-        return pb.RemoveReply(position=primary.ledger.position, had_entries=had_entries)
 
     async def _barrier(self, request: pb.BarrierRequest) -> pb.BarrierReply:
         primary = self._partitions.primary(request.partition)
         await primary.barrier(request.revision)
-        return pb.BarrierReply(position=primary.ledger.position)
+        return pb.BarrierReply(position=primary.ledger.position, held=held_periods(primary.ledger))
 
     async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
         definition = await current_definition(self._mirror, request.definition)

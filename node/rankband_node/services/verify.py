@@ -133,22 +133,21 @@ class VerifyService:
         self, number: int, position: int, bounds: list[str], revision: int
     ) -> dict[str, Any]:
         catalog = (await self._mirror.reach(revision)).catalog
-        gone, deleted = Gone(catalog), Gone(catalog, periods=False)
+        gone = Gone(catalog)
         views = await tables_at(self._partitions.replica(number), position)
 
         def live_keys(rows: Keys) -> Keys:
             keys = keys_of(rows)
             return keys[gone.spared(keys)]
 
-        def live_history(rows: Keys) -> Keys:
-            return rows[deleted.spared(rows)]
+        def live_rows(table: Table) -> Callable[[Keys], Keys]:
+            spared = Gone(catalog, table).spared
+            return lambda rows: rows[spared(rows)]
 
         slices = await self._digest(views.pop(Table.ENTRIES), live_keys, bounds)
         tables = {Table.ENTRIES: [sum(s[0] for s in slices), sum(s[1] for s in slices)]}
         for table, view in views.items():
-            (tables[table],) = await self._digest(
-                view, live_history if table is Table.HISTORY else live_keys, [""]
-            )
+            (tables[table],) = await self._digest(view, live_rows(table), [""])
         return {"tables": tables, "slices": slices}
 
     async def _digest_band(

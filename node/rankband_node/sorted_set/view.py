@@ -16,7 +16,7 @@ _SCAN_KEYS = 2**62
 class View:
     """A set as it was at one moment. Holding a view pins its runs."""
 
-    __slots__ = ("levels", "runs")
+    __slots__ = ("__weakref__", "levels", "runs")
 
     def __init__(self, levels: Iterable[Level]) -> None:
         self.levels = tuple(levels)  # The oldest first.

@@ -8,6 +8,8 @@ from typing import Protocol
 
 from rankband.errors import Error
 
+DISCARDED = ".discarded"
+
 
 class Damaged(Error):
     """A file is not as it was written. The message names it."""
@@ -70,7 +72,7 @@ def ensure_folders(folder: Path) -> None:
 
 def discard(disk: Disk, folder: Path) -> None:
     """Removes a folder so that a crash leaves all of it or none, never a log without its end."""
-    doomed = folder.with_suffix(".discarded")
+    doomed = folder.with_suffix(DISCARDED)
     disk.remove(doomed)
     if folder.name in disk.names(folder.parent):
         disk.rename(folder, doomed)

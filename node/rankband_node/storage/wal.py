@@ -23,6 +23,7 @@ class Wal:
         self._segment_bytes = segment_bytes
         self._lock = threading.Lock()
         self.was_torn = False
+        self.roll_soon = False  # The next record is to start a new segment.
         self._segments = self._scan()
         self._file = disk.open(self._segments[-1].path)
         self._file.truncate(self._segments[-1].size)
@@ -68,7 +69,8 @@ class Wal:
         with self._lock:
             if index_of(position) != index_of(self.last) + 1 or position < self.last:
                 raise RuntimeError(f"position {position:x} does not follow {self.last:x}")
-            if self._segments[-1].size >= self._segment_bytes and self._segments[-1].positions:
+            is_full = self._segments[-1].size >= self._segment_bytes or self.roll_soon
+            if is_full and self._segments[-1].positions:
                 self._roll()
             segment = self._segments[-1]
             frame = segment.frame(position, self.synced, payload)
@@ -92,7 +94,7 @@ class Wal:
 
     def _roll(self) -> None:
         self._file.sync()
-        self.synced = self.last
+        self.synced, self.roll_soon = self.last, False
         self._switch(
             [*self._segments, _create_segment(self._disk, self._folder, self.id, self.last)]
         )
@@ -165,6 +167,18 @@ class Wal:
                 oldest, *self._segments = self._segments
                 self._disk.remove(oldest.path)
                 self._disk.sync(self._folder)  # One at a time, so that a crash leaves no gap.
+
+    def roll_past(self, position: int) -> int:
+        """Makes sure that a position is not in the newest segment. Returns the end of its own."""
+        with self._lock:
+            if self._segments[-1].previous < position <= self.last:
+                self._roll()
+            return next((s.previous for s in self._segments if s.previous >= position), self.last)
+
+    @property
+    def earliest(self) -> int:
+        """The position before the first record that is kept."""
+        return self._segments[0].previous
 
     @property
     def newest_file(self) -> Path:

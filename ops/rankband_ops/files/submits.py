@@ -107,6 +107,7 @@ class Submits:
                 at=None if columns.at is None else values[scopes_end],
                 match_id=None if columns.match_id is None else values[-1],
                 windows=self._windows,
+                skip_rules=True,
             )
             yield number, submit
 

@@ -1,0 +1,131 @@
+"""Events: what history, the list of held submits and the audit stream are made of."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Self
+
+from rankband import history
+from rankband.boards import decode_scope
+from rankband.definition import Definition
+from rankband.errors import InvalidArgument, quoted
+from rankband.history import HistoryRow
+from rankband.keys import Marks, decode_time
+from rankband.periods import LEADERBOARD_BYTES
+from rankband.scores import Score, format_score
+from rankband.times import from_us
+
+FORMAT = 1
+
+_STATUSES = {
+    **dict.fromkeys(history.COUNTED, "applied"),
+    **dict.fromkeys(history.RESTORED, "retracted"),
+    history.HELD: "held",
+    history.DECLINED: "rejected",
+}
+_IMPROVING = (history.IMPROVING_SUBMIT, history.RETRACTED[history.IMPROVING_SUBMIT])
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    """One thing that happened. Fields that its `kind` has no use for are None.
+
+    The kinds are "submit"; "approve", "reject", "retract", "restore", "ban", "unban", "remove" and
+    "erase"; and, only in the stream, "entry", "define", "delete" and "gap".
+    """
+
+    id: str
+    kind: str
+    time: datetime | None = None  # When the cluster received it.
+    leaderboard: str | None = None
+    leaderboard_id: int | None = None  # Unlike a name, it is never used again.
+    player: str | None = None
+    match_id: str | None = None
+    # A submit, or an entry as it has become. An entry that is gone has no score.
+    score: Score | None = None
+    subscores: tuple[int, ...] | None = None
+    at: datetime | None = None
+    scope: dict[str, str] | None = None
+    periods: dict[str, str] | None = None  # By window.
+    data: bytes | None = None
+    status: str | None = None  # Of a submit: "applied", "held", "rejected" or "retracted".
+    improved: bool | None = None
+    rule: str | None = None  # The one that held it.
+    # Moderation.
+    by: str | None = None
+    reason: str | None = None
+    rollback: str | None = None
+    definition: dict[str, Any] | None = field(default=None, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """Leaves out what is None. Numbers that may pass 2^53 are text, and data is base64."""
+        values = ((name, getattr(self, name)) for name in _FIELDS)
+        plain = {n: _ENCODERS[n](v) if n in _ENCODERS else v for n, v in values if v is not None}
+        return {"format": FORMAT, **plain}
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        try:
+            if value["format"] > FORMAT:
+                raise InvalidArgument(
+                    f"the event has format {value['format']}; this release reads up to {FORMAT}"
+                )
+            known = {n: v for n, v in value.items() if n in _FIELDS and v is not None}
+            return cls(**{n: _DECODERS[n](v) if n in _DECODERS else v for n, v in known.items()})
+        except (KeyError, TypeError, ValueError, ArithmeticError, AttributeError):
+            raise InvalidArgument(f"{quoted(value)} is not an event") from None
+
+
+_FIELDS = [each.name for each in fields(Event)]
+_ENCODERS: dict[str, Any] = {
+    "time": datetime.isoformat,
+    "at": datetime.isoformat,
+    "score": format_score,
+    "subscores": lambda subscores: list(map(str, subscores)),
+    "data": lambda data: base64.b64encode(data).decode(),
+}
+_DECODERS: dict[str, Any] = {
+    "time": datetime.fromisoformat,
+    "at": datetime.fromisoformat,
+    "score": lambda text: Decimal(text) if "." in text else int(text),
+    "subscores": lambda subscores: tuple(map(int, subscores)),
+    "data": lambda text: base64.b64decode(text, validate=True),
+}
+
+
+@dataclass(slots=True)
+class EventBatch:
+    """Some of the stream. One player's events are in the order in which they happened."""
+
+    events: list[Event]
+    cursor: str  # Pass it on as `after`, once these have been dealt with.
+
+
+def event_of(definition: Definition, row: HistoryRow, event_id: str) -> Event | None:
+    """None for a removal's own row, as a note says the same."""
+    event = Event(
+        id=event_id,
+        kind="submit",
+        time=from_us(decode_time(row.received)),
+        leaderboard=definition.name,
+        leaderboard_id=definition.id,
+        player=row.player.decode(),
+    )
+    if row.kind in (history.NOTE, history.BULK_NOTE):
+        for name, value in json.loads(row.data).items():
+            setattr(event, name, value)
+        return event
+    if row.kind not in history.SUBMITS:
+        return None
+    (event.score,), (event.subscores,), (event.at,) = Marks(definition).decode(row.mark)
+    event.match_id = None if row.match_id.startswith(history.REUSED) else row.match_id.decode()
+    event.scope, event.data = decode_scope(definition, row.scope), row.data
+    leaderboard = definition.id.to_bytes(LEADERBOARD_BYTES)
+    spans = (definition.schedule.of(leaderboard + period) for period in row.periods)
+    event.periods = {definition.windows[span.window]: span.id for span in spans}
+    event.status, event.improved = _STATUSES[row.kind], row.kind in _IMPROVING
+    event.rule, event.rollback = row.rule.decode() or None, row.rollback.decode() or None
+    return event

@@ -1,0 +1,107 @@
+"""Beginning, undoing and ending rollbacks. Pure functions of the state and the time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from rankband import limits
+from rankband.definition import Definition
+from rankband.errors import Busy, Conflict, InvalidArgument, NotFound, Outdated, quoted
+from rankband.rollbacks import RollbackJob
+from rankband.times import SECOND_US, from_us
+from rankband_coordinator import catalog, records
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import Transaction
+from rankband_coordinator.timeline import with_timeline
+
+UNFINISHED = ("running", "undoing")
+
+
+def key_of(job_id: str) -> str:
+    return records.ROLLBACKS + job_id
+
+
+def of_leaderboard(state: ClusterState, leaderboard: int) -> list[RollbackJob]:
+    """The newest first."""
+    return [job for job in state.rollbacks.values() if job.leaderboard == leaderboard][::-1]
+
+
+def begin(state: ClusterState, name: str, job: RollbackJob, now_us: int) -> Transaction | None:
+    """Only checks a dry run."""
+    definition = catalog.find(state, name)
+    if job.id in state.rollbacks:
+        return None
+    if definition.id != job.leaderboard:
+        raise Outdated(f"leaderboard {quoted(name)} has been deleted")
+    if job.since_us >= job.until_us:
+        raise InvalidArgument("until must be later than since")
+    if job.since_us < _horizon_us(definition, now_us):
+        raise InvalidArgument(
+            f"a rollback reaches back only as far as history, which is {definition.history}: "
+            f"to {from_us(_horizon_us(definition, now_us))}"
+        )
+    if len(job.players or ()) > limits.ROLLBACK_PLAYERS:
+        raise InvalidArgument(f"a rollback names at most {limits.ROLLBACK_PLAYERS:,} players")
+    if job.state == "dry run":
+        return None
+    jobs = _idle_jobs(state, definition)
+    players = job.players and [p for p in job.players if p not in state.erasing]
+    time_us = max([now_us, *(other.time_us + 1 for other in jobs)])
+    begun = _put(state, replace(job, players=players, time_us=time_us))
+    return replace(begun, delete=tuple(key_of(old.id) for old in jobs[limits.ROLLBACKS - 1 :]))
+
+
+def undo(
+    state: ClusterState, name: str, job_id: str, by: str, reason: str, now_us: int
+) -> Transaction | None:
+    definition, job = catalog.find(state, name), state.rollbacks.get(job_id)
+    if not job or job.leaderboard != definition.id:
+        raise NotFound(f"leaderboard {quoted(name)} has no rollback {quoted(job_id)}")
+    if job.state in ("undoing", "undone"):
+        return None
+    _idle_jobs(state, definition)
+    if job.submits and job.oldest_us < _horizon_us(definition, now_us):
+        raise Conflict(
+            f"rollback {job.id} can no longer be undone: some of its submits are older than "
+            f"history, which is {definition.history}"
+        )
+    return _put(state, replace(job, state="undoing", by=by, reason=reason))
+
+
+def _idle_jobs(state: ClusterState, definition: Definition) -> list[RollbackJob]:
+    jobs = of_leaderboard(state, definition.id)
+    if running := next((job for job in jobs if job.state in UNFINISHED), None):
+        raise Busy(f"rollback {running.id} is still going on")
+    return jobs
+
+
+def _horizon_us(definition: Definition, now_us: int) -> int:
+    return now_us - definition.history_seconds * SECOND_US
+
+
+def end(
+    state: ClusterState, swept: RollbackJob, amended: Collection[bytes], cut: tuple[int, ...]
+) -> Transaction | None:
+    """`amended` are the periods whose archives need a new revision. `cut` has all its changes."""
+    job, definition = state.rollbacks.get(swept.id), state.catalog.by_id.get(swept.leaderboard)
+    if not (job and definition and job.state == swept.state):
+        return None
+    ended = replace(
+        swept, players=job.players, state="done" if job.state == "running" else "undone"
+    )
+    if not (job.amend and swept.final_periods):
+        return _put(state, ended)
+    timeline = definition.timeline
+    amending = (*timeline.amending, *((p.hex(), f"{job.id} {job.state}") for p in sorted(amended)))
+    final_cut = tuple(map(max, cut, timeline.final_cut or cut))
+    changed = with_timeline(definition, amending=amending, final_cut=final_cut)
+    return _put(state, ended).joined(catalog.redefine(state, [changed]))
+
+
+def _put(state: ClusterState, job: RollbackJob) -> Transaction:
+    return Transaction(state.revisions(key_of(job.id)), {key_of(job.id): records.encode(job)})
+
+
+def tidy(state: ClusterState) -> Transaction | None:
+    """Forgets the rollbacks of deleted leaderboards."""
+    orphans = [j.id for j in state.rollbacks.values() if j.leaderboard not in state.catalog.by_id]
+    return Transaction(delete=tuple(map(key_of, orphans[: limits.ROLLBACKS]))) if orphans else None

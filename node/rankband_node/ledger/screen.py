@@ -1,0 +1,173 @@
+"""Holding a batch of submits against bans, signatures and the fair-play rules."""
+
+import hmac
+from collections import ChainMap
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from rankband import limits, rules, signing
+from rankband.boards import decode_scope, leaderboard_prefix
+from rankband.definition import Definition
+from rankband.errors import Rejected, quoted
+from rankband.keys import TIME_BYTES, Marks, decode_time, encode_time
+from rankband.rules import Rule
+from rankband.scores import from_steps
+from rankband.times import SECOND_US
+from rankband.wire.packing import split_packed
+from rankband.wire.submits import SKIPS_RULES, Row, decode_windows
+from rankband_node.ledger.bans import is_banned
+from rankband_node.ledger.held import held_count
+from rankband_node.ledger.ledger import Ledger
+from rankband_node.ledger.record import Edits
+from rankband_node.ledger.rows import Table
+from rankband_node.ledger.slots import Slots, leaderboard_slot
+
+
+class Spread(NamedTuple):
+    """Two scores of a board, in steps."""
+
+    median: int
+    high: int  # The 99th percentile.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a batch is judged by that is not in the ledger."""
+
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # By key id.
+    spreads: Mapping[bytes, Spread] = field(default_factory=dict)  # By board.
+    erasing: Collection[str] = ()
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        spreads = ChainMap(*(dict(part.spreads) for part in parts if part.spreads))
+        return cls(parts[-1].secrets, spreads, parts[-1].erasing)
+
+
+def rejection(rule: str, why: str) -> Rejected:
+    error = Rejected(f"{rule}: {why}")
+    error.rule = rule
+    return error
+
+
+class Screen:
+    def __init__(
+        self, ledger: Ledger, definition: Definition, submits: Sequence[Row], evidence: Evidence
+    ) -> None:
+        self._definition = definition
+        self._evidence = evidence
+        self._marks = Marks(definition)
+        self._better = 1 if definition.order == "high" else -1
+        self._leaderboard = leaderboard = leaderboard_prefix(definition.id)
+        slots = [leaderboard_slot(submit[0], leaderboard) for submit in submits]
+        self._bans = Slots(ledger, Table.BANS, slots).values
+        self._rate_rules = [rule for rule in definition.fair_play if rule.span_us]
+        self._rates = Slots(ledger, Table.RATES, slots if self._rate_rules else ())
+        holding = any(rule.holds for rule in definition.fair_play)
+        self._held = held_count(ledger, leaderboard) if holding else 0
+
+    @staticmethod
+    def is_needed(
+        ledger: Ledger, definition: Definition, submits: Sequence[Row], evidence: Evidence
+    ) -> bool:
+        return bool(
+            definition.rules
+            or definition.signed
+            or evidence.erasing
+            or ledger.view(Table.BANS).runs
+            or {submit[7] for submit in submits} - {b"", SKIPS_RULES}
+        )
+
+    def admit(self, submit: Row, received: bytes) -> None:
+        player, signature = submit[0], submit[7]
+        if player.decode() in self._evidence.erasing:
+            raise rejection(rules.ERASED, "the player is being erased")
+        if is_banned(self._bans[leaderboard_slot(player, self._leaderboard)]):
+            raise rejection(rules.BANNED, f"player {quoted(player.decode())} is banned")
+        needs_check = signature != SKIPS_RULES and (signature or self._definition.signed)
+        if needs_check and (flaw := self._flaw_in_signature(submit, received)):
+            raise rejection(rules.SIGNATURE, flaw)
+
+    def _flaw_in_signature(self, submit: Row, received: bytes) -> str:
+        player, match_id, points, at, scope, data, windows, signature = submit
+        definition = self._definition
+        key_id, _, given = signature.decode(errors="replace").partition(":")
+        if not signature:
+            return f"leaderboard {quoted(definition.name)} takes only signed submits"
+        if not at:
+            return "a signed submit must give its time"
+        if key_id not in self._evidence.secrets:
+            return f"leaderboard {quoted(definition.name)} has no signing key {quoted(key_id)}"
+        score, *subscores = self._marks.unpack(points)
+        text = signing.message(
+            definition.name,
+            player.decode(),
+            match_id.decode(),
+            from_steps(score, definition.decimals),
+            subscores,
+            decode_time(at),
+            decode_scope(definition, scope),
+            decode_windows(definition, windows[0]) if windows else (),
+            data,
+        )
+        expected = signing.digest(self._evidence.secrets[key_id], text)
+        if not hmac.compare_digest(given.lower().encode(), expected.encode()):
+            return "it does not match the submit"
+        # It may have been received a little before its time, and forgotten that much sooner.
+        seconds = definition.history_seconds
+        safe_us = max(seconds - limits.FUTURE_SECONDS, seconds / 2) * SECOND_US
+        if decode_time(at) < decode_time(received) - safe_us:
+            return f"it is about as old as history, {definition.history}, so it could count twice"
+        return ""
+
+    def holding_rule(
+        self, submit: Row, received: bytes, moves: Sequence[tuple[bytes, bytes, bytes]]
+    ) -> Rule | None:
+        """Raises if a rule rejects it. `moves` has each board, with her old value and her new."""
+        rules_ = () if submit[7] == SKIPS_RULES else self._definition.fair_play
+        rule = next((rule for rule in rules_ if self._breaks(rule, submit, received, moves)), None)
+        if rule and not rule.holds:
+            raise rejection(rule.name, f"the submit breaks the rule {quoted(rule.text)}")
+        if rule and self._held >= limits.HELD_SUBMITS:
+            raise rejection(rule.name, f"it would be held, but {self._held:,} already await review")
+        return rule
+
+    def _breaks(
+        self, rule: Rule, submit: Row, received: bytes, moves: Sequence[tuple[bytes, bytes, bytes]]
+    ) -> bool:
+        score, better = self._score(submit[2]), self._better
+        if rule.test in ("score>", "score<"):
+            return score > rule.limit if rule.test == "score>" else score < rule.limit
+        if rule.test == "rate>":
+            return len(self._recent(submit[0], received, rule.span_us)) >= rule.limit
+        if rule.test == "jump>":
+            gains = (score - self._score(old) for _, old, _ in moves if old)
+            least = min((better * gain for gain in gains), default=0)
+            return (better * score if self._definition.keep == "sum" else least) > rule.limit
+        spreads = self._evidence.spreads
+        return any(
+            better * (self._score(new) - spread.high)
+            > rule.limit * max(1, abs(spread.high - spread.median))
+            for board, old, new in moves
+            if (spread := spreads.get(board)) and (not old or new[:8] < old[:8])
+        )
+
+    def _score(self, points: bytes) -> int:
+        return self._marks.unpack(points)[0]
+
+    def _recent(self, player: bytes, received: bytes, span_us: int) -> list[bytes]:
+        since = encode_time(decode_time(received) - span_us)
+        times = self._rates.values[leaderboard_slot(player, self._leaderboard)]
+        return [time for time in split_packed(times, TIME_BYTES) if time > since]
+
+    def accepted(self, submit: Row, received: bytes, *, held: bool) -> None:
+        self._held += held
+        if self._rate_rules and submit[7] != SKIPS_RULES:
+            span_us = max(rule.span_us for rule in self._rate_rules)
+            most = int(max(rule.limit for rule in self._rate_rules))
+            times = [*self._recent(submit[0], received, span_us), received][-most:]
+            self._rates.values[leaderboard_slot(submit[0], self._leaderboard)] = b"".join(times)
+
+    def write(self, edits: Edits) -> None:
+        self._rates.write(edits)

@@ -1,0 +1,80 @@
+"""Moderators' calls that go into the map's store. Any node answers them."""
+
+from dataclasses import replace
+from typing import Any
+
+from rankband.definition import Definition
+from rankband.errors import InvalidArgument
+from rankband.rollbacks import RollbackJob
+from rankband.text import check_reason, encode_text
+from rankband.wire import methods
+from rankband_coordinator import catalog, erasures, records, rollbacks
+from rankband_coordinator.records import Erasure
+from rankband_node.access.caller import current_caller
+from rankband_node.replication.lead import Host
+from rankband_node.services.dispatch import Dispatcher
+
+
+class OrderService:
+    def __init__(self, host: Host) -> None:
+        self._mirror = host.mirror
+        self._clock = host.clock
+
+    def register(self, dispatcher: Dispatcher) -> None:
+        dispatcher.add_json(methods.ROLLBACK, self._rollback)
+        dispatcher.add_json(methods.UNDO_ROLLBACK, self._undo)
+        dispatcher.add_json(methods.ROLLBACKS, self._rollbacks)
+        dispatcher.add_json(methods.SIGNING_KEYS, self._signing_keys)
+        dispatcher.add_json(methods.ERASE, self._erase)
+        dispatcher.add_json(methods.REPLAY, self._replay)
+
+    async def _rollback(self, name: str, job: dict[str, Any]) -> None:
+        wanted = replace(RollbackJob.from_json(job).checked(), by=current_caller().name)
+        await self._mirror.current(records.CATALOG)
+        await self._mirror.change(
+            rollbacks.key_of(wanted.id), lambda s: rollbacks.begin(s, name, wanted, self._clock())
+        )
+
+    async def _undo(self, name: str, id: str, reason: str) -> None:
+        who = current_caller().name, check_reason(reason)
+        await self._mirror.change(
+            rollbacks.key_of(id), lambda state: rollbacks.undo(state, name, id, *who, self._clock())
+        )
+
+    async def _rollbacks(self, name: str, id: str = "") -> dict[str, Any]:
+        """With an `id`, only that one, and as it is now."""
+        state = await self._mirror.current(rollbacks.key_of(id) if id else records.CATALOG)
+        definition = catalog.find(state, name)
+        jobs = (j for j in rollbacks.of_leaderboard(state, definition.id) if id in ("", j.id))
+        return {
+            "jobs": [replace(job, players=None).to_json() for job in jobs],
+            "amending": bool(definition.timeline.amending),
+        }
+
+    async def _signing_keys(
+        self, name: str, add: list[str] | None, drop: str | None
+    ) -> dict[str, Any]:
+        state = await self._mirror.change(
+            records.CATALOG, lambda state: catalog.change_keys(state, name, add, drop)
+        )
+        definition = catalog.find(state, name)
+        return {"ids": sorted(state.secrets_of(definition.id)), "revision": definition.revision}
+
+    async def _erase(self, id: str, player: str, reason: str, at_once: bool) -> dict[str, Any]:
+        encode_text(player, "a player id")
+        if not (isinstance(id, str) and id.isalnum() and len(id) <= 32):
+            raise InvalidArgument("the erasure's id is malformed")
+        await self._mirror.mapped()
+        wanted = Erasure(id, player, current_caller().name, check_reason(reason), self._clock())
+        state = await self._mirror.change(
+            erasures.key_of(wanted), lambda state: erasures.begin(state, wanted, bool(at_once))
+        )
+        return {"id": state.erasing.get(player, wanted).id, "revision": state.revision}
+
+    async def _replay(self, definition: dict[str, Any], done: bool) -> dict[str, Any]:
+        await self._mirror.mapped()
+        source = Definition.from_json(definition)
+        state = await self._mirror.change(
+            records.CATALOG, lambda state: catalog.replay(state, source, done, self._clock())
+        )
+        return catalog.find(state, source.name).to_json()
