@@ -29,10 +29,16 @@ class Scene:
         for machine in self.cluster.machines:
             machine.skew_seconds += timedelta(**duration).total_seconds()
 
-    async def settled(self):
+    async def until(self, holds, pause=0.1):
         async with asyncio.timeout(120):
-            while (await self.operator.status())["periods"]:  # noqa: ASYNC110
-                await asyncio.sleep(0.1)
+            while not await holds():  # noqa: ASYNC110
+                await asyncio.sleep(pause)
+
+    async def settled(self):
+        async def nothing_is_due():
+            return not (await self.operator.status())["periods"]
+
+        await self.until(nothing_is_due)
 
     async def advance(self, **duration):
         self.jump(**duration)
