@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from rankband import Conflict, InvalidArgument, NotFound, Rejected
+from rankband import Conflict, InvalidArgument, NotFound, Rejected, Submit
 from rankband_node.ledger.rows import Table
 from tests.live.scene import DAY, events, fill, rows, scene
 
@@ -117,6 +117,22 @@ async def test_max_attempts_counts_accepted_submits_in_each_period(s):
     await arena.submit("ana", 2)
     await s.advance(days=1)
     await arena.submit("ana", 3)
+
+
+@scene()
+async def test_a_late_time_does_not_get_round_max_attempts(s):
+    arena = await s.client.create("a", windows=["all", "daily", "weekly"], max_attempts=1)
+    played = s.now
+    await arena.submit("ana", 1, at=played, match_id="m")
+    await s.advance(days=1)
+    for windows in (None, ["daily", "weekly"]):
+        with pytest.raises(Rejected, match=r"too late: .* max_attempts in window 'daily'"):
+            await arena.submit("ana", 9, at=played, windows=windows)
+    assert (await arena.submit("ana", 1, at=played, match_id="m")).status == "duplicate"
+    receipts = await arena.submit_many([Submit("bo", 9, at=played), Submit("bo", 2)])
+    assert [receipt.status for receipt in receipts] == ["rejected", "applied"]
+    await arena.submit("cy", 3, at=played, windows=["all"])
+    assert await rows(arena.board()) == [("cy", 3), ("bo", 2), ("ana", 1)]
 
 
 @pytest.mark.parametrize("archive", [False, True])

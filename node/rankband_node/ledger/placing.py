@@ -69,10 +69,15 @@ class Placer:
             else:
                 spans.append(span := schedule.at(window, time_us))
                 start_us, end_us = max(start_us, span.start_us), min(end_us, span.end_us)
+        refusal = ""
+        if not spans:
+            refusal = f"every period of {name} that holds its time has closed"
+        elif definition.max_attempts and missed >> self._counting & 1:
+            counting = quoted(definition.windows[self._counting])
+            refusal = f"{name} counts max_attempts in window {counting}, whose period has closed"
+        if refusal:
+            return start_us, end_us, Placement(refusal=f"the submit is too late: {refusal}")
         periods = tuple(span.prefix[LEADERBOARD_BYTES:] for span in spans)
         attempted = next((span for span in spans if span.window == self._counting), None)
-        late = f"the submit is too late: every period of {name} that holds its time has closed"
-        placement = Placement(
-            periods, missed, attempted if definition.max_attempts else None, "" if spans else late
-        )
+        placement = Placement(periods, missed, attempted if definition.max_attempts else None)
         return start_us, end_us, self._known.setdefault((periods, missed), placement)
