@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from rankband import InvalidArgument, Submit
+from rankband import InvalidArgument, Submit, Unavailable
 from tests.live.scene import fill, scene
 from tests.live.test_hot_reads import count_calls
 
@@ -42,6 +42,39 @@ async def test_a_watcher_of_a_rank_is_told_how_far_she_moved_through_a_failover(
         seen.append((update.standing.rank, update.moved))
         s.cluster.machines[0].kill()
     assert seen == [(8, 0), (5, 3), (6, -1)]
+
+
+@scene()
+async def test_a_player_has_not_moved_between_two_periods(s):
+    arena = await s.client.create("a", windows=["daily"])
+    await fill(arena, 5)
+    updates, seen = arena.board().watch_rank("p0"), []
+    for days, player in ((0, "p1"), (1, "p0"), (1, "p0"), (0, "ana")):
+        s.jump(days=days)
+        await arena.submit(player, len(player))
+        update = await anext(updates)
+        seen.append((update.standing.rank, update.moved))
+    assert seen == [(5, 0), (1, 0), (1, 0), (2, -1)]
+
+
+@scene()
+async def test_a_watcher_s_first_answer_is_exact(s):
+    arena = await s.client.create("a")
+    await fill(arena, 10)
+    board = arena.board()
+    await board.split(into=2)
+    await asyncio.sleep(1)
+    s.cluster.wires.cuts |= {("n1", "n2"), ("n2", "n1")}
+    await fill(arena, 20)
+    assert not (await board.top()).exact
+    for updates in (board.watch_top(timeout=3), board.watch_rank("p0", timeout=3)):
+        with pytest.raises(Unavailable, match="no exact answer within 3 s"):
+            await anext(updates)
+    firsts = asyncio.gather(anext(board.watch_top()), anext(board.watch_rank("p0")))
+    await asyncio.sleep(3)
+    s.cluster.wires.cuts.clear()
+    page, update = await firsts
+    assert (page.exact, page.total, update.standing.exact) == (True, 20, True)
 
 
 @scene(partitions=1)

@@ -2,42 +2,74 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rankband import limits
-from rankband.calls.router import Router
+from rankband.calls.router import Router, check_timeout
 from rankband.checks import check_number
 from rankband.cut import Cut
 from rankband.definition import Definition
-from rankband.errors import InvalidArgument, NotFound, quoted
+from rankband.errors import InvalidArgument, NotFound, Unavailable, quoted
 from rankband.periods import ALWAYS_US
-from rankband.results import Final
+from rankband.results import Final, Page, RankUpdate, Standing
 
-Answer = TypeVar("Answer")
+
+class PeriodStanding(NamedTuple):
+    period: bytes  # Its prefix.
+    standing: Standing | None
+
+    @property
+    def exact(self) -> bool:
+        return not self.standing or self.standing.exact
+
+
+Answer = TypeVar("Answer", Page, PeriodStanding)
 
 
 async def changes(
     read: Callable[[float], Awaitable[Answer]],
     gist: Callable[[Answer], object],
     every: float,
+    timeout: float,
 ) -> AsyncIterator[Answer]:
-    """The first answer, and each exact one whose `gist` differs. `read` takes a `max_age`.
+    """The first exact answer, and each exact one whose `gist` differs. `read` takes a `max_age`.
 
     All watchers read at the same moments, so those of one page share an answer, and those of
     ranks share a batch.
     """
     check_number("every", every, limits.WATCH_SECONDS, 3600)
+    check_timeout(timeout)
     clock = asyncio.get_running_loop().time
-    answer = await read(0)
+    deadline = clock() + timeout
+    while not (answer := await read(0)).exact:
+        if clock() >= deadline:
+            raise Unavailable(f"no exact answer within {timeout:g} s: a band is behind the ledger")
+        await asyncio.sleep(limits.WATCH_SECONDS)
     seen, seen_at = gist(answer), clock()
     yield answer
     while True:
         await asyncio.sleep(every - clock() % every)
         answer = await read(min(every / 2, clock() - seen_at))
         seen_at = clock()
-        if getattr(answer, "exact", True) and gist(answer) != seen:
+        if answer.exact and gist(answer) != seen:
             seen = gist(answer)
             yield answer
+
+
+async def rank_updates(
+    read: Callable[[], Awaitable[PeriodStanding]], every: float, timeout: float
+) -> AsyncIterator[RankUpdate]:
+    """Ranks in two periods say nothing about each other, so she has not moved between them."""
+
+    def gist(found: PeriodStanding) -> object:
+        s = found.standing
+        return s and (found.period, s.rank, s.score, s.subscores, s.tier)
+
+    last_period, last = b"", None
+    async for period, standing in changes(lambda _: read(), gist, every, timeout):
+        moved = last.rank - standing.rank if last and standing and period == last_period else 0
+        yield RankUpdate(standing, moved)
+        last_period, last = period, standing
 
 
 async def finals(
