@@ -5,7 +5,7 @@ import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rankband_ops.testing.clock import FileClock
 
@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 _SETTLE_SECONDS = 120.0
 _POLL_SECONDS = 0.02
+
+
+class _Parts(NamedTuple):
+    address: str
+    client: "rankband.Client"
+    archive: Path
+    clock: FileClock
 
 
 class Server:
@@ -28,61 +35,90 @@ class Server:
     (0, 1)
     """
 
-    address: str
-    client: "rankband.Client"
-    archive: Path  # The folder of its Parquet files.
-
     def __init__(self, now: datetime | None = None) -> None:
         self._start = now or datetime.now(UTC)
         self._cleanup = contextlib.ExitStack()
+        self._parts: _Parts | None = None
 
     def __enter__(self) -> Self:
         import rankband
         from rankband_ops.local_cluster import temporary_node
 
+        if self._parts:
+            raise rankband.Error("the server is already running")
         with contextlib.ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rankband-")))
-            self._clock, self.archive = FileClock(folder / "clock"), folder / "archive"
-            self._set(self._start)
-            options = [f"--clock-file={folder / 'clock'}", f"--archive={self.archive}"]
-            self.address = cleanup.enter_context(temporary_node(options)).address
-            self.client = cleanup.enter_context(rankband.connect(self.address, tls=False, token=""))
-            self._cleanup = cleanup.pop_all()
+            clock, archive = FileClock(folder / "clock"), folder / "archive"
+            _set(clock, self._start)
+            options = [f"--clock-file={folder / 'clock'}", f"--archive={archive}"]
+            address = cleanup.enter_context(temporary_node(options)).address
+            client = cleanup.enter_context(rankband.connect(address, tls=False, token=""))
+            self._parts, self._cleanup = _Parts(address, client, archive, clock), cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._parts = None
         self._cleanup.close()
+
+    @property
+    def _running(self) -> _Parts:
+        from rankband import Error
+
+        if not self._parts:
+            raise Error("the server runs only inside `with Server() as server:`")
+        return self._parts
+
+    @property
+    def address(self) -> str:
+        return self._running.address
+
+    @property
+    def client(self) -> "rankband.Client":
+        return self._running.client
+
+    @property
+    def archive(self) -> Path:
+        """The folder of its Parquet files."""
+        return self._running.archive
 
     @property
     def now(self) -> datetime:
         from rankband.times import from_us
 
-        return from_us(self._clock())
+        return from_us(self._running.clock())
 
     def advance(self, duration: timedelta | str) -> None:
         """Moves the clock on by a `timedelta`, or a duration such as "7d". As `move_to`."""
+        from rankband import InvalidArgument
         from rankband.times import parse_duration
 
-        if not isinstance(duration, timedelta):
-            duration = timedelta(seconds=parse_duration(duration, "the duration"))
-        self.move_to(self.now + duration)
+        try:
+            if not isinstance(duration, timedelta):
+                duration = timedelta(seconds=parse_duration(duration, "the duration"))
+            later = self.now + duration
+        except OverflowError:
+            raise InvalidArgument(f"the clock cannot move by {duration}") from None
+        self.move_to(later)
 
     def move_to(self, now: datetime) -> None:
         """Returns when every period that is then due is final, archived or expired."""
         from rankband import Unavailable
 
-        self._set(now)
+        _set(self._running.clock, now)
         deadline = time.monotonic() + _SETTLE_SECONDS
         while (status := self.client.cluster().status())["periods"]:
             if time.monotonic() > deadline:
                 raise Unavailable((status["problems"] or status["periods"])[0])
             time.sleep(_POLL_SECONDS)
 
-    def _set(self, now: datetime) -> None:
-        from rankband import InvalidArgument
-        from rankband.calendars import LATEST_US
-        from rankband.times import to_us
 
-        if not self._clock() <= (now_us := to_us(now, "the time")) < LATEST_US:
-            raise InvalidArgument(f"the clock moves only forwards from {self.now}, not to {now}")
-        self._clock.set(now_us)
+def _set(clock: FileClock, now: datetime) -> None:
+    from rankband import InvalidArgument
+    from rankband.calendars import LATEST_US
+    from rankband.times import from_us, to_us
+
+    if not clock() <= (now_us := to_us(now, "the time")) < LATEST_US:
+        raise InvalidArgument(
+            f"the clock moves only forwards, from {from_us(clock())} to the year 7999, not to {now}"
+        )
+    clock.set(now_us)
