@@ -39,8 +39,9 @@ class Report:
     problems: tuple[str, ...]
     memory_bytes: int = 0  # What the node may use.
     time_us: int = 0
-    has_archive: bool = False
+    archive: str = ""  # Its folder or S3 prefix, if it has one.
     duty_trouble: str = ""
+    archive_trouble: str = ""
 
     def partition(self, number: int) -> PartitionReport:
         found = (report for report in self.partitions if report.number == number)
@@ -61,8 +62,9 @@ class Report:
             tuple(value["problems"]),
             value["memory_bytes"],
             value["time_us"],
-            value["has_archive"],
+            value["archive"],
             value["duty_trouble"],
+            value["archive_trouble"],
         )
 
 

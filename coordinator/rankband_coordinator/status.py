@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from rankband.errors import quoted
 from rankband.map import Band, Node, Partition
 from rankband.times import from_us
 from rankband_coordinator import timeline
@@ -66,7 +67,7 @@ def _pending_periods(state: ClusterState, reports: Reports) -> Iterator[str]:
     chief = reports.get(state.coordinator.node if state.coordinator else "", NO_REPORT)
     now_us = max((report.time_us for report in reports.values()), default=0)
     return timeline.pending(
-        state, chief.time_us or now_us, chief.has_archive, _held(state, reports)
+        state, chief.time_us or now_us, bool(chief.archive), _held(state, reports)
     )
 
 
@@ -131,6 +132,7 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
         yield NOT_FOUNDED
     elif not state.map:
         yield "the coordinator has not placed the partitions yet"
+    yield from _archive_problems(state, reports)
     if not state.coordinator:
         yield "no coordinator is elected"
     elif trouble := reports.get(state.coordinator.node, NO_REPORT).duty_trouble:
@@ -150,6 +152,21 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
     for band in state.bands:
         troubled.setdefault(_band_trouble(band, reports, wanted), []).append(str(band.id))
     yield from (trouble.format(", ".join(ids)) for trouble, ids in troubled.items() if trouble)
+
+
+def _archive_problems(state: ClusterState, reports: Reports) -> Iterator[str]:
+    answering = {state.name_of(node): reports[node] for node in state.nodes if node in reports}
+    places = {report.archive: name for name, report in answering.items()}
+    if len(places) > 1:
+        each = ", ".join(f"{name} has {place or 'none'}" for place, name in places.items())
+        yield f"all nodes must have the same --archive, but {each}"
+    elif "" in places:
+        for definition in state.catalog.by_id.values():
+            if definition.timeline.archived_us > definition.timeline.expired_us:
+                yield f"{quoted(definition.name)} has archived periods, but no node has --archive"
+                break
+    troubled = {report.archive_trouble: name for name, report in answering.items()}
+    yield from (f"{name}: {trouble}" for trouble, name in troubled.items() if trouble)
 
 
 def _partition_trouble(partition: Partition, reports: Reports, wanted: int) -> str:

@@ -105,6 +105,21 @@ async def test_scores_above_two_to_the_53_stay_exact(s):
     assert duckdb.sql(query).fetchall() == expected
 
 
+@scene(nodes=1)
+async def test_duckdb_tells_leaderboards_apart_and_reads_across_an_added_scope(s):
+    for name in ("ranked-arena", "arena"):
+        arena = await s.client.create(name, windows=["daily"])
+        await arena.submit(name, 1)
+    await s.advance(days=1)
+    await arena.update(scopes=["region"])
+    await arena.submit("ana", 2, scope={"region": "eu"})
+    await s.advance(days=1)
+    query = f"""SELECT player, scope_region
+        FROM read_parquet('{s.archive}/*/*-arena/*/*/ranks-*.parquet', union_by_name=true)
+        WHERE leaderboard = 'arena' ORDER BY "at", scope"""
+    assert duckdb.sql(query).fetchall() == [("arena", None), ("ana", None), ("ana", "eu")]
+
+
 def test_a_rank_reads_a_few_row_groups(monkeypatch):
     async def scenario(s):
         arena = await s.client.create("a", windows=["daily"])
@@ -154,7 +169,8 @@ def test_nothing_is_dropped_until_the_archive_reads_back_right(fault, monkeypatc
     put, table = ArchiveStore.put, writer.RankTables.table
 
     def flipping(store, name, data):
-        put(store, name, data[:60] + bytes([data[60] ^ 1]) + data[61:])
+        is_table = name.endswith(".parquet")
+        put(store, name, data[:60] + bytes([data[60] ^ 1]) + data[61:] if is_table else data)
 
     async def scenario(s):
         arena = await s.client.create("a", windows=["daily"])
@@ -184,7 +200,7 @@ async def test_nothing_is_dropped_while_a_node_cannot_see_the_archive(s):
     s.jump(days=1)
     await asyncio.sleep(10)
     assert not (await arena.board(periods_ago=1).period()).archived
-    assert "all nodes must share one archive" in (await s.operator.status())["problems"][0]
+    assert "all nodes must share one archive" in (await s.operator.status())["problems"][-1]
 
 
 @scene(nodes=1)

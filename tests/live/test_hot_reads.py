@@ -131,3 +131,7 @@ async def test_an_entry_is_in_the_first_tier_whose_rule_it_meets(s):
     assert [entry.tier for entry in await board.friends(["p2", "p9"])] == ["gold", None]
     await arena.update(tiers={"all": "top 100%"})
     assert (await board.rank("p9")).tier == "all"
+    for option in ("tiers", "rules"):
+        for call in (s.client.create, s.client.update):
+            with pytest.raises(InvalidArgument, match=f"{option} must be like"):
+                await call("a", **{option: iter(tiers.items())})

@@ -1,7 +1,9 @@
 """Real processes, real etcd and a real S3 server."""
 
+import asyncio
 import os
 import shutil
+import signal
 import socket
 import sys
 import threading
@@ -12,9 +14,10 @@ import pytest
 from pyarrow import fs
 
 import rankband
-from rankband import Submit
+from rankband import Submit, aio, limits
 from rankband_ops.local_cluster import LocalCluster, temporary_node
 from rankband_ops.processes import Child, free_ports
+from rankband_ops.testing import Server
 from tests.command.running import wait_until
 
 MINIO = shutil.which("minio", path=f"{os.environ['PATH']}:{os.path.dirname(sys.executable)}")
@@ -63,7 +66,7 @@ def listens(port):
 
 
 @pytest.fixture
-def bucket(tmp_path, monkeypatch):
+def s3(tmp_path, monkeypatch):
     if not MINIO:
         pytest.skip("minio is not installed; `make test` fetches it where there is micromamba")
     (port,) = free_ports(1)
@@ -83,19 +86,24 @@ def bucket(tmp_path, monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     command = [MINIO, "server", "--quiet", f"--address=127.0.0.1:{port}", str(tmp_path / "s3")]
-    with Child([*command, f"--certs-dir={tmp_path / 'certs'}"], tmp_path / "minio.log"):
+    with Child([*command, f"--certs-dir={tmp_path / 'certs'}"], tmp_path / "minio.log") as server:
         wait_until(lambda: listens(port))
-        yield fs.S3FileSystem(
-            access_key=user,
-            secret_key=password,
-            region="us-east-1",
-            endpoint_override=endpoint,
-            allow_bucket_creation=True,
-            retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=10),
+        yield (
+            server,
+            fs.S3FileSystem(
+                access_key=user,
+                secret_key=password,
+                region="us-east-1",
+                endpoint_override=endpoint,
+                allow_bucket_creation=True,
+                retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=10),
+            ),
         )
 
 
-def test_archives_go_to_s3_once_the_bucket_exists(bucket):
+def test_archives_go_to_s3_once_the_bucket_exists(s3):
+    _, bucket = s3
+
     def files():
         found = bucket.get_file_info(fs.FileSelector("games", recursive=True))
         return sorted(info.base_name for info in found if info.is_file)
@@ -120,6 +128,37 @@ def test_archives_go_to_s3_once_the_bucket_exists(bucket):
         wait_until(lambda: not files())
 
 
+def test_a_frozen_s3_holds_up_neither_live_calls_nor_a_stop(s3):
+    server, bucket = s3
+    bucket.create_dir("games")
+
+    async def crowd(node):
+        async with aio.connect(node.address) as client:
+            arena = client.leaderboard("arena")
+            last = arena.board(periods_ago=1)
+            reads = (last.top(timeout=3) for _ in range(2 * limits.STREAM_CALLS))
+            waiting = asyncio.gather(*reads, return_exceptions=True)
+            while not waiting.done():
+                await arena.submit("ana", 1)
+                assert await arena.board().count() == 1
+            assert "the archive s3://games/a is slow" in str(waiting.result())
+
+    with temporary_node(["--archive=s3://games/a"]) as node:
+        with rankband.connect(node.address) as client:
+            arena = client.create("arena", windows=["season"], grace="0s")
+            arena.end_season(1)
+            wait_until(lambda: arena.board(period=1).period().archived)
+        server.process.send_signal(signal.SIGSTOP)
+        asyncio.run(crowd(node))
+        assert node.stop() == 0
+
+
+def test_a_test_server_says_when_it_is_not_running():
+    for use in (lambda s: s.advance("1d"), lambda s: s.now, lambda s: s.client):
+        with pytest.raises(rankband.Error, match="only inside `with"):
+            use(Server())
+
+
 def test_the_fixture_gives_a_server_whose_clock_only_moves_on(rankband_server):
     arena = rankband_server.client.create("arena", windows=["weekly"])
     assert arena.submit("ana", 1).changes[0].new.at - rankband_server.now < timedelta(seconds=1)
@@ -131,3 +170,5 @@ def test_the_fixture_gives_a_server_whose_clock_only_moves_on(rankband_server):
     assert [event.period.id for event in arena.finals(follow=False)] == ["2030-01-07"]
     with pytest.raises(rankband.InvalidArgument, match="only forwards"):
         rankband_server.advance(timedelta(seconds=-1))
+    with pytest.raises(rankband.InvalidArgument, match="cannot move by 999999999999d"):
+        rankband_server.advance("999999999999d")

@@ -103,7 +103,7 @@ async def test_status_says_what_keeps_a_period_from_being_final(s):
     s.cluster.machines[1].kill()
     s.jump(days=1)
     await asyncio.sleep(10)
-    assert "2030-01-01 of 'a' is to be final once" in (await s.operator.status())["periods"][0]
+    assert "2030-01-01 of 'a' is final once" in (await s.operator.status())["periods"][0]
     assert await events(arena) == []
 
 

@@ -33,7 +33,9 @@ class ArchiveReading(Reading):
 
     async def _ask_replicas(self, band: Band, request: pb.CountRequest) -> pb.CountReply:
         request.period, request.rewrites = self.span.prefix, self.definition.timeline.rewrites
-        return await self._router.call_any(self.map, self._seed, methods.ARCHIVE_COUNT, request)
+        reply = await self._router.call_any(self.map, self._seed, methods.ARCHIVE_COUNT, request)
+        self._answered[band.id] = ""  # A scan's later requests are pinned, but to no one node.
+        return reply
 
     @property
     def _seed(self) -> int:

@@ -8,28 +8,39 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rankband.calls.gather import settle, unwrap
 from rankband.definition import Definition
 from rankband.errors import NotFound, quoted
+from rankband.keys import Marks
 from rankband.periods import Span
 from rankband.times import SECOND_US, parse_duration
 from rankband.wire.methods import document
 from rankband_coordinator import journal, records, timeline
 from rankband_coordinator.state import Catalog, ClusterState
-from rankband_node.archive import names
+from rankband_node.archive import dumps, names
+from rankband_node.archive.comparing import Moderated, Summary, check_found
 from rankband_node.archive.export import fetch, sorted_contents
-from rankband_node.archive.manifest import has_manifest, write_manifest
+from rankband_node.archive.manifest import (
+    has_manifest,
+    read_manifest,
+    revision_in_force,
+    write_manifest,
+)
 from rankband_node.archive.reviser import Reviser
 from rankband_node.archive.store import ArchiveStore
+from rankband_node.archive.turns import Turns
 from rankband_node.archive.writer import Writer
 from rankband_node.duties import Job, Work
+from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
 from rankband_node.peer_methods import OPEN_ARCHIVE
 from rankband_node.replication.lead import Host
+from rankband_node.sorted_set import View
+from rankband_node.storage.shelf import Shelf
 
 _ENDS_AT_ONCE = 32  # After an outage, so many are archived for each write to the map.
-_KEPT_DUMPS = 24
 
 
 class Archivist:
@@ -39,6 +50,8 @@ class Archivist:
         self._scratch = scratch
         self._reviser = Reviser(host, store, scratch)
         self._turn = asyncio.Lock()
+        self._looks = Turns(store, 1)
+        self._checked: dict[str, Summary] = {}  # Folders that are right, and not yet in force.
         self._swept: dict[int, int] = {}  # Each leaderboard's `expired_us`; under 0, the deleted.
         self._dumped: dict[int, int] = {}
         self._idle: Catalog | None = None  # There is nothing to do for this one.
@@ -71,7 +84,9 @@ class Archivist:
                 jobs.append((f"archive {name}", partial(self._archive, *arguments)))
             for period in dict(definition.timeline.amending):
                 if definition.schedule.is_gone(bytes.fromhex(period)):
-                    jobs.append((f"amend {name}", partial(self._reviser.amend, *arguments, period)))
+                    span = definition.schedule.of(bytes.fromhex(period))
+                    what = f"amend {definition.windows[span.window]} period {span.id} of {name}"
+                    jobs.append((what, partial(self._amend, *arguments, span)))
             if self._swept.get(id_, 0) != definition.timeline.expired_us:
                 jobs.append((f"expire {name}", partial(self._sweep_expired, *arguments)))
             if definition.dump_every and self._dumped.get(id_) != self._dump_us(definition):
@@ -84,10 +99,9 @@ class Archivist:
         host = self._host
         by_end = itertools.groupby(timeline.unarchived(definition), lambda span: span.end_us)
         spans = [span for _, alike in itertools.islice(by_end, _ENDS_AT_ONCE) for span in alike]
-        for span in spans:
-            folder = names.period_folder(cluster, definition, span)
-            if not await offload(partial(has_manifest, self._store, folder)):
-                await self._write(definition, {span: folder}, final=True)
+        folders = {span: names.period_folder(cluster, definition, span) for span in spans}
+        for span, folder in folders.items():
+            await self._write_or_check(definition, span, folder)
         # An archive in a folder that only this node sees would be lost with this node.
         request = document({"id": definition.id, "period": spans[-1].prefix.hex()})
         nodes = host.mirror.state.staying
@@ -95,12 +109,54 @@ class Archivist:
         await host.mirror.change(
             records.CATALOG, lambda state: timeline.archived(state, definition, spans)
         )
+        for folder in folders.values():
+            del self._checked[folder]
         line = f"archived {quoted(definition.name)} up to period {spans[-1].id}"
         await journal.note(host.mirror, host.clock(), [line])
+
+    async def _write_or_check(self, definition: Definition, span: Span, folder: str) -> None:
+        """A folder that is whole is never overwritten, as it may be another's only copy."""
+
+        def manifest_in_force() -> dict[str, Any]:
+            revision = revision_in_force(self._store, folder, definition.timeline.rewrites)
+            return read_manifest(self._store, folder, revision)
+
+        if is_new := not await self._looks.take(partial(has_manifest, self._store, folder)):
+            await self._write(definition, {span: folder}, final=True)
+        manifest = await self._looks.take(manifest_in_force)
+        if not is_new and self._checked.get(folder) != Summary.from_manifest(manifest):
+            await self._check(definition, span, folder, manifest)
+        self._checked[folder] = Summary.from_manifest(manifest)
+
+    async def _check(
+        self, definition: Definition, span: Span, folder: str, manifest: dict[str, Any]
+    ) -> None:
+        host, stop, patches = self._host, threading.Event(), View([])
+
+        async def fill(shelf: Shelf) -> Sequence[int]:
+            nonlocal patches
+            await fetch(host, shelf, definition, [span])
+            cut = await fetch(host, shelf, definition, [span], patches=True)
+            patches = shelf.sets[Table.PATCHES].view()
+            return cut
+
+        async with sorted_contents(host, self._scratch, fill) as contents:
+            erased = host.mirror.state.erased_ids
+            ledger = contents.entries, Moderated(patches, erased, Marks(definition).mark_bytes)
+            await offload(partial(check_found, self._store, folder, manifest, *ledger, stop), stop)
+
+    async def _amend(self, cluster: str, definition: Definition, span: Span) -> None:
+        if definition.schedule.is_archived(span):
+            await self._try_writing(names.period_folder(cluster, definition, span))
+        await self._reviser.amend(cluster, definition, span.prefix.hex())
+
+    async def _try_writing(self, folder: str) -> None:
+        await self._looks.take(partial(self._store.try_writing, folder))
 
     async def _write(
         self, definition: Definition, folders: dict[Span, str], *, final: bool
     ) -> Sequence[int]:
+        await self._try_writing(next(iter(folders.values())))
         stop = threading.Event()
         fill = partial(fetch, self._host, definition=definition, spans=list(folders))
         async with sorted_contents(self._host, self._scratch, fill) as fetched:
@@ -116,8 +172,8 @@ class Archivist:
 
     async def _dump(self, cluster: str, definition: Definition) -> None:
         store, schedule, due_us = self._store, definition.schedule, self._dump_us(definition)
-        dumps = names.dumps_folder(cluster, definition)
-        folder, now_us = f"{dumps}/{names.dump_name(due_us)}", self._host.clock()
+        parent = names.dumps_folder(cluster, definition)
+        folder, now_us = f"{parent}/{names.dump_name(due_us)}", self._host.clock()
         now_us = max(now_us, definition.timeline.as_of_us)
         spans = (schedule.at(window, now_us) for window in range(len(definition.windows)))
         folders = {
@@ -125,18 +181,15 @@ class Archivist:
             for span in spans
             if span.start_us <= now_us and not schedule.is_final(span)
         }
-        if folders and not await offload(lambda: has_manifest(store, folder)):
+        if folders and not await self._looks.take(lambda: has_manifest(store, folder)):
             await offload(lambda: store.remove(folder))
             cut = await self._write(definition, folders, final=False)
             await offload(lambda: write_manifest(store, folder, {"cut": cut}))
-        for old in list(filter(names.is_dump, await offload(lambda: store.names(dumps))))[
-            :-_KEPT_DUMPS
-        ]:
-            await offload(partial(store.remove, f"{dumps}/{old}"))
+        await offload(partial(dumps.remove_oldest, store, parent))
         self._dumped[definition.id] = due_us
 
     async def _sweep_deleted(self, cluster: str, catalog: Catalog) -> None:
-        for name in await offload(lambda: self._store.names(cluster)):
+        for name in await self._looks.take(lambda: self._store.names(cluster)):
             id_ = names.leaderboard_in(name)
             if id_ and id_ < catalog.next_id and id_ not in catalog.by_id:
                 await offload(partial(self._store.remove, f"{cluster}/{name}"))
@@ -156,4 +209,6 @@ class Archivist:
 
         for window in range(len(definition.windows)):
             await offload(partial(sweep, window))
+        parent = names.dumps_folder(cluster, definition)
+        await offload(partial(dumps.remove_expired, self._store, parent, definition))
         self._swept[definition.id] = definition.timeline.expired_us

@@ -86,6 +86,7 @@ class RankTables:
             self._last_board, self._last_rank = bytes(boards[-1]), int(ranks[-1])
         scopes = [scope_of(definition, board) for board in boards[firsts].tolist()]
         of_boards: dict[str, list[str | None]] = {
+            "leaderboard": [definition.name] * len(scopes),
             "window": [definition.windows[self._span.window]] * len(scopes),
             "period": [self._span.id] * len(scopes),
             "scope": ["+".join(scope) for scope in scopes],

@@ -1,7 +1,7 @@
 """The manifest: written last, it says that a revision is whole, and where each key is in it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from rankband_node.archive.store import ArchiveStore
 from rankband_node.storage.disk import NewerFormat
 
 _FORMAT = 1
+_DIGEST_BYTES = 8
 
 
 def write_manifest(
@@ -23,10 +24,28 @@ def write_manifest(
 def read_manifest(store: ArchiveStore, folder: str, revision: Revision = FIRST) -> dict[str, Any]:
     name = f"{folder}/{names.manifest_name(revision)}"
     with store.open(name) as file:
-        manifest = dict(json.loads(file.read()))
-        if manifest["format"] > _FORMAT:
-            raise NewerFormat(Path(name), manifest["format"], _FORMAT)
-    return manifest
+        try:
+            manifest: dict[str, Any] = json.loads(file.read())
+            if manifest["format"] > _FORMAT:
+                raise NewerFormat(Path(name), manifest["format"], _FORMAT)
+            if all(_checks(manifest)):
+                return manifest
+        except (TypeError, KeyError, ValueError, RecursionError):
+            pass
+        raise ValueError("it is damaged, or is not the manifest of a period")
+
+
+def _checks(manifest: dict[str, Any]) -> Iterator[object]:
+    """Covers all that readers use. Where a value has the wrong shape, this may raise instead."""
+    yield isinstance(manifest["period"], str)
+    yield all(type(number) is int for number in (manifest["entries"], *manifest["cut"]))
+    yield len(bytes.fromhex(manifest["digest"])) == _DIGEST_BYTES and manifest["digest"].isalnum()
+    for listing in (manifest[names.RANKS], manifest.get(names.INDEX, manifest[names.RANKS])):
+        yield bool(bytes.fromhex(listing["last"])) == bool(manifest["entries"])
+        yield all(names.revision_in(file["name"]) for file in listing["files"])
+        groups = [group for file in listing["files"] for group in file["groups"]]
+        yield all(bytes.fromhex(k) and type(n) is int and 0 < n < 2**31 for k, n in groups)
+        yield sum(count for _, count in groups) == manifest["entries"]
 
 
 def has_manifest(store: ArchiveStore, folder: str) -> bool:

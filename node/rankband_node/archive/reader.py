@@ -34,8 +34,10 @@ class Archives:
     def _table(self, folder: str, name: str, rewrites: int) -> "ArchivedTable":
         revision = revision_in_force(self.store, folder, rewrites) if rewrites else names.FIRST
         manifest = read_manifest(self.store, folder, revision)
-        with self.store.using(folder):
-            return ArchivedTable(self, folder, manifest[name])
+        with self.store.using(f"{folder}/{names.manifest_name(revision)}"):
+            if name not in manifest:
+                raise ValueError(f"it lists no {name}")
+        return ArchivedTable(self, folder, manifest[name], revision)
 
     def _hiding(
         self, folder: str, name: str, rewrites: int, players: frozenset[bytes]
@@ -66,8 +68,15 @@ class Archives:
 class ArchivedTable:
     """Sorted keys in Parquet files, with the reads of a `View`."""
 
-    def __init__(self, archives: Archives, folder: str, listing: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        archives: Archives,
+        folder: str,
+        listing: Mapping[str, Any],
+        revision: names.Revision = names.FIRST,
+    ) -> None:
         self._archives = archives
+        self.revision = revision
         self.groups = [
             (f"{folder}/{file['name']}", number, bytes.fromhex(first), int(count))
             for file in listing["files"]

@@ -15,6 +15,9 @@ from rankband_node.storage.disk import LocalDisk, SyncFailed, ensure_folders
 
 _S3 = "s3://"
 _PARTIAL = ".partial"
+_TRIAL = ".trial"
+_S3_SILENCE_SECONDS = 5
+_S3_ATTEMPTS = 2  # Every caller tries again by itself, and a node's stop waits for these.
 
 
 class ArchiveUnavailable(Busy):
@@ -29,6 +32,7 @@ class ArchiveStore:
             shown = "that" if "@" in location else quoted(location)  # It may hold a password.
             raise InvalidArgument(f"an archive is a folder or s3://BUCKET/PREFIX, not {shown}")
         self._root = root.strip("/") if self._on_s3 else os.path.abspath(root)
+        self.location = _S3 * self._on_s3 + self._root
 
     @cached_property
     def _files(self) -> fs.FileSystem:
@@ -37,8 +41,9 @@ class ArchiveStore:
         return fs.S3FileSystem(
             region=os.environ.get("AWS_REGION", "us-east-1"),
             endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
-            connect_timeout=3,
-            request_timeout=30,
+            connect_timeout=_S3_SILENCE_SECONDS,
+            request_timeout=_S3_SILENCE_SECONDS,
+            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=_S3_ATTEMPTS),
         )
 
     @contextlib.contextmanager
@@ -50,7 +55,7 @@ class ArchiveStore:
         except (OSError, ValueError, KeyError, pa.ArrowException, SyncFailed) as error:
             missing = isinstance(error, FileNotFoundError)
             why = "there is no such file" if missing else " ".join(str(error).split())
-            raise ArchiveUnavailable(f"cannot use {_S3 * self._on_s3}{path}: {why}") from None
+            raise ArchiveUnavailable(f"cannot use {self.location}/{name}: {why}") from None
 
     def put(self, name: str, data: bytes) -> None:
         """The file appears whole or not at all, and is durable, even with two writers at once."""
@@ -68,6 +73,11 @@ class ArchiveStore:
             disk.sync(partial)
             disk.rename(partial, target)
             disk.sync(target.parent)
+
+    def try_writing(self, folder: str) -> None:
+        """Fails at little cost where a large write would."""
+        self.put(f"{folder}/{_TRIAL}", b"\n")
+        self.remove_file(f"{folder}/{_TRIAL}")
 
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[pa.NativeFile]:

@@ -15,17 +15,18 @@ from rankband.keys import END_OF_KEYS, after_prefix
 from rankband.periods import Span
 from rankband.wire.packing import Keys
 from rankband_node.archive import names
-from rankband_node.archive.columns import DATA, KEY, RankTables, from_binary, index_table
+from rankband_node.archive.columns import DATA, KEY, RankTables, index_table
+from rankband_node.archive.comparing import AS_KEYS, Summary, check_stop, summarize
 from rankband_node.archive.manifest import write_manifest
-from rankband_node.archive.reader import ArchivedTable, Archives
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.ledger.rows import keys_of
 from rankband_node.settings import Settings
-from rankband_node.sorted_set import Level, Run, View
+from rankband_node.sorted_set import View
 from rankband_node.sorted_set.digest import digest
 from rankband_node.sorted_set.runs import NO_KEYS
 
 _FILE_BYTES = 32 * 2**20  # A file is made in memory, and ends with the row group that passes this.
+_OF_BOARDS = ("leaderboard", "window", "period", "scope")
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,11 @@ class Writer:
                 contents.entries.pieces(b"", END_OF_KEYS, rows),
                 partial(index_table, extras=contents.extras, definition=definition),
             )
-        expected = digest(contents.entries, keys_of, [b"", span.prefix, end])[1]
+        expected = Summary(*digest(contents.entries, keys_of, [b"", span.prefix, end])[1])
+        manifest |= expected.to_manifest()
         for name, (pieces, table_of) in tables.items():
             manifest[name] = listing = self._write_table(folder, name, pieces, table_of)
-            if (
-                self._digest(folder, listing, np.copy if name == names.RANKS else keys_of)
-                != expected
-            ):
+            if summarize(self.store, folder, listing, AS_KEYS[name], self.stop) != expected:
                 raise ArchiveUnavailable(f"the {name} written to {folder} differ from the ledger")
         write_manifest(self.store, folder, manifest, self.revision)
 
@@ -91,7 +90,7 @@ class Writer:
             buffer, groups = pa.BufferOutputStream(), []
             with _parquet_writer(buffer, schema) as parquet:
                 while keys is not None and buffer.tell() < _FILE_BYTES:
-                    self._check_stop()
+                    check_stop(self.stop)
                     parquet.write_table(table_of(np.ascontiguousarray(keys)))
                     groups.append((bytes(keys[0]).hex(), len(keys)))
                     last = bytes(keys[-1])
@@ -102,23 +101,9 @@ class Writer:
             self.store.put(f"{folder}/{files[-1]['name']}", buffer.getvalue().to_pybytes())
         return {"files": files, "last": last.hex()}
 
-    def _digest(self, folder: str, listing: Any, rekey: Callable[[Keys], Keys]) -> list[int]:
-        """Reads every column, so that every page's checksum is tested."""
-        archives, count, total = Archives(self.store), 0, 0
-        for file, group, *_ in ArchivedTable(archives, folder, listing).groups:
-            self._check_stop()
-            keys = from_binary(archives.read(file, group, None)[KEY])
-            ((more, hashes),) = digest(View([Level([Run(keys, False)])]), rekey)
-            count, total = count + more, (total + hashes) % 2**64
-        return [count, total]
-
-    def _check_stop(self) -> None:
-        if self.stop.is_set():
-            raise ArchiveUnavailable("the node is stopping")
-
 
 def _parquet_writer(buffer: pa.BufferOutputStream, schema: pa.Schema) -> pq.ParquetWriter:
-    repetitive: Any = [n for n in schema.names if n.startswith(("window", "period", "scope"))]
+    repetitive: Any = [n for n in schema.names if n.startswith(_OF_BOARDS)]
     encodings: Any = {KEY: "DELTA_BYTE_ARRAY"}
     return pq.ParquetWriter(
         buffer,

@@ -1,6 +1,5 @@
 """Lookup and Count on archived periods. Any node answers them."""
 
-import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,24 +12,29 @@ from rankband.wire import methods
 from rankband_node.archive import names
 from rankband_node.archive.reader import ArchivedTable, Archives
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
+from rankband_node.archive.turns import Turns
 from rankband_node.ledger.lookup import check_board_count, key_of
-from rankband_node.offload import offload
 from rankband_node.peer_methods import OPEN_ARCHIVE
 from rankband_node.replication.lead import Host
 from rankband_node.services import counting
+from rankband_node.services.data import current_definition
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal import client_pb2 as pb
 
 Result = TypeVar("Result")
 
-_READS_AT_ONCE = 8
+
+class _Reader:
+    def __init__(self, store: ArchiveStore) -> None:
+        self.archives = Archives(store)
+        self.reads = Turns(store, limits.ARCHIVE_READS)
+        self.openings = Turns(store, 1)  # So that readers cannot keep a period in memory.
 
 
 class ArchiveService:
     def __init__(self, host: Host, store: ArchiveStore | None) -> None:
         self._host = host
-        self._archives = Archives(store) if store else None
-        self._turns = asyncio.Semaphore(_READS_AT_ONCE)
+        self._reader = _Reader(store) if store else None
 
     def register(self, dispatcher: Dispatcher) -> None:
         dispatcher.add(methods.ARCHIVE_LOOKUP, self._lookup)
@@ -54,37 +58,47 @@ class ArchiveService:
         table: str,
         read: Callable[[ArchivedTable, Definition], Result],
     ) -> Result:
-        await self._host.mirror.reach(request.definition.revision)
-        archives, definition, folder = self._find(request.definition.id, request.period)
-        if request.rewrites != definition.timeline.rewrites:
-            if isinstance(request, pb.CountRequest) and request.pinned:
+        mirror = self._host.mirror
+        # A scan outlives a change of the definition, and a rewrite of any period but its own.
+        if is_scan := isinstance(request, pb.CountRequest) and request.pinned:
+            await mirror.reach(request.definition.revision)
+        else:
+            await current_definition(mirror, request.definition)
+        try:
+            reader, definition, folder = self._find(request.definition.id, request.period)
+        except Outdated as error:
+            raise Unavailable(f"{error} during the scan") if is_scan else error from None
+        wanted = folder, table, definition.timeline.rewrites, mirror.state.erased_ids
+
+        def work() -> Result:
+            found = reader.archives.hiding(*wanted)
+            if found.revision.number > request.rewrites:
                 raise Unavailable("the archive was rewritten during the scan; start it again")
-            raise Outdated("the archive has a new revision")
-        wanted = folder, table, request.rewrites, self._host.mirror.state.erased_ids
-        async with self._turns:
-            return await offload(lambda: read(archives.hiding(*wanted), definition))
+            return read(found, definition)
+
+        return await reader.reads.take(work)
 
     async def _open(self, id: int, period: str) -> None:
-        archives, definition, folder = self._find(id, bytes.fromhex(period))
-        uncached = Archives(archives.store)
+        reader, definition, folder = self._find(id, bytes.fromhex(period))
+        uncached, rewrites = Archives(reader.archives.store), definition.timeline.rewrites
         try:
-            await offload(lambda: uncached.table(folder, names.RANKS, definition.timeline.rewrites))
+            await reader.openings.take(lambda: uncached.table(folder, names.RANKS, rewrites))
         except ArchiveUnavailable as error:
             name = self._host.mirror.state.name_of(self._host.node_id)
             raise ArchiveUnavailable(
-                f"all nodes must share one archive, but {name} {error}"
+                f"all nodes must share one archive, but on {name}: {error}"
             ) from None
 
-    def _find(self, id_: int, period: bytes) -> tuple[Archives, Definition, str]:
+    def _find(self, id_: int, period: bytes) -> tuple[_Reader, Definition, str]:
         state = self._host.mirror.state
         definition = state.catalog.by_id.get(id_)
         if not (definition and state.cluster):
             raise Outdated("the leaderboard has been deleted")
         if definition.schedule.is_expired(span := definition.schedule.of(period)):
             raise Outdated("the period has expired")
-        if not self._archives:
+        if not self._reader:
             raise ArchiveUnavailable(f"{state.name_of(self._host.node_id)} has no --archive")
-        return self._archives, definition, names.period_folder(state.cluster.id, definition, span)
+        return self._reader, definition, names.period_folder(state.cluster.id, definition, span)
 
 
 def _look_up(
