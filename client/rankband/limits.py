@@ -37,6 +37,9 @@ EXACT_RANKS = 1_000  # A rank that may be this good is never approximate.
 TOKEN_CHARACTERS = 16_384  # A page token or a cut.
 MESSAGE_BYTES = 64 * 2**20
 STREAM_CALLS = 512  # Calls on one stream that have not been answered.
+ARCHIVE_READS = 8  # Reads of archives that a node does at once,
+ARCHIVE_WAITING = 32  # how many more may wait,
+ARCHIVE_WAIT_SECONDS = 1.0  # and for how long.
 
 ACCESS_TOKENS = 1_000
 TOKEN_LEADERBOARDS = 100  # The names that one token is limited to.

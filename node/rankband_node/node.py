@@ -23,6 +23,7 @@ from rankband_node import identity as names
 from rankband_node import peer_methods
 from rankband_node.archive.archivist import Archivist
 from rankband_node.archive.export import ExportSource
+from rankband_node.archive.probe import Probe
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.bands.bands import Bands
 from rankband_node.closer import keep_closing
@@ -105,6 +106,8 @@ class RankNode:
         archive = ArchiveStore(storage.settings.archive) if storage.settings.archive else None
         ArchiveService(host, archive).register(self.dispatcher)
         archivist = Archivist(host, archive, folder / names.SCRATCH) if archive else None
+        self._archive = archive.location if archive else ""
+        self._probe = Probe(self.id, mirror, archive) if archive else None
         eraser = Eraser(host, archivist)
         jobs: list[Callable[[ClusterState], Sequence[Job]]] = [
             partial(rollback_jobs, host, self._session),
@@ -144,6 +147,8 @@ class RankNode:
                 await offload(lambda: self._disk.remove(self._folder / names.SCRATCH))
             for duty in self._duties:
                 tasks.create_task(duty.run())
+            if self._probe:
+                tasks.create_task(self._probe.run())
             if self._identity.standalone:
                 await self.joined()
                 await self._control.init(partitions=1, replicas=1, wait_for=1)
@@ -187,8 +192,9 @@ class RankNode:
             tuple(filter(None, problems)),
             self._memory_bytes,
             self._host.clock(),
-            bool(self._host.storage.settings.archive),
+            self._archive,
             next((duty.trouble for duty in self._duties if duty.trouble), ""),
+            self._probe.trouble if self._probe else "",
         )
 
     async def removed(self) -> None:

@@ -294,9 +294,10 @@ class Board:
             lambda age: self.top(n, ties=ties, with_data=with_data, max_age=age, timeout=timeout),
             lambda page: page.entries,
             every,
+            timeout,
         )
 
-    async def watch_rank(
+    def watch_rank(
         self,
         player: str,
         *,
@@ -305,14 +306,14 @@ class Board:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> AsyncIterator[RankUpdate]:
         """Her standing, and again whenever her rank, score or tier has changed. As `watch_top`."""
-        last = None
-        async for standing in watching.changes(
-            lambda _: self.rank(player, ties=ties, timeout=timeout),
-            lambda s: s and (s.rank, s.score, s.subscores, s.tier),
-            every,
-        ):
-            yield RankUpdate(standing, last.rank - standing.rank if last and standing else 0)
-            last = standing
+
+        async def attempt(target: Target) -> watching.PeriodStanding:
+            checked_floor(ties, None)
+            query = RankQuery(target, ties, False, None)
+            (standing,) = await self._session.ranks.read(query, encode_players([player]))
+            return watching.PeriodStanding(target.span.prefix, standing)
+
+        return watching.rank_updates(lambda: self._retrying(timeout, attempt), every, timeout)
 
     async def scan(
         self,
