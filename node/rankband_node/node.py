@@ -40,7 +40,7 @@ from rankband_node.roller import rollback_jobs
 from rankband_node.services.archives import ArchiveService
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
-from rankband_node.services.dispatch import Dispatcher, NodeNetwork
+from rankband_node.services.dispatch import Dispatcher, NodeNetwork, RelayNetwork
 from rankband_node.services.histograms import HistogramService
 from rankband_node.services.moderation import ModerationService
 from rankband_node.services.operate import OperatorService
@@ -128,7 +128,7 @@ class RankNode:
 
     def client(self) -> aio.Client:
         """A client that reaches this node without the network. It needs no closing."""
-        return aio.Client([self._address], self._network, relaying=True)
+        return aio.Client([self._address], RelayNetwork(self._network), relaying=True)
 
     async def run(self) -> None:
         """Runs until it is cancelled. Any error that escapes a task ends the whole node."""

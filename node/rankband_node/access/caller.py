@@ -24,7 +24,7 @@ class Caller:
 
     @property
     def is_node(self) -> bool:
-        """A node may be relaying a public call, whose own caller it has checked."""
+        """A node may be relaying a public call, whose caller it has checked and is named for."""
         return self.role == "node"
 
     def require(self, role: Level) -> None:

@@ -1,12 +1,13 @@
 """Handing a call to its handler, whether it came over the network or from this node itself."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
 from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request, content, document
 from rankband_coordinator.mirror import Mirror
-from rankband_node.access.caller import NODE, Caller, acting_for
+from rankband_node.access.caller import NODE, Caller, acting_for, current_caller
 from rankband_node.access.needs import check_internal
 from rankband_protos.internal.client_pb2 import Document
 
@@ -52,6 +53,8 @@ class Dispatcher:
             if not own or own.id != cluster:
                 raise Moved("the node belongs to another cluster")
         await check_internal(caller, method, request, self._mirror)
+        if caller.is_node and isinstance(request, Document) and request.relayed_for:
+            caller = replace(caller, name=request.relayed_for)
         with acting_for(caller):
             reply: Reply = await self._handlers[method](request)
         return reply
@@ -74,6 +77,26 @@ class NodeNetwork:
         if address == self._own_address:
             return await self._dispatcher.handle(cluster, method, request, NODE)
         address = self._mirror.state.peer_addresses.get(address, address)
+        return await self._network.call(address, cluster, method, request)
+
+    async def close(self) -> None:
+        await self._network.close()
+
+
+class RelayNetwork:
+    """For the client that answers public calls. Its requests say whose call they are part of.
+
+    Only JSON requests do, as those that leave a name in history are never batched with others'.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+
+    async def call(
+        self, address: str, cluster: str, method: Method[Request, Reply], request: Request
+    ) -> Reply:
+        if isinstance(request, Document):
+            request.relayed_for = current_caller().name
         return await self._network.call(address, cluster, method, request)
 
     async def close(self) -> None:
