@@ -1,4 +1,4 @@
-"""What a node shows to any gRPC client: its two services, health and reflection."""
+"""What a node shows to any gRPC client: its services, health and reflection."""
 
 import logging
 from typing import Any
@@ -11,16 +11,41 @@ from rankband_node.access.gate import Gate
 from rankband_node.public.admission import Capacity
 from rankband_node.public.handlers import Handlers
 from rankband_node.public.reflection import add_reflection
-from rankband_node.public.service import LeaderboardService
-from rankband_node.public.tokens import PublicTokens
-from rankband_protos.v1 import leaderboard_pb2 as pb
-from rankband_protos.v1 import tokens_pb2
+from rankband_node.public.rpcs.events import EventRpcs
+from rankband_node.public.rpcs.leaderboards import LeaderboardRpcs
+from rankband_node.public.rpcs.moderation import ModerationRpcs
+from rankband_node.public.rpcs.periods import PeriodRpcs
+from rankband_node.public.rpcs.reads import ReadRpcs
+from rankband_node.public.rpcs.rollbacks import RollbackRpcs
+from rankband_node.public.rpcs.signing import SigningKeyRpcs
+from rankband_node.public.rpcs.tokens import TokenRpcs
+from rankband_node.public.rpcs.watches import WatchRpcs
+from rankband_node.public.rpcs.writes import WriteRpcs
+from rankband_protos.v1 import events_pb2, leaderboard_pb2, moderation_pb2, signing_pb2, tokens_pb2
 
-_SERVICE = pb.DESCRIPTOR.services_by_name["LeaderboardService"]
-_TOKENS = tokens_pb2.DESCRIPTOR.services_by_name["TokenService"]
+_SERVICES = [
+    service
+    for module in (leaderboard_pb2, moderation_pb2, events_pb2, signing_pb2, tokens_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+]
+_NAMES = [service.full_name for service in _SERVICES]
+_GROUPS = (
+    LeaderboardRpcs,
+    PeriodRpcs,
+    WriteRpcs,
+    ReadRpcs,
+    WatchRpcs,
+    ModerationRpcs,
+    RollbackRpcs,
+    EventRpcs,
+    SigningKeyRpcs,
+    TokenRpcs,
+)
 
 
 class PublicApi:
+    """All callers share one client: its cache, and its batches for calls that wait together."""
+
     def __init__(
         self,
         server: grpc.aio.Server,
@@ -31,21 +56,19 @@ class PublicApi:
         """Adds the services to a server. Call `set_serving(False)` before it starts."""
         self._handlers = Handlers(gate, capacity or Capacity())
         self._serving = False
-        for described, service in (
-            (_SERVICE, LeaderboardService(client)),
-            (_TOKENS, PublicTokens(client)),
-        ):
-            methods = {each.name: self._handlers.of(service, each) for each in described.methods}
+        groups = [group(client) for group in _GROUPS]
+        for service in _SERVICES:
+            methods = {each.name: self._handlers.of(groups, each) for each in service.methods}
             server.add_generic_rpc_handlers(
-                [grpc.method_handlers_generic_handler(described.full_name, methods)]
+                [grpc.method_handlers_generic_handler(service.full_name, methods)]
             )
         logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
         self._health: Any = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        add_reflection(server, [_SERVICE.full_name, _TOKENS.full_name, health.SERVICE_NAME])
+        add_reflection(server, [*_NAMES, health.SERVICE_NAME])
 
     async def set_serving(self, serving: bool) -> None:
-        """Sets what health checks answer, for the whole server and for the service.
+        """Sets what health checks answer, for the whole server and for each service.
 
         A node that ceases to serve is stopping, so that also ends its watches.
         """
@@ -53,7 +76,7 @@ class PublicApi:
             self._handlers.end_watches()
         self._serving = serving
         statuses = health_pb2.HealthCheckResponse
-        for name in ("", _SERVICE.full_name):
+        for name in ("", *_NAMES):
             await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
 
 

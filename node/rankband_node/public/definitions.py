@@ -21,8 +21,10 @@ def create_options(definition: pb.Definition) -> dict[str, Any]:
         retain=definition.retain,
         starts=definition.HasField("starts") and instant(definition.starts, "starts"),
         ends=definition.HasField("ends") and instant(definition.ends, "ends"),
-        tiers=_tiers(definition.tiers),
+        tiers=_by_name(definition.tiers, "tiers"),
         dump_every=definition.dump_every,
+        rules=_by_name(definition.rules, "rules"),
+        signed=definition.signed,
     )
     for option in ("everyone", "max_attempts"):
         if definition.HasField(option):
@@ -37,7 +39,11 @@ def update_options(request: pb.UpdateLeaderboardRequest) -> dict[str, Any]:
         if request.HasField(option):
             given[option] = getattr(request, option) or None
     if request.HasField("tiers"):
-        given["tiers"] = _tiers(request.tiers.tiers)
+        given["tiers"] = _by_name(request.tiers.tiers, "tiers")
+    if request.HasField("rules"):
+        given["rules"] = _by_name(request.rules.rules, "rules")
+    if request.HasField("signed"):
+        given["signed"] = request.signed
     return given | _with_defaults(request)
 
 
@@ -56,10 +62,10 @@ def _without_empty(**options: object) -> dict[str, Any]:
     return {option: value for option, value in options.items() if value}
 
 
-def _tiers(tiers: Iterable[pb.Tier]) -> dict[str, str]:
+def _by_name(rows: Iterable[pb.Tier | pb.Rule], what: str) -> dict[str, str]:
     rules: dict[str, str] = {}
-    for tier in tiers:
-        if tier.name in rules:
-            raise InvalidArgument(f"two tiers are named {quoted(tier.name)}")
-        rules[tier.name] = tier.rule
+    for row in rows:
+        if row.name in rules:
+            raise InvalidArgument(f"two {what} are named {quoted(row.name)}")
+        rules[row.name] = row.rule
     return rules

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from rankband_node.access.needs import check_public
 from rankband_node.public.admission import Allowance, Capacity
 from rankband_node.public.deadline import Deadline
 from rankband_node.public.requests import rows_of
-from rankband_node.public.status import Stalled, status_of
+from rankband_node.public.status import Stalled, status_of, trailers_of
 from rankband_node.public.stopping import Stopping
 
 Unary = Callable[[Any, Deadline], Awaitable[Message]]
@@ -40,9 +40,10 @@ class Handlers:
         self._watched_rows = Allowance(capacity.watched_rows, "watched rows")
         self._stopping = Stopping()
 
-    def of(self, service: object, method: MethodDescriptor) -> Any:
-        """The handler of an RPC. `RankOfScore` is answered by the service's `rank_of_score`."""
-        answer = getattr(service, re.sub(r"\B(?=[A-Z])", "_", method.name).lower())
+    def of(self, groups: Sequence[object], method: MethodDescriptor) -> Any:
+        """The handler of an RPC. `RankOfScore` is answered by the group with a `rank_of_score`."""
+        name = re.sub(r"\B(?=[A-Z])", "_", method.name).lower()
+        (answer,) = (getattr(group, name) for group in groups if hasattr(group, name))
         kind = GetMessageClass(method.input_type)
         stream = self._watch if method.name.startswith("Watch") else self._scan
         serve = partial(stream if method.server_streaming else self._unary, answer)
@@ -54,8 +55,8 @@ class Handlers:
                 with acting_for(caller):
                     return await serve(request, context)
             except Exception as error:
-                code, details = status_of(error)
-            await context.abort(code, details)
+                (code, details), trailers = status_of(error), trailers_of(error)
+            await context.abort(code, details, trailers)
             return None
 
         if method.server_streaming:

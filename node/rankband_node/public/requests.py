@@ -8,12 +8,14 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from rankband import limits
+from rankband import aio, limits
 from rankband.checks import check_whole
 from rankband.errors import InvalidArgument
 from rankband.results import Submit, Ties
 from rankband_node.public.enums import TIES, word_for
 from rankband_protos.v1 import leaderboard_pb2 as pb
+from rankband_protos.v1.events_pb2 import WatchEventsRequest
+from rankband_protos.v1.moderation_pb2 import HistoryRequest, ListHeldRequest, RollbackRequest
 
 _SIZES = {  # The default, the least and the most.
     pb.TopRequest: (10, 0, limits.PAGE_ENTRIES),
@@ -22,9 +24,12 @@ _SIZES = {  # The default, the least and the most.
     pb.ScanRequest: (1_000, 1, limits.PAGE_ENTRIES),
     pb.ListPeriodsRequest: (100, 0, limits.LISTED),
     pb.ListBoardsRequest: (100, 1, limits.LISTED),
+    ListHeldRequest: (100, 1, limits.LISTED),
+    HistoryRequest: (100, 1, limits.LISTED),
 }
 _DEFAULT_EACH_SIDE = 5
 _STANDINGS_ROWS = 100  # An estimate: only the answer tells how many boards a player is on.
+_EVENTS_ROWS = 1_000  # An estimate too, of one batch of the stream.
 
 _HasSize = (
     pb.TopRequest
@@ -33,6 +38,8 @@ _HasSize = (
     | pb.ScanRequest
     | pb.ListPeriodsRequest
     | pb.ListBoardsRequest
+    | ListHeldRequest
+    | HistoryRequest
 )
 
 
@@ -60,6 +67,11 @@ def rows_of(request: Message) -> int:
             return _length(request.players, limits.READ_PLAYERS, "players")
         case pb.StandingsRequest():
             return _STANDINGS_ROWS
+        case WatchEventsRequest():
+            return _EVENTS_ROWS
+        case RollbackRequest():
+            named = _length(request.players.players, limits.ROLLBACK_PLAYERS, "players")
+            return limits.LISTED if request.dry_run else max(named, 1)
         case pb.AroundRequest():
             return 2 * each_side(request) + 1
     return size(request) if isinstance(request, _HasSize) else 1
@@ -90,6 +102,7 @@ def submit(row: pb.Submission) -> Submit:
         subscores=list(row.subscores) or None,
         data=row.data or None,
         windows=list(row.windows) or None,
+        signature=row.signature or None,
     )
 
 
@@ -112,6 +125,16 @@ def watch_options(request: pb.WatchTopRequest | pb.WatchRankRequest) -> dict[str
     if request.HasField("every"):
         options["every"] = _seconds(request.every, "every")
     return options
+
+
+def follow(request: pb.WatchFinalsRequest | WatchEventsRequest) -> bool:
+    return request.follow or not request.HasField("follow")
+
+
+def board(client: aio.Client, source: pb.Board) -> aio.Board:
+    scope = dict(sorted(source.scope.items()))  # In one order, as it is part of a cache key.
+    leaderboard = client.leaderboard(source.leaderboard)
+    return leaderboard.board(scope=scope or None, **period_choice(source))
 
 
 def period_choice(source: pb.Board | pb.ListBoardsRequest | pb.StandingsRequest) -> PeriodChoice:

@@ -45,11 +45,13 @@ def definition(source: Definition) -> pb.Definition:
         week_start=WEEKDAYS[source.week_start],
         grace=source.grace,
         retain=source.retain or "",
-        starts=_timestamp(source.starts) if source.starts else None,
-        ends=_timestamp(source.ends) if source.ends else None,
+        starts=timestamp(source.starts) if source.starts else None,
+        ends=timestamp(source.ends) if source.ends else None,
         max_attempts=source.max_attempts,
         tiers=[pb.Tier(name=name, rule=rule) for name, rule in source.tiers],
         dump_every=source.dump_every or "",
+        rules=[pb.Rule(name=name, rule=rule) for name, rule in source.rules],
+        signed=source.signed,
     )
 
 
@@ -57,8 +59,8 @@ def period(source: Period) -> pb.Period:
     return pb.Period(
         window=source.window,
         id=source.id,
-        start=_timestamp(source.start) if source.start else None,
-        end=_timestamp(source.end) if source.end else None,
+        start=timestamp(source.start) if source.start else None,
+        end=timestamp(source.end) if source.end else None,
         final=source.final,
         archived=source.archived,
     )
@@ -79,6 +81,7 @@ def receipt(source: Receipt) -> pb.Receipt:
         changes=map(_change, source.changes),
         error=_row_error(source.error) if source.error else None,
         missed=source.missed,
+        rule=source.rule or "",
     )
 
 
@@ -128,7 +131,7 @@ def _entry(source: Entry) -> pb.Entry:
         player=source.player,
         score=format_score(source.score),
         subscores=source.subscores,
-        at=_timestamp(source.at),
+        at=timestamp(source.at),
         data=source.data,
         board_rank=source.board_rank if isinstance(source, FriendEntry) else None,
         tier=source.tier or "",
@@ -149,7 +152,7 @@ def _changed_entry(source: ChangedEntry) -> pb.ChangedEntry:
     return pb.ChangedEntry(
         score=format_score(source.score),
         subscores=source.subscores,
-        at=_timestamp(source.at),
+        at=timestamp(source.at),
         rank=source.rank,
     )
 
@@ -164,6 +167,6 @@ def _echo(text: str) -> str:
     return text if len(text) <= 2 * limits.TEXT_BYTES else ""
 
 
-def _timestamp(at: datetime) -> Timestamp:
+def timestamp(at: datetime) -> Timestamp:
     since = at - _EPOCH
     return Timestamp(seconds=since.days * 86400 + since.seconds, nanos=since.microseconds * 1000)

@@ -31,6 +31,12 @@ _CODES: dict[type, grpc.StatusCode] = {
 }
 
 
+def trailers_of(error: Exception) -> list[tuple[str, bytes]]:
+    """A rule's name is any text, and only a binary header can carry that."""
+    rule = error.rule if isinstance(error, errors.Rejected) else None
+    return [("rankband-rule-bin", rule.encode())] if rule else []
+
+
 def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
     """The code and the details. An error that is not rankband's goes to the log instead."""
     if not isinstance(error, errors.Error):

@@ -24,6 +24,7 @@ async def submit_row(
         subscores=submit.subscores,
         data=submit.data,
         windows=submit.windows,
+        signature=submit.signature,
         ranks=with_ranks,
         timeout=deadline.timeout,
     )

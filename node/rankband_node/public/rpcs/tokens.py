@@ -1,4 +1,4 @@
-"""The RPCs of `rankband.v1.TokenService`. The .proto file says what each means."""
+"""The RPCs that make, list and revoke access tokens."""
 
 from rankband import aio
 from rankband.access import Role, TokenInfo
@@ -13,7 +13,7 @@ _ROLES: dict[Role, pb.Role.ValueType] = {
 }
 
 
-class PublicTokens:
+class TokenRpcs:
     def __init__(self, client: aio.Client) -> None:
         self._cluster = client.cluster()
 
