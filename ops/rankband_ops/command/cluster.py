@@ -1,6 +1,8 @@
 """`rankband cluster`."""
 
 import time
+from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,10 +11,11 @@ import typer
 from rankband_ops.command.nodes import print_nodes
 from rankband_ops.command.operating import open_cluster
 from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json
-from rankband_ops.command.output import complain, print_json, printable
+from rankband_ops.command.output import complain, print_json, printable, show_time
 from rankband_ops.command.signals import until_stopped
 
 _WATCH_SECONDS = 0.2
+_SHOWN_ERASURES = 5
 
 _Partitions = Annotated[
     int | None, typer.Option(metavar="N", help="Fixed for the cluster's life. By default, 16.")
@@ -162,9 +165,21 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     lines += [f"{pin['leaderboard']} is pinned to {pin['label']}" for pin in report["pins"]]
     lines += [f"waiting: {what}" for what in report["pending"][:3]]
     lines += [f"due: {what}" for what in report["periods"]]
+    lines += [f"blocked: {what}" for what in report["blocked"]]
+    lines += [f"rollback {id_} is going on" for id_ in report["rollbacks"]]
+    lines += _erasure_lines(report["erasures"])
     lines += ["the planner is paused"] * report["paused"]
     if replicas := report["replicas"]:
         copies = f"{replicas} replicas" if replicas > 1 else "1 replica, so a lost disk loses data"
         lines.append(f"partitions: {len(report['partitions'])}, with {copies}")
     for line in (*lines, "healthy" if report["healthy"] else "degraded"):
         print(printable(line))
+
+
+def _erasure_lines(erasures: list[dict[str, str]]) -> Iterator[str]:
+    for erasure in erasures[:_SHOWN_ERASURES]:
+        due = datetime.fromisoformat(erasure["due"])  # The epoch means at once.
+        when = f"; its files are due at {show_time(due)}" if due.timestamp() else ""
+        yield f"erasure {erasure['id']} is {erasure['stage']}{when}"
+    if len(erasures) > _SHOWN_ERASURES:
+        yield f"{len(erasures):,} erasures in all; --json lists them"

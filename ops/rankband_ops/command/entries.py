@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rankband_ops.command.output import complain, print_json, print_table
+from rankband_ops.command.output import complain, print_json, print_table, without_empty_columns
 
 if TYPE_CHECKING:
     from rankband import ChangedEntry, Entry, Page, Standing
@@ -32,8 +32,7 @@ def standing_json(standing: "Standing") -> dict[str, object]:
 def entry_rows(entries: Sequence["Entry"]) -> list[dict[str, object]]:
     """For a table, without the columns that no entry fills."""
     rows = [entry_json(entry) | {"at": entry.at, "tier": entry.tier} for entry in entries]
-    unused = [key for key in ("subscores", "tier") if not any(row[key] for row in rows)]
-    return [{key: cell for key, cell in row.items() if key not in unused} for row in rows]
+    return without_empty_columns(rows)
 
 
 def print_entries(entries: Sequence["Entry"], answer: "Page | Standing", as_json: bool) -> None:

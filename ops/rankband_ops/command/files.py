@@ -70,11 +70,14 @@ def import_file(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Submit every row of a file. Running it again counts no row twice."""
+    """Submit every row of a file. Running it again counts no row twice.
+
+    It skips the fair-play rules and signatures, so it needs an admin token.
+    """
     import asyncio
     import gc
 
-    from rankband import aio
+    from rankband import PermissionDenied, Unauthenticated, aio
     from rankband.definition import Definition
     from rankband_ops.files.importing import import_rows
     from rankband_ops.files.numbers import Numbers
@@ -95,7 +98,12 @@ def import_file(
     with asyncio.Runner() as runner, progress_bar() as progress:
         definition = runner.run(fetch_definition())
         submits = Submits(definition, columns, Numbers(decimal_mark), times, window or ())
-        counts = asdict(import_rows(runner, address, source, submits, on_skip, progress))
+        try:
+            counts = asdict(import_rows(runner, address, source, submits, on_skip, progress))
+        except Unauthenticated:
+            raise
+        except PermissionDenied as error:
+            raise PermissionDenied(f"an import skips the fair-play rules: {error}") from None
     print_result(counts, ", ".join(f"{what}: {n:,}" for what, n in counts.items()), as_json)
 
 

@@ -30,7 +30,7 @@ _ALWAYS_SHOWN = (
     "everyone",
     "history",
 )
-_CLEARABLE = ("retain", "max-attempts", "tiers", "dump-every")
+_CLEARABLE = ("retain", "max-attempts", "tiers", "dump-every", "rules")
 
 _Windows = Annotated[
     list[str] | None,
@@ -83,6 +83,18 @@ _DumpEvery = Annotated[
     str | None,
     typer.Option(metavar="DURATION", help="Write the live boards to the archive this often."),
 ]
+_Rules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rule",
+        metavar="NAME=RULE",
+        help="A fair-play rule, like 'reject score > 9000' or 'hold jump > 500'. Give all rules.",
+    ),
+]
+_Signed = Annotated[
+    bool | None,
+    typer.Option("--signed/--no-signed", help="Reject submits that have no good signature."),
+]
 
 
 def create(
@@ -112,6 +124,8 @@ def create(
     max_attempts: _MaxAttempts = None,
     tiers: _Tiers = None,
     dump_every: _DumpEvery = None,
+    rules: _Rules = None,
+    signed: _Signed = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -133,6 +147,8 @@ def create(
         max_attempts=max_attempts,
         tiers=parse_pairs(tiers, "--tier") or None,
         dump_every=dump_every,
+        rules=parse_pairs(rules, "--rule") or None,
+        signed=signed,
     )
     with rankband.connect(address) as client:
         leaderboard = client.create(
@@ -156,6 +172,8 @@ def update(
     max_attempts: _MaxAttempts = None,
     tiers: _Tiers = None,
     dump_every: _DumpEvery = None,
+    rules: _Rules = None,
+    signed: _Signed = None,
     clear: Annotated[
         list[str] | None,
         typer.Option(metavar="OPTION", help=f"Unset one of {', '.join(_CLEARABLE)}. Repeatable."),
@@ -180,6 +198,8 @@ def update(
         max_attempts=max_attempts,
         tiers=parse_pairs(tiers, "--tier") or None,
         dump_every=dump_every,
+        rules=parse_pairs(rules, "--rule") or None,
+        signed=signed,
     )
     given |= _cleared(clear or (), given)
     if not given:
@@ -244,5 +264,7 @@ def _print_table(definitions: Sequence["Definition"]) -> None:
         for option, default in Definition("any").options().items()
         if option in _ALWAYS_SHOWN or any(getattr(each, option) != default for each in definitions)
     ]
-    rows = [vars(each) | {"tiers": dict(each.tiers)} for each in definitions]
+    rows = [
+        vars(each) | {"tiers": dict(each.tiers), "rules": dict(each.rules)} for each in definitions
+    ]
     print_table([{key: row[key] for key in shown} for row in rows], {"decimals", "max_attempts"})

@@ -57,6 +57,9 @@ PeriodsAgo = Annotated[
     int, typer.Option("--periods-ago", metavar="N", help="Count back from that period.")
 ]
 At = Annotated[datetime | None, time_option("In place of --period: the one that holds this time.")]
+Reason = Annotated[
+    str, typer.Option("--reason", metavar="TEXT", help="Kept for audit, with the token's name.")
+]
 Ties = Annotated[
     Literal["ordinal", "shared"],
     typer.Option("--ties", help="Rank equal scores 1, 2, 3, 4 (ordinal) or 1, 2, 2, 4 (shared)."),

@@ -48,6 +48,11 @@ def print_table(rows: Sequence[Mapping[str, object]], numbers: Collection[str] =
         print("  ".join(line).rstrip())
 
 
+def without_empty_columns(rows: Sequence[Mapping[str, object]]) -> list[dict[str, object]]:
+    filled = {key for row in rows for key, cell in row.items() if cell not in (None, (), [], {})}
+    return [{key: cell for key, cell in row.items() if key in filled} for row in rows]
+
+
 def complain(message: str) -> None:
     """One line on standard error."""
     print(f"rankband: {printable(message)}", file=sys.stderr)

@@ -14,6 +14,7 @@ from rankband_ops.command.options import (
     Json,
     Name,
     Player,
+    Reason,
     Scope,
     parse_pairs,
     time_option,
@@ -46,6 +47,10 @@ def submit(
         list[str] | None,
         typer.Option("--window", metavar="W", help="Count only here. Repeatable."),
     ] = None,
+    signature: Annotated[
+        str | None,
+        typer.Option(metavar="KEY_ID:HEX", help="The game server's. Needs --match-id and --at."),
+    ] = None,
     ranks: Annotated[bool, typer.Option("--ranks", help="Show the old and new ranks.")] = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -56,6 +61,9 @@ def submit(
     import rankband
 
     values = parse_pairs(scope, "--scope")
+    if signature is not None and (match_id is None or at is None):
+        problem = "it covers the match id and the time, so give --match-id and --at"
+        raise typer.BadParameter(problem, param_hint="--signature")
     sent_id = secrets.token_hex(12) if match_id is None else match_id
     with open_leaderboard(address, name) as leaderboard:
         leaderboard.definition()  # If no node answers, nothing was sent and no advice is needed.
@@ -69,6 +77,7 @@ def submit(
                 subscores=subscores,
                 data=None if data is None else os.fsencode(data),
                 windows=windows,
+                signature=signature,
                 ranks=ranks,
             )
         except rankband.Unavailable as error:
@@ -83,17 +92,21 @@ def submit(
 
 
 def remove(
-    name: Name, player: Player, address: Address = DEFAULT_ADDRESS, as_json: Json = False
+    name: Name,
+    player: Player,
+    reason: Reason = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
 ) -> None:
-    """Drop a player's entries from all of a leaderboard's boards."""
+    """Drop a player's entries from all of a leaderboard's open boards."""
     with open_leaderboard(address, name) as leaderboard:
-        removed = leaderboard.remove(player)
+        removed = leaderboard.remove(player, reason=reason)
     sentence = f"removed {player}" if removed else f"{player} had no entry"
     print_result({"player": player, "removed": removed}, sentence, as_json)
 
 
 def _receipt_json(receipt: "Receipt") -> dict[str, object]:
-    fields = ("status", "improved", "player", "match_id", "cut", "missed")
+    fields = ("status", "improved", "player", "match_id", "cut", "missed", "rule")
     changes = [
         {
             "window": change.window,
@@ -123,6 +136,8 @@ def _print_receipt(receipt: "Receipt", ranks: bool) -> None:
         for change in receipt.changes
     ]
     parts: list[str] = [receipt.status] if rows else [receipt.status, "no entry changed"]
+    if receipt.status == "held":
+        parts = [f"held for review by the rule {receipt.rule}"]
     if receipt.missed:
         parts.append(f"missed {', '.join(receipt.missed)}")
     print(printable("; ".join(parts)))

@@ -1,0 +1,143 @@
+"""`rankband rollback` and `rankband rollbacks`."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankband_ops.command.boards import open_leaderboard, scope_cell
+from rankband_ops.command.options import (
+    DEFAULT_ADDRESS,
+    Address,
+    Json,
+    Name,
+    Reason,
+    Scope,
+    parse_pairs,
+    time_option,
+)
+from rankband_ops.command.output import print_json, print_result, print_table, printable
+
+if TYPE_CHECKING:
+    from rankband import Move, Rollback
+
+
+def rollback(
+    name: Name,
+    since: Annotated[datetime, time_option("Take submits that were received from this time.")],
+    until: Annotated[datetime, time_option("And before this one.")],
+    players: Annotated[
+        list[str] | None, typer.Option("--player", metavar="P", help="Only hers. Repeatable.")
+    ] = None,
+    match_id: Annotated[
+        str | None, typer.Option(metavar="M", help="Only those with this match id.")
+    ] = None,
+    scope: Scope = None,
+    min_score: Annotated[str | None, typer.Option(metavar="S", help="The lowest to take.")] = None,
+    max_score: Annotated[str | None, typer.Option(metavar="S", help="The highest to take.")] = None,
+    amend: Annotated[
+        bool, typer.Option("--amend", help="Also change final periods and their archives.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show who would move, and change nothing.")
+    ] = False,
+    reason: Reason = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Retract in bulk. Once begun it goes on, even after Ctrl-C; see `rollbacks`."""
+    values = parse_pairs(scope, "--scope")
+    with open_leaderboard(address, name) as leaderboard:
+        result = leaderboard.rollback(
+            since=since,
+            until=until,
+            players=players or None,
+            match_id=match_id,
+            scope=values,
+            min_score=min_score,
+            max_score=max_score,
+            amend=amend,
+            dry_run=dry_run,
+            reason=reason,
+        )
+    _print_rollback(result, as_json)
+
+
+def undo(
+    name: Name,
+    id: Annotated[str, typer.Argument(metavar="ID", help="The rollback's id.")],
+    reason: Reason = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Restore what a rollback retracted."""
+    with open_leaderboard(address, name) as leaderboard:
+        _print_rollback(leaderboard.undo_rollback(id, reason=reason), as_json)
+
+
+def list_rollbacks(name: Name, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """List a leaderboard's last 100 rollbacks, the newest first."""
+    with open_leaderboard(address, name) as leaderboard:
+        listed = leaderboard.rollbacks()
+    if listed and not as_json:
+        columns = ("id", "state", "since", "until", "submits", "amend", "by", "reason")
+        print_table([{c: getattr(each, c) for c in columns} for each in listed], {"submits"})
+    else:
+        print_result(list(map(_json, listed)), "no rollbacks", as_json)
+
+
+def _json(rollback: "Rollback") -> dict[str, object]:
+    return asdict(rollback) | {
+        "since": rollback.since.isoformat(),
+        "until": rollback.until.isoformat(),
+        "moves": [asdict(move) | _scores(move) for move in rollback.moves],
+    }
+
+
+def _scores(move: "Move") -> dict[str, object]:
+    from rankband.scores import format_score
+
+    new = None if move.new_score is None else format_score(move.new_score)
+    return {"old_score": format_score(move.old_score), "new_score": new}
+
+
+def _print_rollback(rollback: "Rollback", as_json: bool) -> None:
+    if as_json:
+        print_json(_json(rollback))
+        return
+    timed = any(move.window != "all" for move in rollback.moves)
+    rows = [
+        {
+            **({"window": move.window, "period": move.period} if timed else {}),
+            "board": scope_cell(move.scope),
+            "rank": move.rank,
+            "player": move.player,
+            **_scores(move),
+        }
+        for move in rollback.moves
+    ]
+    print_table(rows, numbers={"rank", "old_score", "new_score"})
+    for line in _summary(rollback):
+        print(printable(line))
+
+
+def _summary(rollback: "Rollback") -> list[str]:
+    from rankband import limits
+
+    submits = f"{rollback.submits:,} {'submit' if rollback.submits == 1 else 'submits'}"
+    lines = ["more entries may move than are shown"] * (len(rollback.moves) >= limits.LISTED)
+    if rollback.state == "dry run":
+        lines.append(f"would retract {submits}; nothing has changed")
+    elif rollback.state == "undone":
+        lines.append(f"undid rollback {rollback.id}, and restored {submits}")
+    else:
+        lines.append(f"rollback {rollback.id} retracted {submits}")
+    if rollback.refused:
+        lines.append(f"players left as they are, as a sum would overflow: {rollback.refused:,}")
+    if periods := ", ".join(rollback.final_periods):
+        fate = "to amend" if rollback.state == "dry run" else "amended"
+        lines.append(
+            f"final periods {fate if rollback.amend else 'that only --amend changes'}: {periods}"
+        )
+    return lines
