@@ -9,6 +9,7 @@ run: .venv/installed
 
 test: .venv/installed-dev etcd
 	scripts/fetch-tool grpcurl || true
+	scripts/fetch-tool buf || true
 	scripts/fetch-tool minio minio-server || true
 	$(BIN)/pytest -n 2 --dist loadfile
 

@@ -1,11 +1,17 @@
-"""A caller that knows only the .proto file."""
+"""A caller that knows only the .proto files."""
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
-from rankband_protos.v1 import leaderboard_pb2 as pb
+from rankband_protos.v1 import events_pb2, leaderboard_pb2, moderation_pb2, signing_pb2, tokens_pb2
 
-SERVICE = pb.DESCRIPTOR.services_by_name["LeaderboardService"]
+SERVICE = leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"]
+SERVICES = [
+    service
+    for module in (leaderboard_pb2, moderation_pb2, events_pb2, signing_pb2, tokens_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+]
+METHODS = {method.name: method for service in SERVICES for method in service.methods}
 CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0)]
 
 
@@ -16,10 +22,10 @@ class Stub:
         self.channel = channel
 
     def __getattr__(self, name):
-        method = SERVICE.methods_by_name[name]
+        method = METHODS[name]
         request, response = map(GetMessageClass, (method.input_type, method.output_type))
         kind = self.channel.unary_stream if method.server_streaming else self.channel.unary_unary
-        call = kind(f"/{SERVICE.full_name}/{name}", request.SerializeToString, response.FromString)
+        call = kind(path_of(name), request.SerializeToString, response.FromString)
         return lambda timeout=None, **fields: call(request(**fields), timeout=timeout)
 
     def create(self, name, **options):
@@ -30,6 +36,10 @@ class Stub:
     def submit(self, name, player, score, **fields):
         submission = {"player": player, "score": score, **fields}
         return self.Submit(leaderboard=name, submission=submission).receipt
+
+
+def path_of(rpc):
+    return f"/{METHODS[rpc].containing_service.full_name}/{rpc}"
 
 
 def connect(address):

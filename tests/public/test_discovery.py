@@ -1,12 +1,9 @@
 """Health, reflection and grpcurl: what a caller can do without the .proto file."""
 
 import json
-import os
 import re
 import shlex
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import grpc
@@ -21,20 +18,18 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from rankband_ops.processes import NodeProcess
-from tests.public.stub import SERVICE
+from tests.public.programs import program
+from tests.public.stub import SERVICE, SERVICES
 
 PAGE = Path(__file__).parents[2] / "docs" / "grpc.md"
 
 
 @pytest.fixture
 def grpcurl():
-    search_path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-    program = shutil.which("grpcurl", path=search_path)
-    if not program:
-        pytest.skip("grpcurl is not on PATH or beside the Python interpreter")
+    path = program("grpcurl")
 
     def run(*arguments):
-        done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60)
+        done = subprocess.run([path, *arguments], capture_output=True, text=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -42,7 +37,7 @@ def grpcurl():
 
 
 def test_a_node_that_is_ready_is_healthy(api):
-    for name in ("", SERVICE.full_name):
+    for name in ("", *(service.full_name for service in SERVICES)):
         response = HealthStub(api.channel).Check(HealthCheckRequest(service=name))
         assert response.status == HealthCheckResponse.SERVING
 
@@ -50,13 +45,13 @@ def test_a_node_that_is_ready_is_healthy(api):
 def test_reflection_offers_every_rpc_and_no_internal_service(api):
     database = ProtoReflectionDescriptorDatabase(api.channel)
     assert set(database.get_services()) == {
-        SERVICE.full_name,
-        "rankband.v1.TokenService",
+        *(service.full_name for service in SERVICES),
         "grpc.health.v1.Health",
         "grpc.reflection.v1alpha.ServerReflection",
     }
-    reflected = DescriptorPool(database).FindServiceByName(SERVICE.full_name)
-    assert list(reflected.methods_by_name) == list(SERVICE.methods_by_name)
+    for service in SERVICES:
+        reflected = DescriptorPool(database).FindServiceByName(service.full_name)
+        assert list(reflected.methods_by_name) == list(service.methods_by_name)
 
 
 def test_reflection_does_not_find_an_unknown_rpc(api):

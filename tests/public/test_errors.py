@@ -4,16 +4,20 @@ import pytest
 from rankband import errors
 from rankband_node.public.status import status_of
 from rankband_protos.v1 import leaderboard_pb2 as pb
-from tests.public.stub import SERVICE, refusal
+from tests.public.stub import METHODS, path_of, refusal
 
-METHODS = [method.name for method in SERVICE.methods]
+NAMING = [
+    rpc
+    for rpc, method in METHODS.items()
+    if {"leaderboard", "board", "definition"} & set(method.input_type.fields_by_name)
+]
 
 
 def send_bytes(api, rpc, body):
-    return api.channel.unary_stream(f"/{SERVICE.full_name}/{rpc}")(body)
+    return api.channel.unary_stream(path_of(rpc))(body)
 
 
-@pytest.mark.parametrize("rpc", sorted(set(METHODS) - {"ListLeaderboards"}))
+@pytest.mark.parametrize("rpc", NAMING)
 def test_an_empty_request_lacks_a_name(api, rpc):
     assert refusal(getattr(api, rpc)).startswith("INVALID_ARGUMENT: a leaderboard's name")
 
@@ -56,6 +60,11 @@ def test_an_unknown_leaderboard_is_not_found(api, name):
         refusal(api.WatchTop, board=board),
         refusal(api.WatchRank, board=board, player="ana"),
         refusal(api.WatchFinals, leaderboard=name),
+        refusal(api.Ban, leaderboard=name, player="ana"),
+        refusal(api.History, leaderboard=name, player="ana"),
+        refusal(api.ListHeld, leaderboard=name),
+        refusal(api.ListRollbacks, leaderboard=name),
+        refusal(api.ListSigningKeys, leaderboard=name),
     }
     assert failures == {f"NOT_FOUND: there is no leaderboard named '{name}'"}
 

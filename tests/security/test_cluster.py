@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import hashlib
 import socket
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import grpc
@@ -116,6 +118,31 @@ def test_nodes_replicate_and_relay_over_mutual_tls(cluster, files, name):
         with pytest.raises(grpc.RpcError, match="revoked"):
             next(watch)
     assert cluster.root.cluster().verify()["differences"] == []
+
+
+def test_history_names_the_token_of_a_call_that_any_node_relays(cluster, files, name):
+    arena, now = cluster.root.create(name), datetime.now(UTC)
+    hours = {"since": now - timedelta(hours=1), "until": now + timedelta(hours=1)}
+
+    def moderate(number):
+        """Each token's players are in the partitions of both nodes, and two call each node."""
+        token = cluster.root.cluster().create_token(
+            f"{name}-{number}", "admin", leaderboards=[name]
+        )
+        players = [f"{number}-{n}" for n in range(8)]
+        with files.channel(cluster.addresses[number % 2], token.secret) as channel:
+            api = Stub(channel)
+            for player in players:
+                api.submit(name, player, "1")
+                api.Ban(leaderboard=name, player=player)
+            api.Rollback(leaderboard=name, players={"players": players}, **hours, timeout=60)
+        return token.name, players
+
+    with ThreadPoolExecutor(4) as pool:
+        for by, players in pool.map(moderate, range(4)):
+            for player in players:
+                notes = [(event.kind, event.by) for event in arena.history(player, size=2)]
+                assert notes == [("retract", by), ("ban", by)]
 
 
 def test_etcd_holds_the_hash_of_a_token_and_no_secret(cluster, files, name):

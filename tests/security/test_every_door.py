@@ -99,8 +99,11 @@ def test_each_public_rpc_refuses_lower_roles_and_other_leaderboards(locked, file
         role, field = needs.PUBLIC[rpc.name]
         for lower in below(role):
             assert code_of(channels[lower], rpc) == "PERMISSION_DENIED", rpc.name
-        assert code_of(channels[role], rpc) in ("OK", "INVALID_ARGUMENT"), rpc.name
         request = GetMessageClass(rpc.input_type)()
+        if hasattr(request, "follow"):
+            request.follow = False
+        code = code_of(channels[role], rpc, request.SerializeToString())
+        assert code in ("OK", "INVALID_ARGUMENT"), rpc.name
         if field == needs.ANYWHERE:
             assert not request.DESCRIPTOR.fields, rpc.name
             continue

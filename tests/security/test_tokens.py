@@ -12,7 +12,6 @@ from rankband.wire import methods
 from rankband.wire.packing import pack_keys
 from rankband_protos.internal import client_pb2 as pb
 from rankband_protos.internal.exchange_pb2 import Frames
-from rankband_protos.v1 import tokens_pb2
 from tests.command.running import Command
 from tests.public.stub import Stub, refusal
 
@@ -143,7 +142,8 @@ def test_an_option_cannot_rename_a_leaderboard(locked, files, root, issue, name)
 
 def test_revoking_ends_every_open_stream(locked, files, root, issue, name):
     root.create(name).submit_many([rankband.Submit(f"{n:0120}", n) for n in range(3_000)])
-    token, board, idle = issue("read"), {"leaderboard": name}, queue.Queue()
+    cut = root.leaderboard(name).board().top(1).cut
+    token, board, idle = issue("admin"), {"leaderboard": name}, queue.Queue()
     with (
         files.channel(locked.address, token.secret) as channel,
         files.connect(locked.address, token.secret) as client,
@@ -160,6 +160,7 @@ def test_revoking_ends_every_open_stream(locked, files, root, issue, name):
         for stream in (watcher, *streams):
             next(stream)
         streams.append(api.WatchFinals(leaderboard=name, timeout=20))
+        streams.append(api.WatchEvents(after=cut, timeout=20))
         root.cluster().revoke_token(token.name)
         for stream in streams:
             with pytest.raises(grpc.RpcError) as ended:
@@ -188,18 +189,14 @@ def test_a_secret_is_shown_once_and_a_name_is_used_once(root, issue):
 
 
 def test_the_public_api_manages_tokens(locked, files):
-    def call(name, /, **fields):
-        request = getattr(tokens_pb2, f"{name}Request")(**fields).SerializeToString()
-        reply = channel.unary_unary(f"/rankband.v1.TokenService/{name}")(request)
-        return getattr(tokens_pb2, f"{name}Response").FromString(reply)
-
     with files.channel(locked.address, files.root) as channel:
-        made = call("CreateToken", name="site", role="ROLE_READ", leaderboards=["none"])
-        assert made.token in call("ListTokens").tokens
+        api = Stub(channel)
+        made = api.CreateToken(name="site", role="ROLE_READ", leaderboards=["none"])
+        assert made.token in api.ListTokens().tokens
         with files.connect(locked.address, made.secret) as client:
             assert client.leaderboards() == []
-        call("RevokeToken", name="site")
-        assert made.token not in call("ListTokens").tokens
+        api.RevokeToken(name="site")
+        assert made.token not in api.ListTokens().tokens
 
 
 def test_the_command_takes_credentials_by_flag_or_environment(locked, files):
@@ -212,3 +209,30 @@ def test_the_command_takes_credentials_by_flag_or_environment(locked, files):
     assert secret not in listing
     assert bare.text(*flags, "tokens", "revoke", "ci") == "revoked ci\n"
     assert "the token is not valid" in command.failure("list")
+
+
+def test_only_a_node_can_act_under_another_name(locked, files, root, issue, name):
+    arena, token = root.create(name), issue("admin")
+    definition = arena.definition()
+    target = {"id": definition.id, "revision": definition.revision, "partition": 0}
+    request = methods.document({"target": target, "player": "ana", "action": "ban", "reason": ""})
+    request.relayed_for = "root"
+    files.calls(locked.address, token.secret, (methods.MODERATE, request))
+    assert [event.by for event in arena.history("ana")] == [token.name]
+
+
+def test_an_import_skips_the_rules_and_so_needs_an_admin(
+    locked, files, root, issue, name, tmp_path
+):
+    board = root.create(name, signed=True, rules={"none": "reject score > 0"}).board()
+    (tmp_path / "scores.csv").write_text("who,points\nana,5\n")
+    words = ("import", name, tmp_path / "scores.csv", "--player=who", "--score=points")
+    place = {"RANKBAND_ADDRESS": locked.address, "RANKBAND_CA": files.ca}
+    line = Command(**place, RANKBAND_TOKEN=issue("submit").secret).failure(
+        *words, "--skip-bad-rows"
+    )
+    assert "an import skips the fair-play rules" in line
+    assert line.endswith("has the role submit, and this needs admin")
+    assert board.count() == 0
+    Command(**place, RANKBAND_TOKEN=issue("admin", name).secret).text(*words)
+    assert board.rank("ana").score == 5

@@ -12,12 +12,16 @@ from rankband_ops.command import (
     cluster,
     demo,
     files,
+    history,
     leaderboards,
+    moderation,
     nodes,
     periods,
     planner,
     reads,
+    rollbacks,
     serve,
+    signing_keys,
     watching,
     writes,
 )
@@ -68,6 +72,12 @@ app.command("list")(leaderboards.list_leaderboards)
 app.command()(leaderboards.delete)
 app.command(cls=TakesNegativeNumbers)(writes.submit)
 app.command(cls=TakesNegativeNumbers)(writes.remove)
+app.command(cls=TakesNegativeNumbers)(moderation.retract)
+app.command(cls=TakesNegativeNumbers)(moderation.ban)
+app.command(cls=TakesNegativeNumbers)(moderation.unban)
+app.command(cls=TakesNegativeNumbers)(moderation.erase)
+app.command(cls=TakesNegativeNumbers)(history.history)
+app.command()(rollbacks.rollback)
 app.command()(reads.top)
 app.command(cls=TakesNegativeNumbers)(reads.rank)
 app.command(cls=TakesNegativeNumbers)(reads.around)
@@ -83,6 +93,23 @@ app.command("export")(files.export_file)
 _season = typer.Typer(help="End a leaderboard's season.")
 _season.command("end")(periods.end_season)
 app.add_typer(_season, name="season")
+
+_held = typer.Typer(help="Review the submits that a rule has held.")
+_held.command("list")(history.list_held)
+_held.command(cls=TakesNegativeNumbers)(moderation.approve)
+_held.command(cls=TakesNegativeNumbers)(moderation.reject)
+app.add_typer(_held, name="held")
+
+_rollbacks = typer.Typer(help="List and undo rollbacks.")
+_rollbacks.command("list")(rollbacks.list_rollbacks)
+_rollbacks.command()(rollbacks.undo)
+app.add_typer(_rollbacks, name="rollbacks")
+
+_signing_keys = typer.Typer(help="Add, list and remove the keys that sign submits.")
+_signing_keys.command()(signing_keys.add)
+_signing_keys.command("list")(signing_keys.list_keys)
+_signing_keys.command()(signing_keys.remove)
+app.add_typer(_signing_keys, name="signing-keys")
 
 _bands = typer.Typer(help="See and rebalance the score ranges that hold a board.")
 _bands.command("list")(bands.list_bands)

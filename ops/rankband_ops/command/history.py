@@ -52,7 +52,7 @@ def list_held(
     if as_json:
         print_json([event.to_json() for event in events])
     elif events:
-        _print_table(events, size, "--after", hidden=("event", "status"))
+        _print_table(events, size, "--after", hidden=("event", "status", "improved"))
     else:
         print(f"no {'later ' * bool(after)}submit is held")
 
