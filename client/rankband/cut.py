@@ -26,7 +26,7 @@ class Cut:
         if other is None:
             return self
         if other.cluster != self.cluster or len(other.positions) != len(self.positions):
-            raise InvalidArgument("min_cut comes from another cluster")
+            raise InvalidArgument("the cut or cursor comes from another cluster")
         return self.raised(other.positions)
 
     def with_positions(self, positions: Mapping[int, int]) -> Self:

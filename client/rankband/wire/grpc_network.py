@@ -8,12 +8,19 @@ from typing import Any
 import grpc
 
 from rankband import limits
-from rankband.errors import Error, HandshakeFailed, PermissionDenied, Unauthenticated, Unreachable
+from rankband.errors import (
+    Error,
+    HandshakeFailed,
+    InvalidArgument,
+    PermissionDenied,
+    Unauthenticated,
+    Unreachable,
+)
 from rankband.waiting import Signal
 from rankband.wire.credentials import Credentials
 from rankband.wire.handshake import NEEDS_TLS, is_hang_up, speaks_tls, tls_trouble
 from rankband.wire.methods import Method, Reply, Request, from_failure
-from rankband.wire.outbox import Outbox
+from rankband.wire.outbox import MOST_BODY_BYTES, Outbox
 from rankband_protos.internal.exchange_pb2 import Frame, Frames
 
 CHANNEL_OPTIONS = (
@@ -55,6 +62,9 @@ class GrpcNetwork:
     async def call(
         self, address: str, cluster: str, method: Method[Request, Reply], request: Request
     ) -> Reply:
+        body = request.SerializeToString()
+        if len(body) > MOST_BODY_BYTES:
+            raise InvalidArgument(f"a request is at most {MOST_BODY_BYTES:,} bytes")
         stream = self._streams.get((address, method.service))
         if stream is None or stream.failure:
             patience = _SILENT_TICKS_AFTER.get(stream.silent_ticks if stream else 0, _SILENT_TICKS)
@@ -62,7 +72,7 @@ class GrpcNetwork:
             stream = _Stream(address, method.service, patience, self._credentials)
             self._streams[address, method.service] = stream
         try:
-            frame = await stream.call(method.name, cluster, request.SerializeToString())
+            frame = await stream.call(method.name, cluster, body)
         except Unreachable:
             if self._may_lack_tls and stream.was_hung_up_on and await speaks_tls(address):
                 raise HandshakeFailed(f"cannot reach {address}: {NEEDS_TLS}") from None

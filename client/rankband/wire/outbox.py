@@ -4,10 +4,13 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
+from rankband import limits
 from rankband.waiting import Signal
 from rankband_protos.internal.exchange_pb2 import Frame, Frames
 
 _MESSAGE_BYTES = 2**20
+# A larger one could overfill its message, and gRPC would end the stream with everyone's calls.
+MOST_BODY_BYTES = limits.MESSAGE_BYTES - 2 * _MESSAGE_BYTES
 
 
 class Outbox:

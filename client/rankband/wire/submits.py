@@ -43,10 +43,13 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Ro
     match_ids = split_texts(request.match_ids, "match ids", limits.SUBMIT_ROWS)
     count, width = len(players), Marks(definition).points_bytes
     optional = request.times, request.scopes, request.data, request.windows, request.signatures
+    lengths = {len(match_ids), *filter(None, map(len, optional))}
+    if len(request.points) != count * width or lengths != {count}:
+        raise InvalidArgument("the batch has columns of different lengths")
     columns = [list(each) or [b""] * count for each in optional]
     times, scopes, data, windows, _ = columns
-    if len(request.points) != count * width or {*map(len, (match_ids, *columns))} != {count}:
-        raise InvalidArgument("the batch has columns of different lengths")
+    if max(map(len, request.signatures), default=0) > limits.TEXT_BYTES:
+        raise InvalidArgument("the batch has malformed signatures")
     if not all(map(is_time, filter(None, times))) or max(map(len, data)) > limits.DATA_BYTES:
         raise InvalidArgument("the batch has malformed times or too much data")
     for scope in filter(None, set(scopes)):

@@ -5,14 +5,13 @@ from typing import Protocol
 import numpy as np
 
 from rankband import limits
-from rankband.boards import board_of
+from rankband.boards import board_of, leaderboard_prefix
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument
 from rankband.keys import after_prefix
 from rankband.wire.packing import Counts, Keys, pack_keys, unpack_keys
 from rankband_protos.internal import client_pb2 as pb
 
-_MOST_WALKS = 4_096
 _STRIDE_KEYS = 256
 
 
@@ -33,11 +32,7 @@ def is_slow(request: pb.CountRequest) -> bool:
 
 def count(keys: Ordered, definition: Definition, request: pb.CountRequest) -> pb.CountReply:
     probes, taken = unpack_keys(request.probes), sum(walk.take for walk in request.walks)
-    if (
-        len(probes) > 2 * limits.READ_PLAYERS
-        or taken > limits.PAGE_ENTRIES
-        or len(request.walks) > _MOST_WALKS
-    ):
+    if len(probes) > 2 * limits.READ_PLAYERS or taken > limits.PAGE_ENTRIES:
         raise InvalidArgument("the request asks for too many keys")
     return pb.CountReply(
         counts=keys.count_below(probes).astype("<i8").tobytes(),
@@ -48,7 +43,7 @@ def count(keys: Ordered, definition: Definition, request: pb.CountRequest) -> pb
 
 def _walk(keys: Ordered, definition: Definition, walk: pb.Walk) -> Keys:
     if walk.every:
-        return keys.sample(walk.start, walk.end, walk.take, walk.every)
+        return keys.sample(walk.start, walk.end, walk.take, min(walk.every, keys.size + 1))
     if walk.one_per_board:
         return _first_of_each_board(keys, definition, walk)
     start = keys.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start
@@ -57,8 +52,9 @@ def _walk(keys: Ordered, definition: Definition, walk: pb.Walk) -> Keys:
 
 def _first_of_each_board(keys: Ordered, definition: Definition, walk: pb.Walk) -> Keys:
     found: list[bytes] = []
-    start = walk.start
-    while len(found) < walk.take and len(stretch := keys.walk(start, walk.end, _STRIDE_KEYS)):
+    own = leaderboard_prefix(definition.id)  # The definition cannot tell the boards of another.
+    start, end = max(walk.start, own), min(walk.end, after_prefix(own))
+    while len(found) < walk.take and len(stretch := keys.walk(start, end, _STRIDE_KEYS)):
         for key in stretch.tolist():
             if key >= start:
                 found.append(key)

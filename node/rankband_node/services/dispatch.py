@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
-from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request, content, document
+from rankband.wire.methods import DocumentMethod, Method, Network, Reply, Request, document
+from rankband.wire.shapes import arguments_for, parse_request
 from rankband_coordinator.mirror import Mirror
 from rankband_node.access.caller import NODE, Caller, acting_for, current_caller
 from rankband_node.access.needs import check_internal
+from rankband_node.services.sizes import check_sizes
 from rankband_protos.internal.client_pb2 import Document
 
 
@@ -25,10 +27,14 @@ class Dispatcher:
         self._handlers[method] = handler
 
     def add_json(self, method: DocumentMethod, handler: Callable[..., Awaitable[object]]) -> None:
-        """The handler takes the request's fields as arguments, and returns a JSON value."""
+        """The handler takes the request's fields as arguments, and returns a JSON value.
+
+        They are first checked against its annotations: see `shaped`.
+        """
 
         async def handle(request: Document) -> Document:
-            return document(await handler(**content(request)))
+            arguments = arguments_for(handler, parse_request(request.json), "the request")
+            return document(await handler(**arguments))
 
         self.add(method, handle)
 
@@ -52,6 +58,7 @@ class Dispatcher:
                 raise Busy("the node is starting")
             if not own or own.id != cluster:
                 raise Moved("the node belongs to another cluster")
+        check_sizes(request)
         await check_internal(caller, method, request, self._mirror)
         if caller.is_node and isinstance(request, Document) and request.relayed_for:
             caller = replace(caller, name=request.relayed_for)

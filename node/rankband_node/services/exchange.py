@@ -9,12 +9,13 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from rankband import limits
-from rankband.errors import Error, InvalidArgument
+from rankband.errors import Error, InvalidArgument, Unreachable
 from rankband.wire.grpc_network import ADMITTED
 from rankband.wire.methods import to_failure
-from rankband.wire.outbox import Outbox
+from rankband.wire.outbox import MOST_BODY_BYTES, Outbox
 from rankband_node.access.caller import Caller
 from rankband_node.access.gate import Gate
+from rankband_node.public.admission import Allowance
 from rankband_node.public.status import status_of
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal.exchange_pb2 import Frame, Frames
@@ -30,13 +31,15 @@ def add_exchange(
     stopping: asyncio.Event,
 ) -> None:
     """Streams end when `stopping` is set. Their callers then try again elsewhere."""
+    streams = Allowance(limits.STREAMS, "streams")
 
     async def exchange(messages: AsyncIterator[Frames], context: Any) -> None:
         try:
             caller = await gate.client_or_node(service, context)
-            async with gate.while_valid(caller):
-                await context.send_initial_metadata([(ADMITTED, "1")])
-                await _Exchange(service, dispatcher, caller, context).serve(messages, stopping)
+            with streams.take(0 if caller.is_node else 1):
+                async with gate.while_valid(caller):
+                    await context.send_initial_metadata([(ADMITTED, "1")])
+                    await _Exchange(service, dispatcher, caller, context).serve(messages, stopping)
         except Error as error:
             await context.abort(*status_of(error))
 
@@ -90,9 +93,12 @@ class _Exchange:
         try:
             method = self._dispatcher.method(self._service, call.method)
             request = method.request.FromString(call.body)
-            body = (
-                await self._dispatcher.handle(call.cluster, method, request, self._caller)
-            ).SerializeToString()
+            reply = await self._dispatcher.handle(call.cluster, method, request, self._caller)
+            body = reply.SerializeToString()
+            if len(body) > MOST_BODY_BYTES:
+                # The request was carried out, so to its caller this is a reply that got lost.
+                body = b""
+                raise Unreachable(f"the reply would be over {MOST_BODY_BYTES:,} bytes")
         except DecodeError:
             failure = to_failure(InvalidArgument("the request is malformed"))
         except Error as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 from rankband.boards import leaderboard_prefix
 from rankband.errors import Busy, Conflict
+from rankband.text import check_reason
 from rankband.wire import methods
 from rankband_coordinator import catalog, journal, records, steering, steps
 from rankband_coordinator.balance import balance
@@ -56,11 +57,10 @@ class OperatorService:
         return state
 
     async def _reshape(
-        self, start: str, end: str, boundaries: list[str], reason: str, step: int
+        self, start: bytes, end: bytes, boundaries: list[bytes], reason: str, step: int
     ) -> dict[str, Any]:
-        keys = tuple(map(bytes.fromhex, boundaries))
         return await self._fulfil(
-            Reshape(bytes.fromhex(start), bytes.fromhex(end), keys, reason), step
+            Reshape(start, end, tuple(boundaries), check_reason(reason)), step
         )
 
     async def _move(self, band: int, target: str, source: str | None, step: int) -> dict[str, Any]:

@@ -6,6 +6,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from rankband.errors import InvalidArgument
+from rankband.wire.shapes import shaped
 from rankband_node.storage.disk import Damaged, Disk, NewerFormat, write_whole
 
 _FORMAT = 1
@@ -17,8 +19,8 @@ def write_document(disk: Disk, path: Path, kind: str, value: object) -> None:
     write_whole(disk, path, b"%b%08x\n%b" % (title, zlib.crc32(title + body), body))
 
 
-def read_document(disk: Disk, path: Path, kind: str) -> Any:
-    """The value, or None if there is no such file."""
+def read_document(disk: Disk, path: Path, kind: str, shape: object = Any) -> Any:
+    """The value, as `shaped` makes it, or None if there is no such file."""
     try:
         first_line, _, body = disk.read(path).partition(b"\n")
     except FileNotFoundError:
@@ -28,4 +30,7 @@ def read_document(disk: Disk, path: Path, kind: str) -> Any:
         raise Damaged(f"{path} is damaged: its checksum does not match")
     if int(header[2]) > _FORMAT:
         raise NewerFormat(path, int(header[2]), _FORMAT)
-    return json.loads(body)
+    try:
+        return shaped(json.loads(body), shape, f"the {kind}")
+    except (ValueError, RecursionError, InvalidArgument) as error:
+        raise Damaged(f"{path} is damaged: {error}") from None

@@ -66,7 +66,9 @@ def open_run(disk: Disk, path: Path, removed: bool) -> Run:
         checksum = zlib.crc32(disk.read(path, offset, min(_WRITE_BYTES, size - offset)), checksum)
     if size <= _FOOTER.size or mapped[size:] != checksum.to_bytes(_CHECKSUM_BYTES):
         raise Damaged(f"{path} is damaged: its checksum does not match")
-    count, width, found_format, _ = _FOOTER.unpack_from(mapped, size - _FOOTER.size)
+    count, width, found_format, magic = _FOOTER.unpack_from(mapped, size - _FOOTER.size)
     if found_format > _FORMAT:
         raise NewerFormat(path, found_format, _FORMAT)
+    if magic != _MAGIC or not count or not width or count * width != size - _FOOTER.size:
+        raise Damaged(f"{path} is damaged: its footer does not describe it")
     return Run(np.frombuffer(mapped, f"S{width}", count), removed, path.name)

@@ -91,6 +91,7 @@ class Segment:
                 not frame
                 or frame.payload is None
                 or index_of(frame.position) != index_of(segment.last) + 1
+                or frame.position < segment.last
             ):
                 if is_last and not segment._was_synced(data):
                     break

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
 from rankband.waiting import Signal
 from rankband_node.offload import offload
@@ -16,7 +17,7 @@ from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, SortedSet
 from rankband_node.sorted_set.merge import Filter, merge
 from rankband_node.storage import run_file
-from rankband_node.storage.disk import Disk, ensure_folder
+from rankband_node.storage.disk import Damaged, Disk, ensure_folder
 from rankband_node.storage.documents import read_document, write_document
 from rankband_node.storage.run_file import RunFileBuilder, open_run
 
@@ -24,6 +25,18 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT = "snapshot"
 _RETRY_SECONDS = 1.0
+_RUN_NAME = re.compile(rf"[\w-]{{1,100}}{re.escape(run_file.SUFFIX)}", re.ASCII)
+
+
+class _SavedRun(TypedDict):
+    file: str
+    removed: bool
+
+
+class _Snapshot(TypedDict):
+    state: Any
+    sets: dict[str, list[list[_SavedRun]]]  # The levels of each.
+    next_file: int
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ class Shelf:
         self._settings = settings = storage.settings
         self._folder = folder
         ensure_folder(self._disk, folder)
-        snapshot = read_document(self._disk, folder / SNAPSHOT, SNAPSHOT) or {"sets": {}}
+        snapshot = read_document(self._disk, folder / SNAPSHOT, SNAPSHOT, _Snapshot) or {"sets": {}}
         self.saved_state: Any = snapshot.get("state")  # The owner's part of the snapshot.
         self.sets = {
             name: SortedSet(
@@ -66,7 +79,9 @@ class Shelf:
         found = {name for name in self._disk.names(folder) if name.endswith(run_file.SUFFIX)}
         self._remove(found - self._files)
 
-    def _open_level(self, runs: list[dict[str, Any]]) -> Level:
+    def _open_level(self, runs: list[_SavedRun]) -> Level:
+        if not all(_RUN_NAME.fullmatch(run["file"]) for run in runs):
+            raise Damaged(f"{self._folder / SNAPSHOT} is damaged: it names a file that is no run")
         return Level(
             open_run(self._disk, self._folder / run["file"], run["removed"]) for run in runs
         )

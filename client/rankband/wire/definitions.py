@@ -1,0 +1,53 @@
+"""A definition that a caller brings whole, timeline and all, as `replay` does."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, TypedDict
+
+from rankband import limits
+from rankband.calendars import EARLIEST_US, LATEST_US
+from rankband.checks import check_whole
+from rankband.definition import Definition
+from rankband.errors import InvalidArgument
+from rankband.periods import Timeline
+from rankband.wire.shapes import shaped
+
+_ORIGIN_CHARACTERS = 16
+
+
+class _Timeline(TypedDict):
+    as_of_us: int
+    opened_us: list[int]
+    season_ends_us: list[int]
+
+
+class _Stored(TypedDict):
+    name: str
+    id: int
+    revision: int
+    origin: str
+    timeline: _Timeline
+
+
+def foreign_definition(value: Mapping[str, Any]) -> Definition:
+    """Of the timeline it keeps only what says which periods there are."""
+    stored = shaped(value, _Stored, "the definition")
+    id_, revision, origin, timeline = map(stored.pop, ("id", "revision", "origin", "timeline"))
+    check_whole("a leaderboard's id", id_, 0, limits.LEADERBOARD_IDS)
+    opened, ends = tuple(timeline["opened_us"]), tuple(timeline["season_ends_us"])
+    if (
+        len(origin) > _ORIGIN_CHARACTERS
+        or len(opened) > limits.WINDOWS
+        or len(ends) > limits.SEASONS
+        or not all(0 <= time_us < LATEST_US for time_us in (timeline["as_of_us"], *opened))
+        or not all(a < b for a, b in pairwise((EARLIEST_US, *ends, LATEST_US)))
+    ):
+        raise InvalidArgument("the definition has a malformed origin or timeline")
+    return replace(
+        Definition.of(stored.pop("name"), stored),
+        id=id_,
+        revision=revision,
+        origin=origin,
+        timeline=Timeline(timeline["as_of_us"], opened, ends),
+    )

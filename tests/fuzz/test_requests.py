@@ -1,0 +1,156 @@
+"""Spoiled requests of every internal client method, through the dispatchers of real nodes."""
+
+import asyncio
+import contextlib
+import copy
+import json
+import tracemalloc
+from random import Random
+
+import pytest
+from google.protobuf.message import DecodeError
+
+import rankband
+from rankband.wire import methods
+from rankband_node.access.caller import ROOT, Caller
+from rankband_protos.internal import client_pb2 as pb
+from tests.fuzz.mutations import check_clear, seeded, spoil_bytes, spoil_json, spoil_message
+from tests.fuzz.tour import record_tour
+from tests.live.scene import fill, scene
+
+METHODS = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
+# A spoiled request may well be a good one. These would leave the others nothing to work on.
+LAST = [methods.RESHAPE, methods.MOVE, methods.REPLAY, methods.DELETE]
+LIMITED = Caller("game", "admin", frozenset(["arena", "copy"]))
+MOST_BYTES = 32 * 2**20
+MOST_SECONDS = 10
+
+
+async def send(scene, address, method, request, caller=ROOT):
+    """The reply, or the error, which must be clear. Either must take little time and memory."""
+    process, dispatcher = scene.cluster.wires.listeners[address]
+    tracemalloc.start()
+    try:
+        async with asyncio.timeout(MOST_SECONDS):
+            return await process.spawn(dispatcher.handle("", method, request, caller))
+    except rankband.Error as error:
+        check_clear(error)
+        return error
+    finally:
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak < MOST_BYTES
+        assert not scene.cluster.failures, scene.cluster.failures
+
+
+def spoiled(random, state, request):
+    """It first gets the definition's present revision, or it would go no further than that."""
+
+    def revision(id_):
+        return getattr(state.catalog.by_id.get(id_), "revision", 0)
+
+    request = copy.deepcopy(request)
+    if isinstance(request, pb.Document):
+        fields = methods.content(request)
+        if isinstance(target := fields.get("target"), dict):
+            target["revision"] = revision(target["id"])
+        if {"job", "name"} <= fields.keys():
+            fields["job"]["id"] = random.randbytes(6).hex()
+        for _ in range(random.choice([1, 1, 1, 2])):
+            fields = spoil_json(random, fields)
+        request.json = json.dumps(fields)
+    else:
+        if hasattr(request, "definition"):
+            request.definition.revision = revision(request.definition.id)
+        for _ in range(random.choice([1, 1, 2, 3])):
+            spoil_message(random, request)
+    if random.random() < 0.1:
+        with contextlib.suppress(DecodeError):
+            request = request.FromString(spoil_bytes(random, request.SerializeToString()))
+    return request
+
+
+async def check_unharmed(scene):
+    """Nothing that was let in stops a restart, the close of periods, or reading all there is."""
+    for machine in scene.cluster.machines:
+        machine.kill()
+        machine.start()
+    scene.jump(days=1)
+    await asyncio.sleep(5)
+    assert not scene.cluster.failures, scene.cluster.failures
+    client = scene.cluster.client()
+    await fill(witness := await client.create("witness"), 3)
+    assert (await witness.board().rank("p2")).rank == 1
+    assert (await client.cluster().verify(timeout=60))["differences"] == []
+    assert not [p for p in (await client.cluster().status())["problems"] if "cannot" in p]
+    for definition in await client.leaderboards():
+        leaderboard = client.leaderboard(definition.name)
+        for board in await leaderboard.boards(size=5):
+            assert await leaderboard.board(scope=board.scope).top(100)
+        await leaderboard.periods(definition.windows[-1], size=3)
+        await leaderboard.held()
+        await leaderboard.rollbacks()
+    assert [e.to_json() async for batch in client.events(follow=False) for e in batch.events]
+
+
+@seeded
+def test_a_spoiled_request_gets_a_reply_or_a_clear_error_and_harms_nothing(seed):
+    @scene(seed=seed, kept_log_bytes=10**7, segment_bytes=10**5, snapshot_log_bytes=10**5)
+    async def run(scene):
+        random, good = Random(seed), await record_tour(scene)
+        assert {method.name for method in METHODS if method not in good} == set()
+        for method in [*(each for each in METHODS if each not in LAST), *LAST]:
+            size = max(len(str(request).split()) for _, request in good[method][-20:])
+            for _ in range(min(100, 10 + 4 * size)):
+                address, request = random.choice(good[method][-20:])
+                request = spoiled(random, scene.cluster.machines[0].node.mirror.state, request)
+                try:
+                    await send(
+                        scene, address, method, request, random.choice([ROOT] * 5 + [LIMITED])
+                    )
+                except Exception as error:
+                    error.add_note(f"{method.name}: {str(request)[:1500]}")
+                    raise
+        await check_unharmed(scene)
+
+    run()
+
+
+@scene(nodes=1, partitions=1)
+async def test_a_small_request_cannot_ask_for_much_memory(scene):
+    arena = await scene.client.create("arena")
+    await fill(arena, 3)
+    definition, (band,) = await arena.definition(), scene.cluster.state().bands
+    known = {"definition": methods.reference(definition)}
+    count = {"band": band.id, "cut": [0], "probes": {"width": 1}, **known}
+    players, long = b"\x01".join([b"p"] * 10_000), b"\x00\x00\x01" + b"\x01" * 20_000
+    for method, request in [
+        (methods.LOOKUP, pb.LookupRequest(board=long, players=players, **known)),
+        (methods.COUNT, pb.CountRequest(pin="x" * 10**6, **count)),
+        (methods.COUNT, pb.CountRequest(fixed=range(10**6), **count)),
+        (methods.COUNT, pb.CountRequest(walks=[{"start": long, "end": b"\xff"}], **count)),
+        (
+            methods.SUBMIT,
+            pb.SubmitRequest(players=b"p", match_ids=b"m", data=[b"ab"] * 10**6, **known),
+        ),
+        (methods.DESCRIBE, pb.Document(json="[" + "[]," * 10**6 + "0]")),
+        (methods.DESCRIBE, pb.Document(json="[" * 10**5)),
+    ]:
+        error = await send(scene, "n1", method, request)
+        assert isinstance(error, rankband.InvalidArgument), method.name
+        assert isinstance(await send(scene, "n1", method, request, LIMITED), rankband.Error)
+
+
+def test_the_fuzzer_notices_a_handler_that_trusts_its_request():
+    @scene(nodes=1, partitions=1)
+    async def run(scene):
+        async def trusting(name):
+            return name.upper()
+
+        scene.cluster.machines[0].node.dispatcher.add_json(methods.RELEASE, trusting)
+        random, good = Random(0), methods.document({"name": "arena"})
+        for _ in range(50):
+            await send(scene, "n1", methods.RELEASE, spoiled(random, scene.cluster.state(), good))
+
+    with pytest.raises(AttributeError, match="upper"):
+        run()

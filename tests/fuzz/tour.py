@@ -1,0 +1,110 @@
+"""Good requests to spoil: what the client library sends on a tour of everything that it can do."""
+
+import contextlib
+from collections import defaultdict
+from datetime import timedelta
+
+import rankband
+from rankband import Submit
+from rankband.wire.methods import CLIENTS
+
+OPTIONS = {
+    "windows": ["all", "daily", "season"],
+    "scopes": ["region", "region+mode"],
+    "subscores": ["low"],
+    "tiers": {"gold": "top 5%"},
+    "rules": {"leap": "hold score > 900", "flood": "reject rate > 50/1m"},
+}
+
+
+async def record_tour(scene):
+    """For each method, the requests that it got, each with the node that got it."""
+    requests = defaultdict(list)
+
+    def watch(address, method, request):
+        if method.service == CLIENTS:
+            requests[method].append((address, request))
+
+    scene.cluster.wires.watch = watch
+    arena = await _play(scene)
+    await _moderate(scene, arena)
+    await _operate(scene, arena)
+    await _read(arena)
+    scene.cluster.wires.watch = lambda *_: None
+    return requests
+
+
+async def _play(scene):
+    arena = await scene.client.create("arena", **OPTIONS)
+    for day in range(2):
+        await scene.advance(days=day)
+        scope = {"region": "eu", "mode": "duel"}
+        rest = {"match_id": f"m{day}", "scope": scope, "subscores": [1], "data": b"x"}
+        await arena.submit_many([Submit(f"p{n}", n * 200, at=scene.now, **rest) for n in range(6)])
+        await arena.submit("ana", 5, subscores=[2], windows=["daily"])
+        await arena.reject("p5", "m0")
+    await arena.update(grace="4m")
+    await arena.end_season(1, at=scene.now + timedelta(days=9))
+    await scene.client.create("spare")
+    await scene.client.delete("spare")
+    await scene.client.leaderboards()
+    return arena
+
+
+async def _read(arena):
+    for board in (arena.board(), arena.board("daily", periods_ago=1)):
+        await board.ranks(["p1", "p2", "nobody"], with_data=True)
+        await board.page(start=2, size=2)
+        await board.around("p2", 1)
+        assert len([page async for page in board.scan(size=3)]) > 1
+    await arena.board().rank("p1", approximate=True)
+    for periods_ago in range(2):
+        await arena.boards("daily", periods_ago=periods_ago)
+        await arena.standings("p1", "daily", periods_ago=periods_ago)
+
+
+async def _moderate(scene, arena):
+    await arena.held(after=(await arena.held())[0].id)
+    await arena.history("p1", before=(await arena.history("p1"))[0].id)
+    await arena.retract("p1", "m1", reason="forged")
+    await arena.ban("p0")
+    await arena.add_signing_key("k1", "s" * 20)
+    span = {"since": scene.now - timedelta(hours=1), "until": scene.now + timedelta(hours=1)}
+    narrowed = {"players": ["p2"], "scope": {"region": "eu"}, "min_score": 1, "match_id": "m1"}
+    await arena.rollback(**span, dry_run=True)
+    await arena.undo_rollback((await arena.rollback(**span, **narrowed)).id)
+    await arena.rollbacks()
+    await scene.client.erase("gone")
+
+    events = [e async for batch in scene.client.events(follow=False) for e in batch.events]
+    events = [e for e in events if e.leaderboard == "arena"]
+    for event in (e for e in events if e.kind == "define"):
+        event.definition["name"] = "copy"
+    # It stops at the gap, so "copy" goes on taking entries.
+    many = [*events, rankband.Event(id="", kind="erase", player="ana")]
+    with contextlib.suppress(rankband.InvalidArgument):
+        await scene.client.replay([*many, rankband.Event(id="", kind="gap")])
+
+
+async def _operate(scene, arena):
+    operator = scene.operator
+    await operator.init()
+    await operator.settings(paused=True, tolerance=2.0)
+    await operator.create_token("game", "submit", leaderboards=["arena"])
+    await operator.revoke_token("game")
+    await operator.verify()
+    await operator.log()
+    await operator.rebalance(dry_run=True)
+    band, _ = await arena.board().split(at_score=300)
+    await operator.move_band(band.id, band.nodes[0])
+    await operator.undrain("n2")
+    await operator.release("copy")
+    for refused in (
+        operator.cancel(99),
+        operator.force(0),
+        operator.pin("arena", "fast"),
+        operator.drain("n9"),
+        operator.remove_node("n2"),
+    ):
+        with contextlib.suppress(rankband.Error):
+            await refused
