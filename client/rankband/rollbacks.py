@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from rankband import limits
 from rankband.calendars import EARLIEST_US, LATEST_US
 from rankband.checks import check_choice, check_whole
 from rankband.errors import InvalidArgument
@@ -43,7 +44,11 @@ class RollbackJob:
         for number in (self.leaderboard, *bounds):
             check_whole("a rollback's bound", number, LOWEST_STEPS, HIGHEST_STEPS)
         check_choice("a rollback's state", self.state, ("running", "dry run"))
-        for text in (self.id, *(self.players or ()), self.match_id or "-", *self.scope.values()):
+        if len(self.players or ()) > limits.ROLLBACK_PLAYERS:
+            raise InvalidArgument(f"a rollback names at most {limits.ROLLBACK_PLAYERS:,} players")
+        check_whole("the number of scope keys", len(self.scope), 0, limits.SCOPE_KEYS)
+        scope = *self.scope, *self.scope.values()
+        for text in (self.id, *(self.players or ()), self.match_id or "-", *scope):
             encode_text(text, "a rollback's text")
         for time_us in (self.since_us, self.until_us):
             if not EARLIEST_US <= time_us < LATEST_US:

@@ -39,6 +39,7 @@ def parse_rules(rules: Sequence[tuple[str, str]], decimals: int) -> tuple[Rule, 
 def _parse(name: str, text: str, decimals: int) -> Rule:
     encode_text(name, "a rule's name")
     what = f"rule {quoted(name)}"
+    encode_text(text, what)
     if name in BUILT_IN:
         raise InvalidArgument(f"{what} needs another name: receipts use that one already")
     if not (match := _RULE.fullmatch(text)):

@@ -33,6 +33,7 @@ class Tiers:
                     f"tier {quoted(name)} must look like 'top 100', 'top 5%' or 'score 1000', "
                     f"not {quoted(rule)}"
                 )
+            encode_text(rule, f"tier {quoted(name)}")
             share, score = Fraction(match["percent"] or 0) / 100, None
             if match["score"]:
                 steps = to_steps(match["score"], decimals, f"the score of tier {quoted(name)}")

@@ -39,8 +39,6 @@ def begin(state: ClusterState, name: str, job: RollbackJob, now_us: int) -> Tran
             f"a rollback reaches back only as far as history, which is {definition.history}: "
             f"to {from_us(_horizon_us(definition, now_us))}"
         )
-    if len(job.players or ()) > limits.ROLLBACK_PLAYERS:
-        raise InvalidArgument(f"a rollback names at most {limits.ROLLBACK_PLAYERS:,} players")
     if job.state == "dry run":
         return None
     jobs = _idle_jobs(state, definition)

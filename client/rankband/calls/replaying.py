@@ -16,6 +16,7 @@ from rankband.keys import Marks, encode_datetime
 from rankband.text import encode_text
 from rankband.times import to_us
 from rankband.wire import methods
+from rankband.wire.definitions import foreign_definition
 
 
 @dataclass
@@ -68,9 +69,9 @@ class Replay:
 
     async def _define(self, id_: int, event: Event) -> None:
         try:
-            source = Definition.from_json(event.definition or {})
-        except (KeyError, TypeError, AttributeError):
-            raise InvalidArgument(f"event {quoted(event.id)} has no definition") from None
+            source = foreign_definition(event.definition or {})
+        except InvalidArgument as error:
+            raise InvalidArgument(f"event {quoted(event.id)} has no definition: {error}") from None
         if id_ in self._copies and self._copies[id_].revision >= source.revision:
             return
         # A name is used again only after a deletion, which another partition may not have told yet.

@@ -41,6 +41,7 @@ class _Destination:
     cluster: str
     definition: Definition
     partition: int
+    skips_rules: bool  # Such a batch may be refused whole, so it takes no other rows along.
 
 
 class Writes:
@@ -118,9 +119,10 @@ class _Delivery:
             for index, error in invalid.items():
                 self._refuse(index, error)
         groups = map.by_partition([row[0] for row in rows])
+        skips_rules = any(row[7] == SKIPS_RULES for row in rows)
         sends = [
             self._send(
-                _Destination(map.cluster, definition, partition),
+                _Destination(map.cluster, definition, partition, skips_rules),
                 [indexes[member] for member in members],
                 [rows[member] for member in members],
             )

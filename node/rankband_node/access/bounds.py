@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rankband.boards import leaderboard_prefix
-from rankband.errors import Outdated
+from rankband.errors import InvalidArgument, Outdated
 from rankband.keys import after_prefix
 from rankband.periods import LEADERBOARD_BYTES
-from rankband.wire.methods import content
 from rankband.wire.packing import unpack_keys
+from rankband.wire.shapes import parse_request
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.state import Catalog
 from rankband_node.access.caller import Caller
@@ -112,7 +112,7 @@ def _range_of(definition: pb.DefinitionRef) -> tuple[bytes, bytes]:
 
 def _fields(request: pb.Document) -> dict[str, object]:
     try:
-        fields = content(request)
-    except ValueError:
+        fields = parse_request(request.json)
+    except InvalidArgument:
         return {}
     return fields if isinstance(fields, dict) else {}

@@ -1,7 +1,7 @@
 """Moderators' calls to a partition, and the logs behind the audit stream."""
 
 import heapq
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rankband import history, limits
@@ -29,9 +29,18 @@ from rankband_node.services.dispatch import Dispatcher
 from rankband_node.sorted_set import View
 from rankband_protos.internal import client_pb2 as pb
 
-Target = Mapping[str, int]  # A definition's id and revision, and a partition.
-
 _PIECE_ROWS = 4_096
+
+
+@dataclass(frozen=True)
+class Target:
+    id: int  # Of a definition.
+    revision: int
+    partition: int
+
+    def __post_init__(self) -> None:
+        check_whole("a leaderboard's id", self.id, 0, limits.LEADERBOARD_IDS)
+        check_whole("a revision", self.revision, 0, 2**63)
 
 
 class ModerationService:
@@ -48,9 +57,9 @@ class ModerationService:
         dispatcher.add(methods.LOGS, self._logs)
 
     async def _find(self, target: Target) -> tuple[Definition, Primary]:
-        reference = pb.DefinitionRef(id=target["id"], revision=target["revision"])
+        reference = pb.DefinitionRef(id=target.id, revision=target.revision)
         definition = await current_definition(self._host.mirror, reference)
-        return definition, self._partitions.primary(target["partition"])
+        return definition, self._partitions.primary(target.partition)
 
     async def _moderate(
         self,
@@ -73,25 +82,28 @@ class ModerationService:
         )
         return {"position": primary.ledger.position, "changed": changed}
 
-    async def _held(self, target: Target, after: str, size: int) -> dict[str, Any]:
+    async def _held(self, target: Target, after: bytes, size: int) -> dict[str, Any]:
         check_whole("size", size, 1, limits.LISTED)
         definition, primary = await self._find(target)
         leaderboard = leaderboard_prefix(definition.id)
-        rows = held_after(primary.ledger, leaderboard, bytes.fromhex(after), size)
+        rows = held_after(primary.ledger, leaderboard, after, size)
         return {"position": primary.ledger.position, "rows": [row.hex() for row in rows]}
 
-    async def _history(self, target: Target, player: str, before: str, size: int) -> dict[str, Any]:
+    async def _history(
+        self, target: Target, player: str, before: bytes, size: int
+    ) -> dict[str, Any]:
         check_whole("size", size, 1, limits.LISTED)
         definition, primary = await self._find(target)
         prefix = leaderboard_prefix(definition.id) + encode_text(player, "a player id") + SEPARATOR
-        until = bytes.fromhex(before)[:TIME_BYTES] or b"\xff"
+        until = before[:TIME_BYTES] or b"\xff"
         position, view = primary.ledger.position, primary.ledger.view(Table.HISTORY)
         rows = await offload(lambda: _newest(view, prefix, until, size))
         return {"position": position, "rows": [row.hex() for row in rows]}
 
-    async def _sweep(self, target: Target, job: dict[str, Any], cursor: str) -> dict[str, Any]:
+    async def _sweep(self, target: Target, job: RollbackJob, cursor: bytes) -> dict[str, Any]:
         definition, primary = await self._find(target)
-        wanted, mirror = RollbackJob.from_json(job), self._host.mirror
+        wanted, mirror = job, self._host.mirror
+        replace(job, state="dry run").checked()
         sweep = Sweep(primary.ledger, definition, wanted, self._host.storage.settings.forget_rows)
 
         def step() -> Any:
@@ -99,7 +111,7 @@ class ModerationService:
             stored = mirror.state.rollbacks.get(wanted.id)
             if wanted.state != "dry run" and not (stored and stored.state == wanted.state):
                 raise Moved(f"rollback {wanted.id} is not {wanted.state} in this node's map")
-            return sweep.step(bytes.fromhex(cursor), self._host.clock())
+            return sweep.step(cursor, self._host.clock())
 
         swept = await primary.decide(definition, step)
         return {
@@ -112,12 +124,13 @@ class ModerationService:
             "moves": [[part.hex() for part in move] for move in swept.moves[: limits.LISTED]],
         }
 
-    async def _put(self, target: Target, entries: list[list[str]]) -> dict[str, Any]:
+    async def _put(
+        self, target: Target, entries: list[tuple[bytes, bytes, bytes, bytes]]
+    ) -> dict[str, Any]:
         definition, primary = await self._find(target)
         if len(entries) > limits.SUBMIT_ROWS + 1:
             raise InvalidArgument(f"a batch holds at most {limits.SUBMIT_ROWS:,} entries")
-        rows = [list(map(bytes.fromhex, entry)) for entry in entries]
-        await primary.decide(definition, lambda: put_entries(primary.ledger, definition, rows))
+        await primary.decide(definition, lambda: put_entries(primary.ledger, definition, entries))
         return {"position": primary.ledger.position}
 
     async def _logs(self, request: pb.LogsRequest) -> pb.LogsReply:

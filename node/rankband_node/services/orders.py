@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from rankband.definition import Definition
 from rankband.errors import InvalidArgument
 from rankband.rollbacks import RollbackJob
 from rankband.text import check_reason, encode_text
 from rankband.wire import methods
+from rankband.wire.definitions import foreign_definition
 from rankband_coordinator import catalog, erasures, records, rollbacks
 from rankband_coordinator.records import Erasure
 from rankband_node.access.caller import current_caller
@@ -28,8 +28,8 @@ class OrderService:
         dispatcher.add_json(methods.ERASE, self._erase)
         dispatcher.add_json(methods.REPLAY, self._replay)
 
-    async def _rollback(self, name: str, job: dict[str, Any]) -> None:
-        wanted = replace(RollbackJob.from_json(job).checked(), by=current_caller().name)
+    async def _rollback(self, name: str, job: RollbackJob) -> None:
+        wanted = replace(job.checked(), by=current_caller().name, final_periods=())
         await self._mirror.current(records.CATALOG)
         await self._mirror.change(
             rollbacks.key_of(wanted.id), lambda s: rollbacks.begin(s, name, wanted, self._clock())
@@ -52,7 +52,7 @@ class OrderService:
         }
 
     async def _signing_keys(
-        self, name: str, add: list[str] | None, drop: str | None
+        self, name: str, add: tuple[str, str] | None, drop: str | None
     ) -> dict[str, Any]:
         state = await self._mirror.change(
             records.CATALOG, lambda state: catalog.change_keys(state, name, add, drop)
@@ -73,7 +73,7 @@ class OrderService:
 
     async def _replay(self, definition: dict[str, Any], done: bool) -> dict[str, Any]:
         await self._mirror.mapped()
-        source = Definition.from_json(definition)
+        source = foreign_definition(definition)
         state = await self._mirror.change(
             records.CATALOG, lambda state: catalog.replay(state, source, done, self._clock())
         )
