@@ -1,11 +1,12 @@
 """Events: what history, the list of held submits and the audit stream are made of."""
 
 import base64
+import contextlib
+import functools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from decimal import Decimal
 from typing import Any, Self
 
 from rankband import history
@@ -13,9 +14,10 @@ from rankband.boards import decode_scope
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
 from rankband.history import HistoryRow
-from rankband.keys import Marks, decode_time
+from rankband.keys import TIME_BYTES, Marks, decode_time, encode_datetime
 from rankband.periods import LEADERBOARD_BYTES
-from rankband.scores import Score, format_score
+from rankband.scores import Score, as_decimal, format_score, from_steps, to_steps
+from rankband.text import encode_text
 from rankband.times import from_us
 
 FORMAT = 1
@@ -68,37 +70,62 @@ class Event:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        try:
-            if value["format"] > FORMAT:
-                raise InvalidArgument(
-                    f"the event has format {value['format']}; this release reads up to {FORMAT}"
-                )
-            known = {n: v for n, v in value.items() if n in _FIELDS and v is not None}
-            return cls(**{n: _DECODERS[n](v) if n in _DECODERS else v for n, v in known.items()})
-        except (KeyError, TypeError, ValueError, ArithmeticError, AttributeError):
-            raise InvalidArgument(f"{quoted(value)} is not an event") from None
+        """Passes over fields that it does not know."""
+        if not isinstance(value, Mapping) or type(value.get("format")) is not int:
+            raise InvalidArgument(f"{quoted(value)} is not an event")
+        if value["format"] > FORMAT:
+            raise InvalidArgument(
+                f"the event has format {quoted(value['format'])}; this release reads up to {FORMAT}"
+            )
+        given = (name for name in _FIELDS if value.get(name) is not None or name in ("id", "kind"))
+        return cls(**{name: _decoded(name, value.get(name)) for name in given})
+
+
+def _decoded(name: str, value: Any) -> Any:
+    if type(value) is _JSON_TYPES.get(name, str):
+        with contextlib.suppress(ValueError, TypeError, InvalidArgument):
+            return _DECODERS[name](value) if name in _DECODERS else value
+    raise InvalidArgument(f"an event's {name} cannot be {quoted(value)}")
+
+
+def _instant(text: str) -> datetime:
+    instant = datetime.fromisoformat(text)
+    encode_datetime(instant)
+    return instant
+
+
+def _texts(value: dict[str, Any]) -> dict[str, str]:
+    return {key: encode_text(text, key).decode() for key, text in value.items()}
 
 
 _FIELDS = [each.name for each in fields(Event)]
+_JSON_TYPES = {
+    "leaderboard_id": int,
+    "subscores": list,
+    "improved": bool,
+    **dict.fromkeys(("scope", "periods", "definition"), dict),
+}
 _ENCODERS: dict[str, Any] = {
-    "time": datetime.isoformat,
-    "at": datetime.isoformat,
+    **dict.fromkeys(("time", "at"), lambda instant: instant.isoformat(timespec="microseconds")),
     "score": format_score,
     "subscores": lambda subscores: list(map(str, subscores)),
     "data": lambda data: base64.b64encode(data).decode(),
 }
 _DECODERS: dict[str, Any] = {
-    "time": datetime.fromisoformat,
-    "at": datetime.fromisoformat,
-    "score": lambda text: Decimal(text) if "." in text else int(text),
-    "subscores": lambda subscores: tuple(map(int, subscores)),
+    **dict.fromkeys(("time", "at"), _instant),
+    **dict.fromkeys(("scope", "periods"), _texts),
+    "score": lambda text: as_decimal(text, "score") if "." in text else int(text),
+    "subscores": lambda subscores: tuple(to_steps(each, 0) for each in subscores),
     "data": lambda text: base64.b64decode(text, validate=True),
 }
 
 
 @dataclass(slots=True)
 class EventBatch:
-    """Some of the stream. One player's events are in the order in which they happened."""
+    """Some of the stream. One player's events are in the order in which they happened.
+
+    It may have no events, and only move the cursor on.
+    """
 
     events: list[Event]
     cursor: str  # Pass it on as `after`, once these have been dealt with.
@@ -120,12 +147,29 @@ def event_of(definition: Definition, row: HistoryRow, event_id: str) -> Event | 
         return event
     if row.kind not in history.SUBMITS:
         return None
-    (event.score,), (event.subscores,), (event.at,) = Marks(definition).decode(row.mark)
+    set_mark(event, definition, row.mark)
     event.match_id = None if row.match_id.startswith(history.REUSED) else row.match_id.decode()
     event.scope, event.data = decode_scope(definition, row.scope), row.data
     leaderboard = definition.id.to_bytes(LEADERBOARD_BYTES)
-    spans = (definition.schedule.of(leaderboard + period) for period in row.periods)
-    event.periods = {definition.windows[span.window]: span.id for span in spans}
+    event.periods = dict(period_of(definition, leaderboard + period) for period in row.periods)
     event.status, event.improved = _STATUSES[row.kind], row.kind in _IMPROVING
     event.rule, event.rollback = row.rule.decode() or None, row.rollback.decode() or None
     return event
+
+
+def set_mark(event: Event, definition: Definition, mark: bytes) -> None:
+    score, *subscores = marks_of(definition).unpack(mark)
+    event.score, event.subscores = from_steps(score, definition.decimals), tuple(subscores)
+    event.at = from_us(decode_time(mark[-TIME_BYTES:]))
+
+
+@functools.lru_cache(maxsize=256)
+def marks_of(definition: Definition) -> Marks:
+    return Marks(definition)
+
+
+@functools.lru_cache(maxsize=1024)
+def period_of(definition: Definition, prefix: bytes) -> tuple[str, str]:
+    """Its window, and its id."""
+    span = definition.schedule.of(prefix)
+    return definition.windows[span.window], span.id

@@ -32,7 +32,7 @@ from rankband_node.peer_methods import PEERS
 from rankband_node.public import PublicApi
 from rankband_node.services.exchange import add_exchange
 from rankband_node.settings import Settings
-from rankband_node.storage.disk import LocalDisk, ensure_folders
+from rankband_node.storage.disk import LocalDisk, locked
 from rankband_node.storage.shelf import Storage
 
 _WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
@@ -77,7 +77,7 @@ async def running_server(options: ServerOptions) -> AsyncIterator[Running]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WORKER_THREADS))
     try:
         _check_addresses(options)
-        with _locked(options.data):
+        with locked(options.data / names.LOCK):
             async with _running(options) as running:
                 yield running
     except (OSError, ExceptionGroup) as failure:
@@ -170,17 +170,6 @@ def _check_addresses(options: ServerOptions) -> None:
     options.security.check(own, options.etcd)
     if options.etcd:
         options.security.check_for_cluster()
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    ensure_folders(folder)
-    with (folder / names.LOCK).open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Error(f"{folder} is locked: it is in use by another rankband process") from None
-        yield
 
 
 def _listen_for_peers(server: grpc.aio.Server, options: ServerOptions) -> str:

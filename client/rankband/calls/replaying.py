@@ -1,5 +1,6 @@
 """Building the same boards in another cluster from the audit stream."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +10,60 @@ from rankband.boards import scope_for
 from rankband.calls.gather import settle, unwrap
 from rankband.calls.partitioned import ask_about, ask_partition
 from rankband.calls.router import Router
+from rankband.checks import check_whole
 from rankband.definition import Definition
-from rankband.errors import InvalidArgument, quoted
-from rankband.events import Event
-from rankband.keys import Marks, encode_datetime
+from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
+from rankband.events import Event, marks_of
+from rankband.keys import encode_datetime
 from rankband.text import encode_text
 from rankband.times import to_us
 from rankband.wire import methods
 from rankband.wire.definitions import foreign_definition
+
+# The kinds that replay acts on, and the fields that they need.
+_NEEDED = {
+    "define": ("leaderboard_id", "definition"),
+    "delete": ("leaderboard_id",),
+    "entry": ("leaderboard_id", "player", "periods"),
+    "ban": ("leaderboard_id", "player", "time"),
+    "unban": ("leaderboard_id", "player"),
+    "erase": ("player",),
+}
+
+
+def check_replayable(event: Event) -> None:
+    """All that can be told from one event alone."""
+    if not isinstance(event, Event):
+        raise InvalidArgument(f"replay takes Event objects, not {quoted(event)}")
+    if event.kind == "gap":
+        raise InvalidArgument(f"the events have a gap, at {quoted(event.id)}")
+    for name in _NEEDED.get(event.kind, ()):
+        if getattr(event, name) is None:
+            raise InvalidArgument(f"event {quoted(event.id)} has no {name}")
+    if event.player is not None:
+        encode_text(event.player, "a player id")
+    if event.kind == "entry" and (
+        len(event.periods or ()) != 1 or (event.score is None) != (event.at is None)
+    ):
+        raise InvalidArgument(
+            f"event {quoted(event.id)} needs one period, and both or neither of score and at"
+        )
+
+
+def definition_in(event: Event) -> Definition:
+    try:
+        return foreign_definition(event.definition or {})
+    except InvalidArgument as error:
+        raise InvalidArgument(
+            f"event {quoted(event.id)} has a malformed definition: {error}"
+        ) from None
+
+
+def undefined(event: Event) -> InvalidArgument:
+    return InvalidArgument(
+        f"the leaderboard of event {quoted(event.id)} has not been defined; "
+        "replay needs the stream from its start"
+    )
 
 
 @dataclass
@@ -40,22 +87,18 @@ class Replay:
 
     async def take(self, events: Iterable[Event]) -> None:
         for event in events:
+            check_replayable(event)
             id_ = event.leaderboard_id or 0
-            if event.kind == "gap":
-                raise InvalidArgument(f"the events are not all there: {event.reason}")
             if event.kind == "erase":
                 await self._erase(event)
             elif event.kind == "delete":
                 await self._delete(id_)
-            elif id_ in self._deleted:
+            elif id_ in self._deleted or event.kind not in _NEEDED:
                 continue
             elif event.kind == "define":
                 await self._define(id_, event)
             elif id_ not in self._copies:
-                raise InvalidArgument(
-                    f"event {quoted(event.id)} comes before its leaderboard is defined; "
-                    "replay needs the stream from its start"
-                )
+                raise undefined(event)
             elif event.kind == "entry":
                 await self._put(self._copies[id_], event)
             elif event.kind == "ban":
@@ -68,10 +111,7 @@ class Replay:
         return await router.retrying(self._timeout, lambda: router.ask(method, arguments))
 
     async def _define(self, id_: int, event: Event) -> None:
-        try:
-            source = foreign_definition(event.definition or {})
-        except InvalidArgument as error:
-            raise InvalidArgument(f"event {quoted(event.id)} has no definition: {error}") from None
+        source = definition_in(event)
         if id_ in self._copies and self._copies[id_].revision >= source.revision:
             return
         # A name is used again only after a deletion, which another partition may not have told yet.
@@ -79,10 +119,20 @@ class Replay:
             if other != id_:
                 await self._delete(min(other, id_))
         if id_ not in self._deleted:
+            if id_ not in self._copies:
+                await self._drop_unfinished(source.name)
             made = await self._ask(methods.REPLAY, definition=source.to_json(), done=False)
             self._router.forget_definition(source.name)
             copy = self._copies.setdefault(id_, _Copy(source, 0))
             copy.definition, copy.revision = Definition.from_json(made), source.revision
+
+    async def _drop_unfinished(self, name: str) -> None:
+        """What an earlier replay left would mix with this one."""
+        router = self._router
+        with contextlib.suppress(NotFound):
+            left = await router.retrying(self._timeout, lambda: router.fresh_definition(name))
+            if left.timeline.replaying:
+                await self._ask(methods.DELETE, name=name, id=left.id)
 
     async def _delete(self, id_: int) -> None:
         self._deleted.add(id_)
@@ -91,16 +141,13 @@ class Replay:
 
     async def _put(self, copy: _Copy, event: Event) -> None:
         definition, schedule = copy.definition, copy.definition.schedule
-        if not isinstance(event.periods, dict) or len(event.periods) != 1:
-            raise InvalidArgument(f"event {quoted(event.id)} must name one period")
-        ((window, period),) = event.periods.items()
+        ((window, period),) = (event.periods or {}).items()
         board = schedule.named(schedule.window_named(window), period).prefix
         board += scope_for(definition, event.scope)
         mark = b""
         if event.score is not None and event.at:
-            mark = Marks(definition).points(event.score, event.subscores) + encode_datetime(
-                event.at
-            )
+            points = marks_of(definition).points(event.score, event.subscores)
+            mark = points + encode_datetime(event.at)
         copy.entries[encode_text(event.player, "a player id"), board] = mark, event.data or b""
         if len(copy.entries) >= limits.SUBMIT_ROWS:
             await self._flush(copy)
@@ -108,12 +155,13 @@ class Replay:
     async def _flush(self, copy: _Copy, cleared: bytes = b"") -> None:
         """Also drops every entry of the player `cleared`."""
         router, rows = self._router, [(*slot, *value) for slot, value in copy.entries.items()]
-        rows = [row for row in rows if row[0] != cleared] + [(cleared, b"", b"", b"")] * bool(
-            cleared
-        )
+        if cleared:
+            rows = [*(row for row in rows if row[0] != cleared), (cleared, b"", b"", b"")]
 
         async def attempt() -> None:
             definition, map = await router.definition(copy.definition.name), await router.map()
+            if definition.id != copy.definition.id:
+                raise Conflict(f"another replay has taken over {quoted(definition.name)}")
             calls = []
             for number, places in map.by_partition([row[0] for row in rows]).items():
                 entries = [[part.hex() for part in rows[place]] for place in places]
@@ -136,7 +184,9 @@ class Replay:
             await self._flush(copy)
             for player, ban in copy.bans.items():
                 await self._ban(copy.definition.name, player, ban)
+        for copy in self._copies.values():
             await self._ask(methods.REPLAY, definition=copy.definition.to_json(), done=True)
+            self._router.forget_definition(copy.definition.name)
         return sorted(copy.definition.name for copy in self._copies.values())
 
     async def _ban(self, name: str, player: str, ban: Event) -> None:

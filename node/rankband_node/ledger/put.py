@@ -39,13 +39,16 @@ def put_entries(
 
 def _check(definition: Definition, player: bytes, board: bytes, mark: bytes, data: bytes) -> None:
     split_texts(player, "player ids", 1)
-    if board:
-        try:
-            scope = scope_of(definition, board_of(definition, board))
-        except (IndexError, ValueError):
-            scope = {}
-        if board != definition.schedule.of(board).prefix + scope_for(definition, scope):
-            raise InvalidArgument("the batch has a malformed board")
+    if board and not _is_board(definition, board):
+        raise InvalidArgument("the batch has a malformed board")
     whole = len(mark) == Marks(definition).mark_bytes and is_time(mark[-TIME_BYTES:])
     if (mark and not (whole and board)) or len(data) > limits.DATA_BYTES:
         raise InvalidArgument("the batch has a malformed entry")
+
+
+def _is_board(definition: Definition, board: bytes) -> bool:
+    try:
+        scope = scope_of(definition, board_of(definition, board))
+    except (IndexError, ValueError):
+        return False
+    return board == definition.schedule.of(board).prefix + scope_for(definition, scope)

@@ -34,8 +34,9 @@ class CatalogEdit:
 
     @classmethod
     def between(cls, old: Catalog, new: Catalog) -> Self:
-        defined = (d for d in new.by_id.values() if old.by_id.get(d.id) != d)
+        defined = [d for d in new.by_id.values() if old.by_id.get(d.id) != d]
         deleted = sorted(old.by_id.keys() - new.by_id.keys())
+        defined += [old.by_id[id_] for id_ in deleted]  # A reader of events finds them only here.
         return cls(new.revision, new.next_id, tuple(defined), tuple(deleted))
 
     def applied_to(self, old: Catalog) -> Catalog:

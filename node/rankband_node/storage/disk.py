@@ -1,8 +1,11 @@
 """The disk, behind an interface small enough to fake. Every call blocks."""
 
+import contextlib
+import fcntl
 import mmap
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -68,6 +71,18 @@ def ensure_folders(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path in created:
         LocalDisk().sync(path.parent)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Makes the folder of this lock file, and keeps other processes out of it."""
+    ensure_folders(folder := path.parent)
+    with path.open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Error(f"{folder} is locked: it is in use by another rankband process") from None
+        yield
 
 
 def discard(disk: Disk, folder: Path) -> None:

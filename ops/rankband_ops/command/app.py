@@ -8,6 +8,7 @@ import typer
 from rankband_ops.command import (
     access,
     applying,
+    audit,
     bands,
     cluster,
     demo,
@@ -87,6 +88,9 @@ app.command(cls=TakesNegativeNumbers)(watching.watch)
 app.command("periods")(periods.list_periods)
 app.command("boards")(periods.list_boards)
 app.command()(periods.finals)
+app.command()(audit.events)
+app.command()(audit.replay)
+app.command()(audit.kafka)
 app.command("import")(files.import_file)
 app.command("export")(files.export_file)
 

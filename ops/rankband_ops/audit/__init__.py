@@ -1,0 +1,1 @@
+"""Taking the audit stream out of a cluster: to a file, or to Kafka."""
