@@ -1,0 +1,164 @@
+"""What the page may ask for. Each call is made with its user's client, and answers plain JSON.
+
+Scores are text, as JavaScript rounds numbers above 2^53.
+"""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+from rankband import limits
+from rankband.aio import Board, Client, Leaderboard
+from rankband.errors import InvalidArgument, quoted
+from rankband.events import Event
+from rankband.results import Page, Period
+from rankband_ops.command.entries import entry_json
+from rankband_ops.console.distribution import band_json
+
+READ_SECONDS = 5.0  # Enough to give up on a frozen node, and short enough to show an outage.
+PAGE_ENTRIES = 10
+NEIGHBOURS = 2
+LISTED_EVENTS = 25
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """Of any call. What is empty is not given; the client library judges the rest."""
+
+    name: str = ""
+    window: str = ""
+    period: str = ""
+    scope: dict[str, str] = field(default_factory=dict)
+    start: int = 1
+    player: str = ""
+    match_id: str = ""
+    reason: str = ""
+    after: str = ""  # The last event of the list before.
+
+    @classmethod
+    def parse(cls, body: bytes) -> Self:
+        try:
+            given = json.loads(body)
+        except (ValueError, RecursionError):
+            given = None
+        if not isinstance(given, dict):
+            raise InvalidArgument("a call's body must be a JSON object")
+        kinds = {each.name: type(getattr(cls(), each.name)) for each in fields(cls)}
+        for name, value in given.items():
+            if name not in kinds:
+                raise InvalidArgument(f"unknown argument {quoted(name)}")
+            if type(value) is not kinds[name]:
+                raise InvalidArgument(f"{name} must be of type {kinds[name].__name__}")
+        return cls(**given)
+
+    def leaderboard(self, client: Client) -> Leaderboard:
+        return client.leaderboard(self.name)
+
+    def board(self, client: Client) -> Board:
+        window, period = self.window or None, self.period or None
+        return self.leaderboard(client).board(window, period=period, scope=self.scope)
+
+    def required_reason(self) -> str:
+        if not self.reason.strip():
+            raise InvalidArgument("give a reason; it is kept in the player's history")
+        return self.reason
+
+
+async def _leaderboards(client: Client, _: Arguments) -> object:
+    return [
+        {"name": each.name, "windows": each.windows, "scope_keys": each.scope_keys}
+        for each in await client.leaderboards(timeout=READ_SECONDS)
+    ]
+
+
+async def _choices(client: Client, given: Arguments) -> object:
+    """The periods of a window, and the scopes that have entries in one of them."""
+    leaderboard, window = given.leaderboard(client), given.window or None
+    periods = await leaderboard.periods(window, size=limits.LISTED, timeout=READ_SECONDS)
+    boards = await leaderboard.boards(window, period=given.period or None, timeout=READ_SECONDS)
+    return {"periods": list(map(_period_json, periods)), "scopes": [b.scope for b in boards]}
+
+
+async def _top(client: Client, given: Arguments) -> object:
+    board = given.board(client)
+    period = await board.period(timeout=READ_SECONDS)
+    page = await board.page(start=given.start, size=PAGE_ENTRIES, timeout=READ_SECONDS)
+    return _page_json(page) | {"period": _period_json(period), "size": PAGE_ENTRIES}
+
+
+async def _around(client: Client, given: Arguments) -> object:
+    board = given.board(client)
+    return _page_json(await board.around(given.player, NEIGHBOURS, timeout=READ_SECONDS))
+
+
+async def _bands(client: Client, given: Arguments) -> object:
+    definition = await given.leaderboard(client).definition(timeout=READ_SECONDS)
+    bands = await given.board(client).bands(timeout=READ_SECONDS)
+    lowest_first = bands[::-1] if definition.order == "high" else bands
+    return [band_json(band, definition.decimals) for band in lowest_first]
+
+
+async def _history(client: Client, given: Arguments) -> object:
+    return _events_json(
+        await given.leaderboard(client).history(
+            given.player, before=given.after or None, size=LISTED_EVENTS + 1, timeout=READ_SECONDS
+        )
+    )
+
+
+async def _held(client: Client, given: Arguments) -> object:
+    leaderboard = given.leaderboard(client)
+    rules = (await leaderboard.definition(timeout=READ_SECONDS)).rules
+    held = await leaderboard.held(
+        after=given.after or None, size=LISTED_EVENTS + 1, timeout=READ_SECONDS
+    )
+    return _events_json(held) | {"rules": rules}
+
+
+async def _status(client: Client, _: Arguments) -> object:
+    return await client.cluster().status(timeout=READ_SECONDS)
+
+
+async def _log(client: Client, _: Arguments) -> object:
+    lines = await client.cluster().log(timeout=READ_SECONDS)
+    return [{"at": at.isoformat(), "what": what} for at, what in reversed(lines)]
+
+
+def _page_json(page: Page) -> dict[str, Any]:
+    entries = [entry_json(entry) | {"tier": entry.tier} for entry in page]
+    return {"entries": entries, "total": page.total, "exact": page.exact}
+
+
+def _period_json(period: Period) -> dict[str, Any]:
+    start, end = (time and time.isoformat() for time in (period.start, period.end))
+    return asdict(period) | {"start": start, "end": end}
+
+
+def _events_json(events: list[Event]) -> dict[str, Any]:
+    """From one more than a list holds, which tells if another follows."""
+    listed = events[:LISTED_EVENTS]
+    following = listed[-1].id if len(events) > len(listed) else None
+    return {"events": [event.to_json() for event in listed], "next": following}
+
+
+CALLS: dict[str, Callable[[Client, Arguments], Awaitable[object]]] = {
+    "leaderboards": _leaderboards,
+    "choices": _choices,
+    "top": _top,
+    "around": _around,
+    "bands": _bands,
+    "history": _history,
+    "held": _held,
+    "status": _status,
+    "log": _log,
+    "preview": lambda client, _: client.cluster().rebalance(dry_run=True, timeout=READ_SECONDS),
+    "rebalance": lambda client, _: client.cluster().rebalance(),
+    "approve": lambda c, a: a.leaderboard(c).approve(a.player, a.match_id, reason=a.reason),
+    "reject": lambda c, a: a.leaderboard(c).reject(a.player, a.match_id, reason=a.reason),
+    "retract": lambda c, a: a.leaderboard(c).retract(
+        a.player, a.match_id, reason=a.required_reason()
+    ),
+    "ban": lambda c, a: a.leaderboard(c).ban(a.player, reason=a.required_reason()),
+    "unban": lambda c, a: a.leaderboard(c).unban(a.player, reason=a.required_reason()),
+}
