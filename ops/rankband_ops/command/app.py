@@ -11,6 +11,7 @@ from rankband_ops.command import (
     audit,
     bands,
     cluster,
+    console,
     demo,
     files,
     history,
@@ -66,6 +67,7 @@ def _before_any_command(
 app.command()(serve.serve)
 app.command()(access.certs)
 app.command()(demo.demo)
+app.command()(console.console)
 app.command()(leaderboards.create)
 app.command()(leaderboards.update)
 app.command()(applying.apply)

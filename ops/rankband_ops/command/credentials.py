@@ -25,6 +25,16 @@ def _set_insecure(wanted: bool) -> None:
         os.environ["RANKBAND_INSECURE"] = "1"
 
 
+Ca = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|public",
+        callback=_set_ca,
+        help="Use TLS, and trust this CA. Or set RANKBAND_CA.",
+    ),
+]
+
+
 def _flags(
     token_file: Annotated[
         str | None,
@@ -34,14 +44,7 @@ def _flags(
             help="Holds the token. Or set RANKBAND_TOKEN or RANKBAND_TOKEN_FILE.",
         ),
     ] = None,
-    ca: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE|public",
-            callback=_set_ca,
-            help="Use TLS, and trust this CA. Or set RANKBAND_CA.",
-        ),
-    ] = None,
+    ca: Ca = None,
     insecure: Annotated[
         bool,
         typer.Option("--insecure", callback=_set_insecure, help="Send the token even without TLS."),

@@ -6,24 +6,24 @@ import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
 import { history } from "./moderation.js";
 import {
-  badge, card, empty, field, leaderboardField, live, options, pager, playerLink, scoreOf, select,
+  badge, card, empty, field, live, options, pager, playerLink, scoreOf, select,
   table, userText,
 } from "./parts.js";
 import { boardOf, go } from "./route.js";
 
-export function boardView(route, leaderboards, signal) {
+export function boardView(route, signal, picker, definition) {
   const board = boardOf(route);
   const top = live("top", { ...board, start: route.start }, 1, signal, (p) => topPage(route, p));
   return [
-    chooser(route, leaderboards, signal),
+    chooser(route, signal, picker, definition),
     card("Scores and bands", live("bands", board, 5, signal, distribution)),
     h("div.columns", card("Top", top), playerCard(route, signal)),
     route.player && history(route, signal),
   ];
 }
 
-function chooser(route, leaderboards, signal) {
-  const { windows = [], scope_keys = [] } = leaderboards.find((l) => l.name === route.name) ?? {};
+function chooser(route, signal, picker, definition) {
+  const { windows = [], scope_keys = [] } = definition ?? {};
   const chosen = (changes) => ({ ...route, start: 1, ...changes });
   const periodsOf = (listed) => {
     const ids = new Set([...listed.map(({ id }) => id), route.period].filter(Boolean));
@@ -49,7 +49,7 @@ function chooser(route, leaderboards, signal) {
   const windowOptions = windows.map((window) => [window, window]);
   return h(
     "div.toolbar",
-    leaderboardField(route, leaderboards),
+    picker,
     field("Window", select(windowOptions, route.window, (window) => chosen({ window, period: "" }))),
     field("Period", periods),
     scopes,

@@ -6,7 +6,7 @@ import { h, show } from "./dom.js";
 import { bytes, grouped, sentence, time } from "./format.js";
 import { badge, card, empty, failed, live, table } from "./parts.js";
 
-export function clusterView(_route, _leaderboards, signal) {
+export function clusterView(_route, signal) {
   const log = live("log", {}, 3, signal, (lines) =>
     lines.length
       ? table(lines, [

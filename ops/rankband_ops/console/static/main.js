@@ -6,7 +6,7 @@ import { clusterView } from "./cluster.js";
 import { h, show } from "./dom.js";
 import { sentence } from "./format.js";
 import { heldView } from "./moderation.js";
-import { badge, empty, failed, field } from "./parts.js";
+import { badge, empty, failed, field, options, select } from "./parts.js";
 import { currentRoute, href } from "./route.js";
 
 const VIEWS = new Map([
@@ -22,6 +22,14 @@ const [tabs, health, outage, view, signOut] = ["tabs", "health", "outage", "view
 let session = new AbortController();
 let viewing = new AbortController();
 let leaderboards = null; // Until the cluster has accepted the user.
+let drawn; // The view's route, and its list of leaderboards.
+
+const definitionOf = (name) => leaderboards.find((each) => each.name === name);
+
+function namesWith(chosen) {
+  const names = new Set([...leaderboards.map(({ name }) => name), chosen]);
+  return [...names].map((name) => [name, name]);
+}
 
 function draw() {
   viewing.abort();
@@ -35,9 +43,12 @@ function draw() {
     return h("a", { href: target, "aria-current": key === route.view && "page" }, title);
   };
   show(tabs, [...VIEWS].map(tab));
+  const picker = select(namesWith(route.name), route.name, (name) => ({ view: route.view, name }));
+  drawn = { route, picker };
+  const [, make] = VIEWS.get(route.view);
   const content =
     route.name || route.view === "cluster"
-      ? VIEWS.get(route.view)[1](route, leaderboards, viewing.signal)
+      ? make(route, viewing.signal, field("Leaderboard", picker), definitionOf(route.name))
       : empty("No leaderboards yet", "Make one with ", h("code", "rankband create NAME"));
   view.replaceChildren(h("div", content));
 }
@@ -54,7 +65,12 @@ function reset() {
 function signIn(complaint) {
   setToken("");
   reset();
-  const input = h("input", { type: "password", required: true, pattern: " *[!-~]{1,512} *" });
+  const input = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+    pattern: " *[!-~]{1,512} *",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     setToken(input.value.trim());
@@ -75,10 +91,18 @@ function signIn(complaint) {
 
 function onLeaderboards(listed) {
   show(outage);
-  if (JSON.stringify(listed) === JSON.stringify(leaderboards)) return;
-  if (!leaderboards) poll("status", {}, 3, session.signal, onStatus, () => show(health));
+  if (!leaderboards) {
+    leaderboards = listed;
+    poll("status", {}, 3, session.signal, onStatus, () => show(health));
+    return draw();
+  }
+  // Drawing anew loses what the user has typed or previewed, so only a view that is wrong is.
+  const { route, picker } = drawn;
+  const basis = () => JSON.stringify(route.name ? definitionOf(route.name) : leaderboards);
+  const before = basis();
   leaderboards = listed;
-  draw();
+  if (route.view !== "cluster" && basis() !== before) draw();
+  else show(picker, options(namesWith(route.name), route.name));
 }
 
 function onStatus({ healthy }) {

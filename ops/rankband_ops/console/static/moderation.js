@@ -3,9 +3,7 @@
 import { moderate } from "./confirm.js";
 import { h } from "./dom.js";
 import { time } from "./format.js";
-import {
-  badge, card, empty, leaderboardField, live, pager, playerLink, scoreOf, table, userText,
-} from "./parts.js";
+import { badge, card, empty, live, pager, playerLink, scoreOf, table, userText } from "./parts.js";
 
 const TONES = { applied: "good", held: "warn", rejected: "bad", retracted: "bad", ban: "bad" };
 
@@ -62,7 +60,7 @@ export function history(route, signal) {
   }));
 }
 
-export function heldView(route, leaderboards, signal) {
+export function heldView(route, signal, picker) {
   const held = live("held", { name: route.name, after: route.after }, 3, signal, (listed) => {
     const rules = new Map(listed.rules);
     const columns = [
@@ -80,5 +78,5 @@ export function heldView(route, leaderboards, signal) {
       links && h("div.foot", links),
     ];
   });
-  return [h("div.toolbar", leaderboardField(route, leaderboards)), card("Held scores", held)];
+  return [h("div.toolbar", picker), card("Held scores", held)];
 }

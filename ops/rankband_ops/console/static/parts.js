@@ -58,12 +58,6 @@ export const options = (all, chosen) =>
 export const select = (all, chosen, routeOf) =>
   h("select", { onchange: (event) => go(routeOf(event.target.value)) }, options(all, chosen));
 
-export function leaderboardField(route, leaderboards) {
-  const names = new Set([...leaderboards.map(({ name }) => name), route.name]);
-  const all = [...names].map((name) => [name, name]);
-  return field("Leaderboard", select(all, route.name, (name) => ({ view: route.view, name })));
-}
-
 // Answers that the view which is just ending hands to the next, so that a click does not flicker.
 const handedOver = new Map();
 
