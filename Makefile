@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint setup etcd bench bench-failover bench-split bench-live chaos simulate
+.PHONY: run test lint setup etcd valkey bench bench-failover bench-split bench-live chaos simulate
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -24,8 +24,12 @@ setup: .venv/installed
 etcd: $(BIN)/python
 	scripts/fetch-tool etcd
 
-bench: .venv/installed
-	$(BIN)/python -m rankband_ops.benchmarks.one_node
+valkey: $(BIN)/python
+	scripts/fetch-tool valkey-server
+
+# A benchmark takes flags as in: make bench FLAGS=--help
+bench: .venv/installed-dev valkey
+	$(BIN)/python -m rankband_ops.benchmarks.valkey $(FLAGS)
 
 bench-failover: .venv/installed etcd
 	$(BIN)/python -m rankband_ops.benchmarks.failover

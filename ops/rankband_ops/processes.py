@@ -128,15 +128,18 @@ class EtcdProcess(Child):
             "auto-compaction-retention": "1h",
             **(flags or {}),
         }
-        command = [find_etcd(), *(f"--{name}={value}" for name, value in options.items())]
+        command = [
+            find_program("etcd", "make etcd"),
+            *(f"--{name}={value}" for name, value in options.items()),
+        ]
         super().__init__(command, data.with_name(f"{data.name}.log"))
 
 
-def find_etcd() -> str:
+def find_program(name: str, fetch: str) -> str:
     search_path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-    if found := shutil.which("etcd", path=search_path):
+    if found := shutil.which(name, path=search_path):
         return found
-    raise Error("etcd is not on PATH: install it, or run `make etcd` in a checkout of rankband")
+    raise Error(f"{name} is not on PATH: install it, or run `{fetch}` in a checkout of rankband")
 
 
 def free_ports(count: int) -> list[int]:

@@ -2,30 +2,21 @@
 
 import asyncio
 import contextlib
-import gc
 import itertools
-import os
 import random
 import signal
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from pathlib import Path
-
-import typer
 
 from rankband import Error, Submit, Unavailable, aio
 from rankband.waiting import Signal
-from rankband_ops.benchmarks.load import (
-    BATCH,
-    NODES,
-    latency,
-    player_id,
-    rows_a_second,
-    three_nodes,
-)
+from rankband_ops.benchmarks import machine
+from rankband_ops.benchmarks.closed_loop import fill, latency
+from rankband_ops.loadtest.population import player_id
 from rankband_ops.local_cluster import LocalCluster
 
+_NODES = 3
 _STEADY_PLAYERS = 64  # These fall into all 16 partitions, so a write waits for the slowest.
 _PAUSE_SECONDS = 0.02
 _WATCH_SECONDS = 1.0  # How long the calls are watched once they have resumed.
@@ -143,51 +134,35 @@ async def _measure_stalls(cluster: LocalCluster) -> None:
                     await asyncio.to_thread(cluster.restart, index)
                 await _healthy(cluster)
                 print(f"  Its return: {await traffic.take_tally()}")
-        for index in range(NODES):
+        for index in range(_NODES):
             await asyncio.to_thread(cluster.restart, index)
         await _healthy(cluster)
         print(f"Rolling restart: {await traffic.take_tally()}")
-
-
-def _cpu_seconds(cluster: LocalCluster) -> float:
-    """User and system time of all the nodes."""
-    stats = (Path(f"/proc/{node.process.pid}/stat").read_text() for node in cluster.nodes)
-    ticks = sum(int(field) for stat in stats for field in stat.rpartition(")")[2].split()[11:13])
-    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 async def _measure_cost(cluster: LocalCluster, label: str) -> None:
     pick = random.Random(1)
     async with aio.connect(cluster.addresses) as client:
         arena = await client.create("benchmark")
-
-        async def submit(players: list[str]) -> None:
-            submits = [Submit(player, pick.getrandbits(24)) for player in players]
-            if any(receipt.status != "applied" for receipt in await arena.submit_many(submits)):
-                raise Error("a submit was not applied")
-
-        batches = (range(first, first + BATCH) for first in range(0, _COST_PLAYERS, BATCH))
-        before = _cpu_seconds(cluster)
-        rate = await rows_a_second(batches, submit)
+        before, began = machine.cpu_seconds(cluster.nodes), time.perf_counter()
+        await fill(arena, _COST_PLAYERS, lambda: pick.getrandbits(24))
+        rate = _COST_PLAYERS / (time.perf_counter() - began)
         await arena.board().count()  # The work is not done until a band has it.
-        cpu_seconds = (_cpu_seconds(cluster) - before) * 1000 / _COST_PLAYERS
+        cpu_seconds = (machine.cpu_seconds(cluster.nodes) - before) * 1000 / _COST_PLAYERS
         print(f"{label}: {rate:,.0f} submits a second, {cpu_seconds:.3f} CPU seconds for 1,000")
-        one = await latency(
-            lambda: submit([player_id(pick.randrange(_COST_PLAYERS))]), _SINGLE_CALLS
-        )
+        players = map(player_id, pick.choices(range(_COST_PLAYERS), k=_SINGLE_CALLS))
+        one = await latency(lambda player: arena.submit(player, pick.getrandbits(24)), players)
         print(f"  One submit: {one}")
 
 
 def main() -> None:
     """Measures failover and replication, in a temporary folder under the current one."""
-    gc.freeze()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the nodes are stopped.
-    with three_nodes(replicas=3) as cluster:
+    with machine.cluster_of(_NODES, replicas=3) as cluster:
         asyncio.run(_measure_stalls(cluster))
     for replicas, label in ((1, "One replica"), (3, "Three replicas")):
-        with three_nodes(replicas) as cluster:
+        with machine.cluster_of(_NODES, replicas) as cluster:
             asyncio.run(_measure_cost(cluster, label))
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    machine.run(main)

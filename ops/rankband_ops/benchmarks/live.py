@@ -1,7 +1,6 @@
 """`make bench-live`: cached pages, approximate ranks, archives and expiry, on one node."""
 
 import asyncio
-import gc
 import os
 import random
 import tempfile
@@ -14,7 +13,9 @@ import numpy as np
 import typer
 
 from rankband import Error, aio
-from rankband_ops.benchmarks.load import fill, latency, player_id
+from rankband_ops.benchmarks import machine
+from rankband_ops.benchmarks.closed_loop import fill, latency
+from rankband_ops.loadtest.population import player_id
 from rankband_ops.testing import Server
 
 _CACHED_READS = 2_000_000
@@ -102,7 +103,7 @@ async def _archive(server: Server, client: aio.Client, entries: int) -> None:
     start = time.perf_counter()
     await rank()
     print(f"The first rank from it: {(time.perf_counter() - start) * 1000:.0f} ms")
-    print(f"A rank from it: {await latency(rank, _ARCHIVE_RANKS)}")
+    print(f"A rank from it: {await latency(lambda _: rank(), range(_ARCHIVE_RANKS))}")
 
 
 async def _measure(server: Server, entries: int) -> None:
@@ -118,7 +119,6 @@ async def _measure(server: Server, entries: int) -> None:
 
 def main(entries: Annotated[int, typer.Option(min=100_000)] = 10_000_000) -> None:
     """Archives `entries`, expires half as many, and ranks a tenth, under the current folder."""
-    gc.freeze()
     random.seed(1)
     tempfile.tempdir = os.getcwd()  # The system's is often in memory.
     with Server(datetime(2030, 1, 7, 12, tzinfo=UTC)) as server:
@@ -126,4 +126,4 @@ def main(entries: Annotated[int, typer.Option(min=100_000)] = 10_000_000) -> Non
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    machine.run(main)

@@ -1,7 +1,6 @@
 """`make bench-split`: splitting a large band while ranks are read, and many small boards."""
 
 import asyncio
-import gc
 import random
 import time
 from typing import Annotated
@@ -11,7 +10,9 @@ import typer
 
 from rankband import aio
 from rankband_coordinator.etcd_store import EtcdStore
-from rankband_ops.benchmarks.load import fill, player_id, three_nodes
+from rankband_ops.benchmarks import machine
+from rankband_ops.benchmarks.closed_loop import fill
+from rankband_ops.loadtest.population import player_id
 from rankband_ops.local_cluster import LocalCluster
 
 _QUIET_SECONDS = 10
@@ -65,10 +66,9 @@ def main(
     boards: Annotated[int, typer.Option(min=1)] = 100_000,
 ) -> None:
     """Measures three nodes with one replica, in a temporary folder under the current one."""
-    gc.freeze()
-    with three_nodes(replicas=1) as cluster:
+    with machine.cluster_of(3, replicas=1) as cluster:
         asyncio.run(_measure(cluster, entries, boards))
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    machine.run(main)

@@ -1,0 +1,1 @@
+"""`rankband loadtest`: made-up players, driven at a cluster at a set rate."""
