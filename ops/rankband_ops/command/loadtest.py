@@ -1,0 +1,91 @@
+"""`rankband loadtest`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json, parse_pairs
+from rankband_ops.command.output import print_json, print_table, printable
+from rankband_ops.command.signals import until_stopped
+
+
+def loadtest(
+    workload: Annotated[
+        Literal["steady", "finish", "read-storm", "midnight"], typer.Argument(help="What to play.")
+    ] = "steady",
+    rate: Annotated[int, typer.Option(metavar="N", help="Calls a second, before surges.")] = 500,
+    seconds: Annotated[int, typer.Option(metavar="N", help="How long calls are made.")] = 30,
+    players: Annotated[int, typer.Option(metavar="N", help="Added before the run.")] = 100_000,
+    processes: Annotated[int, typer.Option(metavar="N", help="That make the calls.")] = 2,
+    clients: Annotated[int, typer.Option(metavar="N", help="Game servers in each process.")] = 1,
+    in_flight: Annotated[
+        int, typer.Option(metavar="N", help="For each process. Calls beyond this are not sent.")
+    ] = 2_000,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Of each call.")] = 10,
+    mix: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPERATION=WEIGHT", help="Replaces the workload's. Repeatable."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the players and calls.")] = 1,
+    nodes: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=64, help="Test this many temporary nodes, not --address."
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an HTML report with plots.")
+    ] = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Drive made-up players at a cluster, on a leaderboard that is removed afterwards."""
+    results = None
+    with until_stopped(), contextlib.ExitStack() as cleanup:
+        from rankband_ops.loadtest import run
+        from rankband_ops.loadtest.results import progress_line
+        from rankband_ops.loadtest.workloads import WORKLOADS, Plan
+        from rankband_ops.local_cluster import LocalCluster, temporary_node
+
+        chosen = WORKLOADS[workload].with_mix(parse_pairs(mix, "--mix"))
+        plan = Plan(chosen, rate, seconds, processes, clients, in_flight, timeout, seed)
+        run.check_players(players, plan)
+        if report:
+            _check_writable(report)
+        connect: dict[str, Any] = {"address": address}
+        if nodes == 1:
+            connect = run.on_loopback([cleanup.enter_context(temporary_node())])
+        elif nodes:
+            connect = run.on_loopback(cleanup.enter_context(LocalCluster(nodes)).nodes)
+        arena = cleanup.enter_context(run.filled_arena(connect, players, seed))
+        results = run.drive(arena, plan, lambda s: print(progress_line(s), file=sys.stderr))
+        _publish(results, report, as_json)
+    if results is None:
+        raise KeyboardInterrupt
+    if wrong := results["checks"]["examples"]:
+        raise typer.TyperException(f"the cluster gave a wrong answer: {wrong[0]}")
+
+
+def _check_writable(file: Path) -> None:
+    """Now, and not after an hour's run."""
+    existed = file.exists()
+    file.open("a").close()
+    if not existed:
+        file.unlink()
+
+
+def _publish(results: dict[str, Any], report: Path | None, as_json: bool) -> None:
+    from rankband_ops.loadtest.report import render
+    from rankband_ops.loadtest.results import remarks, table_rows
+
+    if as_json:
+        print_json(results)
+    else:
+        rows = table_rows(results)
+        print_table(rows, numbers=[key for row in rows[:1] for key in row][2:])
+        print(*map(printable, remarks(results)), sep="\n")
+    if report:
+        report.write_text(render(results), encoding="utf-8")
