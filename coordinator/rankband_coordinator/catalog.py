@@ -6,7 +6,7 @@ from typing import Any
 
 from rankband import limits
 from rankband.definition import FIXED, Definition
-from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
+from rankband.errors import Conflict, InvalidArgument, NotFound, Unavailable, quoted
 from rankband.periods import Timeline
 from rankband.signing import check_key
 from rankband.times import SECOND_US
@@ -22,7 +22,21 @@ _MOST_BYTES = 2**20
 def find(state: ClusterState, name: str) -> Definition:
     if definition := state.catalog.by_name.get(name):
         return definition
+    check_not_restoring(state)
     raise NotFound(f"there is no leaderboard named {quoted(name)}")
+
+
+def check_not_restoring(state: ClusterState) -> None:
+    """While a restore lasts, a leaderboard that is absent may yet come."""
+    if state.restoring:
+        raise Unavailable(unfinished_restore(state))
+
+
+def unfinished_restore(state: ClusterState) -> str:
+    return (
+        f"the cluster is being restored from backup {state.restoring}; "
+        "if that has stopped, run `rankband restore` again"
+    )
 
 
 def create(state: ClusterState, wanted: Definition, now_us: int) -> Transaction | None:
@@ -36,10 +50,11 @@ def create(state: ClusterState, wanted: Definition, now_us: int) -> Transaction 
         return None
     _check_room(state)
     created = replace(wanted, id=catalog.next_id, origin=wanted.fingerprint())
-    return _edit(state, catalog.next_id + 1, _record_of(_opened(created, now_us)))
+    return _edit(state, catalog.next_id + 1, record_of(_opened(created, now_us)))
 
 
 def _check_room(state: ClusterState) -> None:
+    check_not_restoring(state)
     catalog = state.catalog
     if len(catalog.by_id) >= limits.LEADERBOARDS or catalog.next_id > limits.LEADERBOARD_IDS:
         raise InvalidArgument(
@@ -66,15 +81,21 @@ def _opened(definition: Definition, now_us: int) -> Definition:
 
 def redefine(state: ClusterState, definitions: Iterable[Definition]) -> Transaction | None:
     """Takes as many as surely fit in a transaction."""
-    put: dict[str, bytes] = {}
-    for definition in definitions:
-        put |= _record_of(definition)
-        if len(put) >= _MOST_AT_ONCE or sum(map(len, put.values())) >= _MOST_BYTES:
-            break
+    put = at_once(map(record_of, definitions))
     return _edit(state, state.catalog.next_id, put) if put else None
 
 
-def _record_of(definition: Definition) -> dict[str, bytes]:
+def at_once(writes: Iterable[Mapping[str, bytes]]) -> dict[str, bytes]:
+    """The first of these small groups of records: as many as surely fit in a transaction."""
+    put: dict[str, bytes] = {}
+    for each in writes:
+        put |= each
+        if len(put) >= _MOST_AT_ONCE or sum(map(len, put.values())) >= _MOST_BYTES:
+            break
+    return put
+
+
+def record_of(definition: Definition) -> dict[str, bytes]:
     return {records.LEADERBOARDS + definition.name: records.encode(definition)}
 
 
@@ -115,7 +136,7 @@ def replay(state: ClusterState, source: Definition, done: bool, now_us: int) -> 
     copy = replace(source, id=existing.id if existing else state.catalog.next_id, timeline=timeline)
     if existing and not done and len(_growth(copy)) < len(_growth(existing)):
         return None  # The replay was started again, and has entries that need the later one.
-    return _edit(state, state.catalog.next_id + (not existing), _record_of(copy))
+    return _edit(state, state.catalog.next_id + (not existing), record_of(copy))
 
 
 def _growth(definition: Definition) -> tuple[object, ...]:

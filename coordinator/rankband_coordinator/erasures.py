@@ -8,7 +8,7 @@ from rankband import limits
 from rankband.errors import Busy
 from rankband.map import Band
 from rankband.times import SECOND_US
-from rankband_coordinator import records, rollbacks, steps
+from rankband_coordinator import catalog, records, rollbacks, steps
 from rankband_coordinator.decision import Decision
 from rankband_coordinator.records import Erasure
 from rankband_coordinator.state import ClusterState
@@ -25,6 +25,7 @@ def key_of(erasure: Erasure) -> str:
 
 
 def begin(state: ClusterState, wanted: Erasure, at_once: bool) -> Transaction | None:
+    catalog.check_not_restoring(state)
     erasure = state.erasing.get(wanted.player) or replace(wanted, due_us=wanted.due_us + _SCRUB_US)
     if wanted.player not in state.erasing and len(state.erasures) >= limits.ERASURES:
         raise Busy(f"{limits.ERASURES:,} erasures are already under way")

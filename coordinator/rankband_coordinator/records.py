@@ -22,6 +22,7 @@ CATALOG = "catalog"  # Written with every change to a leaderboard, so its revisi
 BAND_IDS = "band-ids"
 STEERING = "steering"
 JOURNAL = "journal"
+RESTORE = "restore"  # Written and deleted only together with the catalog.
 TOKEN_IDS = "token-ids"  # Written with every change to a token.
 TOKENS = "tokens/"
 NODES = "nodes/"
@@ -169,6 +170,11 @@ class Erasure:
 
 
 @dataclass(frozen=True)
+class Restore:
+    backup: str  # Its id.
+
+
+@dataclass(frozen=True)
 class Journal:
     lines: Sequence[tuple[int, str]] = ()  # Microseconds since 1970, and what happened.
     cancelled: Sequence[int] = ()  # Steps that whoever waits for them must not begin again.
@@ -189,6 +195,7 @@ Record = (
     | SigningKeys
     | RollbackJob
     | Erasure
+    | Restore
 )
 
 
@@ -223,6 +230,7 @@ _DECODERS: dict[str, Any] = {
     TOKENS: lambda value: Token(**value),
     STEERING: Steering.from_json,
     JOURNAL: lambda value: Journal(**value),
+    RESTORE: lambda value: Restore(**value),
     SIGNING: lambda value: SigningKeys(**value),
     ROLLBACKS: RollbackJob.from_json,
     ERASURES: lambda value: Erasure(**value),

@@ -18,6 +18,7 @@ from rankband_coordinator.records import (
     Journal,
     Pin,
     Record,
+    Restore,
     SigningKeys,
     Steering,
     Step,
@@ -106,6 +107,11 @@ class ClusterState:
     @property
     def journal(self) -> Journal:
         return self._one(records.JOURNAL, Journal) or Journal()
+
+    @property
+    def restoring(self) -> str:
+        """The id of the backup whose restore has begun and not ended, if any."""
+        return (self._one(records.RESTORE, Restore) or Restore("")).backup
 
     @property
     def tuning(self) -> Tuning:

@@ -7,7 +7,7 @@ from typing import Any
 from rankband.errors import quoted
 from rankband.map import Band, Node, Partition
 from rankband.times import from_us
-from rankband_coordinator import timeline
+from rankband_coordinator import catalog, timeline
 from rankband_coordinator.balance import duties
 from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
@@ -133,6 +133,8 @@ def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
     elif not state.map:
         yield "the coordinator has not placed the partitions yet"
     yield from _archive_problems(state, reports)
+    if state.restoring:
+        yield catalog.unfinished_restore(state)
     if not state.coordinator:
         yield "no coordinator is elected"
     elif trouble := reports.get(state.coordinator.node, NO_REPORT).duty_trouble:

@@ -25,6 +25,7 @@ from rankband_node.archive.archivist import Archivist
 from rankband_node.archive.export import ExportSource
 from rankband_node.archive.probe import Probe
 from rankband_node.archive.store import ArchiveStore
+from rankband_node.backups.service import BackupService, RestoreService
 from rankband_node.bands.bands import Bands
 from rankband_node.closer import keep_closing
 from rankband_node.duties import Duty, Job
@@ -105,6 +106,8 @@ class RankNode:
         HistogramService(mirror, self._session).register(self.dispatcher)
         archive = ArchiveStore(storage.settings.archive) if storage.settings.archive else None
         ArchiveService(host, archive).register(self.dispatcher)
+        BackupService(host, self.partitions, archive).register(self.dispatcher)
+        RestoreService(host, self.partitions, archive).register(self.dispatcher)
         archivist = Archivist(host, archive, folder / names.SCRATCH) if archive else None
         self._archive = archive.location if archive else ""
         self._probe = Probe(self.id, mirror, archive) if archive else None

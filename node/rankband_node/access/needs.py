@@ -13,6 +13,7 @@ from rankband.wire.methods import Method
 from rankband_coordinator.mirror import Mirror
 from rankband_node.access import bounds
 from rankband_node.access.caller import Caller
+from rankband_node.backups import methods as backups
 from rankband_node.peer_methods import PEERS
 
 Check = Callable[[Caller, Any, Mirror], Awaitable[None]]
@@ -64,6 +65,7 @@ INTERNAL: dict[Method[Any, Any], tuple[Role, Check]] = {
     methods.CREATE_TOKEN: ("admin", bounds.whole_cluster),
     methods.LIST_TOKENS: ("admin", bounds.whole_cluster),
     methods.REVOKE_TOKEN: ("admin", bounds.whole_cluster),
+    **dict.fromkeys(backups.ALL, ("admin", bounds.whole_cluster)),
 }
 
 ANYWHERE, WHOLE_CLUSTER = "(anywhere)", "(whole cluster)"

@@ -88,7 +88,7 @@ class Writer:
         keys, last = next(pieces, None), b""
         while keys is not None or not files:  # An empty period still gets a file.
             buffer, groups = pa.BufferOutputStream(), []
-            with _parquet_writer(buffer, schema) as parquet:
+            with parquet_writer(buffer, schema) as parquet:
                 while keys is not None and buffer.tell() < _FILE_BYTES:
                     check_stop(self.stop)
                     parquet.write_table(table_of(np.ascontiguousarray(keys)))
@@ -102,7 +102,7 @@ class Writer:
         return {"files": files, "last": last.hex()}
 
 
-def _parquet_writer(buffer: pa.BufferOutputStream, schema: pa.Schema) -> pq.ParquetWriter:
+def parquet_writer(buffer: pa.BufferOutputStream, schema: pa.Schema) -> pq.ParquetWriter:
     repetitive: Any = [n for n in schema.names if n.startswith(_OF_BOARDS)]
     encodings: Any = {KEY: "DELTA_BYTE_ARRAY"}
     return pq.ParquetWriter(

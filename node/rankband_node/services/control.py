@@ -95,7 +95,8 @@ class ControlService:
         return mirror.state
 
     async def _list(self) -> list[dict[str, Any]]:
-        by_name = (await self._newest_catalog()).catalog.by_name
+        catalog.check_not_restoring(state := await self._newest_catalog())
+        by_name = state.catalog.by_name
         return [
             by_name[name].to_json() for name in filter(current_caller().may_use, sorted(by_name))
         ]

@@ -9,6 +9,7 @@ from rankband_ops.command import (
     access,
     applying,
     audit,
+    backups,
     bands,
     cluster,
     console,
@@ -95,6 +96,8 @@ app.command()(audit.replay)
 app.command()(audit.kafka)
 app.command("import")(files.import_file)
 app.command("export")(files.export_file)
+app.command()(backups.backup)
+app.command()(backups.restore)
 
 _season = typer.Typer(help="End a leaderboard's season.")
 _season.command("end")(periods.end_season)

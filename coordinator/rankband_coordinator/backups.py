@@ -1,0 +1,142 @@
+"""What a backup takes from the map's store, and how a restore puts it back. Pure functions.
+
+A restore writes the definitions last. Until then its rows belong to no leaderboard, so nothing can
+read, change, fold or archive them, and a leaderboard that exists is whole.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from rankband.definition import Definition
+from rankband.errors import Conflict
+from rankband.rollbacks import RollbackJob
+from rankband_coordinator import catalog, erasures, records, rollbacks
+from rankband_coordinator.records import Counter, Restore, SigningKeys
+from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import Transaction
+from rankband_coordinator.timeline import with_timeline
+
+
+@dataclass(frozen=True)
+class SavedCatalog:
+    next_id: int
+    definitions: Sequence[Definition]  # In order of id.
+    secrets: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)  # By name.
+    rollbacks: Sequence[RollbackJob] = ()
+
+    @classmethod
+    def of(cls, state: ClusterState) -> Self:
+        by_id = state.catalog.by_id
+        secrets = {d.name: keys for d in by_id.values() if (keys := state.secrets_of(d.id))}
+        jobs = [
+            replace(job, players=job.players and [p for p in job.players if p not in state.erasing])
+            for job in state.rollbacks.values()
+            if job.leaderboard in by_id
+        ]
+        return cls(state.catalog.next_id, [by_id[id_] for id_ in sorted(by_id)], secrets, jobs)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "next_id": self.next_id,
+            "definitions": [definition.to_json() for definition in self.definitions],
+            "signing_keys": self.secrets,
+            "rollbacks": [job.to_json() for job in self.rollbacks],
+        }
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        definitions = sorted(map(Definition.from_json, value["definitions"]), key=lambda d: d.id)
+        jobs = list(map(RollbackJob.from_json, value["rollbacks"]))
+        return cls(value["next_id"], definitions, value["signing_keys"], jobs)
+
+    def moved(self, cut: tuple[int, ...], time_us: int) -> Self:
+        """For a cluster that has all the rows at `cut`, and must assign times after `time_us`."""
+        definitions = [
+            with_timeline(
+                definition,
+                as_of_us=max(definition.timeline.as_of_us, time_us),
+                final_cut=cut if definition.timeline.final_cut else (),
+                rewrites=0,  # A backup holds each archive as a first revision.
+            )
+            for definition in self.definitions
+        ]
+        return replace(self, definitions=definitions)
+
+
+def last_change(state: ClusterState) -> int:
+    """The revision of the last write to anything that a backup depends on."""
+    keys = (*map(rollbacks.key_of, state.rollbacks), *map(erasures.key_of, state.erasures))
+    return max(state.revisions(records.CATALOG, *keys).values())
+
+
+def begin_restore(state: ClusterState, backup: str) -> Transaction | None:
+    """None if the restore of this backup has begun already."""
+    if state.restoring == backup:
+        return None
+    if state.restoring:
+        raise Conflict(
+            f"the cluster is not empty: it holds a part of backup {state.restoring}; "
+            "restore that one, or use a new cluster"
+        )
+    if state.catalog.next_id > 1:
+        has = "has leaderboards" if state.catalog.by_id else "has had leaderboards"
+        raise Conflict(f"the cluster is not empty: it {has}; a restore needs a new one")
+    if state.erasures:
+        raise Conflict("the cluster is not empty: a player is being erased in it")
+    put = {
+        records.RESTORE: records.encode(Restore(backup)),
+        records.CATALOG: records.encode(Counter()),
+    }
+    return Transaction(state.revisions(records.CATALOG), put)
+
+
+def is_loading(state: ClusterState) -> bool:
+    """Whether a restore may still add rows and files."""
+    return bool(state.restoring) and state.catalog.next_id == 1
+
+
+def lagging(state: ClusterState, reports: Reports) -> Iterator[str]:
+    """Why a read might still miss some rows. A band that is not serving catches up first."""
+    primaries = [
+        reports.get(p.primary, NO_REPORT).partition(p.number) for p in state.partitions.values()
+    ]
+    yield from (f"partition {each.number} is not serving" for each in primaries if not each.serving)
+    logged = sum(each.records for each in primaries)
+    for band in state.all_bands:
+        copies = [reports[node].band(band.id) for node in band.nodes if node in reports]
+        serving = [copy for copy in copies if copy.serving]
+        silent = any(node in state.live and node not in reports for node in band.nodes)
+        if silent or not serving or any(copy.records < logged for copy in serving):
+            yield f"band {band.id} is catching up"
+
+
+def finish_restore(state: ClusterState, backup: str, saved: SavedCatalog) -> Transaction | None:
+    """The next of the transactions that it takes. None once the restore has ended."""
+    if state.restoring != backup:
+        return None
+    next_id, by_id = state.catalog.next_id, state.catalog.by_id
+    # Partitions purge the rows of lower ids that are not defined, so the counter must not run ahead.
+    if defined := catalog.at_once(
+        {**catalog.record_of(d), **_keys_record(d, saved), **_counter_record(d.id + 1)}
+        for d in saved.definitions
+        if d.id >= next_id
+    ):
+        return Transaction(state.revisions(records.CATALOG), defined)
+    jobs = catalog.at_once(
+        {rollbacks.key_of(job.id): records.encode(job)}
+        for job in saved.rollbacks
+        if job.leaderboard in by_id and job.id not in state.rollbacks
+    )
+    put = {**jobs, **_counter_record(saved.next_id)}
+    return Transaction(state.revisions(records.CATALOG), put, () if jobs else (records.RESTORE,))
+
+
+def _counter_record(next_id: int) -> dict[str, bytes]:
+    return {records.CATALOG: records.encode(Counter(next_id))}
+
+
+def _keys_record(definition: Definition, saved: SavedCatalog) -> dict[str, bytes]:
+    keys = saved.secrets.get(definition.name)
+    return {f"{records.SIGNING}{definition.id}": records.encode(SigningKeys(keys))} if keys else {}

@@ -1,0 +1,1 @@
+"""A node's part in `rankband backup` and `rankband restore`. The command moves the files."""

@@ -1,0 +1,98 @@
+"""The ledger's rows in bulk. Nothing is read of a row but its player, leaderboard and period."""
+
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankband.errors import Conflict, InvalidArgument, quoted
+from rankband.keys import END_OF_KEYS, TIME_BYTES, after_key
+from rankband.periods import LEADERBOARD_BYTES
+from rankband.text import SEPARATOR
+from rankband.wire.packing import Keys
+from rankband_coordinator.state import Catalog
+from rankband_node.gone import Gone
+from rankband_node.ledger.ledger import Ledger
+from rankband_node.ledger.record import Record
+from rankband_node.ledger.rows import Table
+from rankband_node.settings import Settings
+from rankband_node.sorted_set import Level, View
+
+_PLAYER_STARTS = {Table.HISTORY: LEADERBOARD_BYTES, Table.HELD: LEADERBOARD_BYTES + TIME_BYTES}
+
+
+def table_named(name: str) -> Table:
+    if name not in set(Table):
+        raise InvalidArgument(f"the ledger has no table {quoted(name)}")
+    return Table(name)
+
+
+def players_of(table: Table, rows: Keys) -> Keys:
+    start = _PLAYER_STARTS.get(table, 0)
+    players: Keys = np.strings.slice(rows, start, np.strings.find(rows, SEPARATOR, start))
+    return players
+
+
+def belong_to(players: Collection[bytes], table: Table, rows: Keys) -> NDArray[np.bool_]:
+    if not players:
+        return np.zeros(len(rows), bool)
+    return np.isin(players_of(table, rows), np.array(list(players)))
+
+
+def by_partition(table: Table, pieces: Sequence[Keys], count: int) -> dict[int, list[Keys]]:
+    """The rows of each piece, still in order, under the partition that holds their player."""
+    if count == 1:
+        return {0: list(pieces)}
+    groups: dict[int, list[Keys]] = {}
+    for rows in pieces:
+        hashes = np.fromiter(map(zlib.crc32, players_of(table, rows).tolist()), np.int64)
+        homes = hashes * count >> 32
+        order = homes.argsort(kind="stable")
+        numbers, firsts = np.unique(homes[order], return_index=True)
+        for number, part in zip(numbers.tolist(), np.split(rows[order], firsts[1:]), strict=True):
+            groups.setdefault(number, []).append(part)
+    return groups
+
+
+@dataclass(frozen=True)
+class FrozenLedger:
+    """A partition's tables as they were at one position."""
+
+    position: int
+    views: Mapping[Table, View]
+    catalog: Catalog
+    erased: Collection[bytes]
+
+    def read(self, table: Table, start: bytes, settings: Settings) -> tuple[list[Keys], bytes]:
+        """The next rows that are worth keeping, and where to go on; empty at the end. Blocks."""
+        gone, pieces, room = Gone(self.catalog, table), [], settings.feed_bytes
+        for rows in self.views[table].pieces(start, END_OF_KEYS, settings.row_group_keys):
+            kept = rows[gone.spared(rows) & ~belong_to(self.erased, table, rows)]
+            pieces += [kept] if len(kept) else []
+            if (room := room - rows.nbytes) <= 0:
+                return pieces, after_key(bytes(rows[-1]))
+        return pieces, b""
+
+
+def load(ledger: Ledger, table: Table, pieces: Sequence[Keys]) -> tuple[Record | None, None]:
+    """Adds the rows that are absent, so a request can be repeated."""
+    if ledger.catalog.next_id > 1:  # A late request must not bring back what has changed since.
+        raise Conflict("the cluster has leaderboards, so no more rows can be restored")
+    view, levels = ledger.view(table), []
+    for rows in pieces:
+        absent = view.count_below(rows) == view.count_below(np.strings.add(rows, after_key(b"")))
+        levels.append(Level.of(rows[absent].tolist()))
+    level = Level.joined(levels)
+    return Record(ledger.time_us, {table: level}) if level else None, None
+
+
+def check_pieces(table: Table, pieces: Sequence[Keys]) -> None:
+    last = b""
+    for rows in pieces:
+        in_order = len(rows) and rows[0] > last and (rows[1:] > rows[:-1]).all()
+        start = _PLAYER_STARTS.get(table, 0)
+        if not (in_order and (np.strings.find(rows, SEPARATOR, start) > start).all()):
+            raise InvalidArgument(f"the batch has malformed rows of {table}")
+        last = bytes(rows[-1])

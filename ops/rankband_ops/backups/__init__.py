@@ -1,0 +1,1 @@
+"""Making a backup and restoring one. docs/backups.md describes the format."""
