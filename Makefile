@@ -11,6 +11,7 @@ test: .venv/installed-dev etcd
 	scripts/fetch-tool grpcurl || true
 	scripts/fetch-tool buf || true
 	scripts/fetch-tool minio minio-server || true
+	for tool in kustomize docker-compose promtool; do scripts/fetch-tool $$tool || true; done
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev

@@ -49,6 +49,11 @@ ARCHIVE_WAIT_SECONDS = 1.0  # and for how long.
 ACCESS_TOKENS = 1_000
 TOKEN_LEADERBOARDS = 100  # The names that one token is limited to.
 
+SETTINGS_BYTES = 65_536  # The file of `serve --config`.
+MONITORING_REQUEST_BYTES = 8_192
+MONITORING_CONNECTIONS = 64
+MONITORING_SECONDS = 10.0  # For a request and its reply.
+
 PARTITIONS = 1024
 REPLICAS = 7
 BANDS = 4_096  # No band is split once there are this many.

@@ -85,11 +85,11 @@ class RankNode:
             mirror,
             Node(self.id, address, storage.settings.zone, storage.settings.labels, peer_address),
         )
-        peers = Peers(self.id, mirror, self._network)
+        self.peers = peers = Peers(self.id, mirror, self._network)
         host = Host(self.id, storage, mirror, peers, clock)
         self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
-        self._control = ControlService(host, self._report)
+        self._control = ControlService(host, self.report)
         self._control.register(self.dispatcher)
         TokenService(host).register(self.dispatcher)
         OperatorService(host).register(self.dispatcher)
@@ -187,7 +187,7 @@ class RankNode:
         await self.partitions.news.until(lambda: self.partitions.all_settled)
         await self.bands.changed.until(lambda: self.bands.all_serving)
 
-    def _report(self) -> Report:
+    def report(self) -> Report:
         problems = [self.mirror.trouble, *self.partitions.problems(), *self.bands.problems()]
         return Report(
             self.partitions.reports(),

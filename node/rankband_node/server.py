@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -26,6 +27,8 @@ from rankband_node.access.security import Security
 from rankband_node.heap import keep_trimming_heap
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
+from rankband_node.monitoring.port import MonitoringPort
+from rankband_node.monitoring.readiness import Readiness
 from rankband_node.node import RankNode, system_clock
 from rankband_node.offload import first_cause
 from rankband_node.peer_methods import PEERS
@@ -34,6 +37,8 @@ from rankband_node.services.exchange import add_exchange
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk, locked
 from rankband_node.storage.shelf import Storage
+
+log = logging.getLogger(__name__)
 
 _WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
 _STOP_GRACE_SECONDS = 2.0  # For calls of the public API that are in progress.
@@ -60,6 +65,7 @@ class ServerOptions:
     security: Security = field(default_factory=Security)
     peer_listen: str | None = None
     peer_advertise: str | None = None
+    metrics: str | None = None  # The address for metrics and probes.
 
 
 @dataclass(frozen=True)
@@ -111,34 +117,51 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     stopping = asyncio.Event()
     for service in (CLIENTS, PEERS):
         add_exchange(server, service, node.dispatcher, gate, stopping)
-    public = PublicApi(server, node.client(), gate)
-
-    async def report_health() -> None:
-        await node.serving()
-        await public.set_serving(True)
-
+    public = PublicApi(server, node.client(), gate, calls=node.dispatcher.calls)
+    readiness = Readiness(node, public)
     await public.set_serving(False)
     await server.start()
     try:
-        async with asyncio.TaskGroup() as tasks:
-            running, health = tasks.create_task(node.run()), tasks.create_task(report_health())
-            chores = [tasks.create_task(keep_trimming_heap())]
-            chores += [tasks.create_task(keyring.run())] if keyring else []
-            await (health if standalone else node.recovered())
-            removal = tasks.create_task(node.removed())
-            yield Running(address, removal)
-            removal.cancel()
-            health.cancel()
-            await public.set_serving(False)
-            await node.hand_over()
-            stopping.set()
-            await server.stop(_STOP_GRACE_SECONDS)
-            for task in (running, *chores):
-                task.cancel()
-        await node.save()
+        async with _monitored(options, node, readiness):
+            async with asyncio.TaskGroup() as tasks:
+                running, ready = tasks.create_task(node.run()), tasks.create_task(readiness.reach())
+                chores = [tasks.create_task(keep_trimming_heap())]
+                chores += [tasks.create_task(keyring.run())] if keyring else []
+                await (ready if standalone else node.recovered())
+                log.info("node %s accepts calls at %s", node.id, address)
+                removal = tasks.create_task(node.removed())
+                yield Running(address, removal)
+                log.info("stopping")
+                removal.cancel()
+                ready.cancel()
+                await readiness.end()
+                await node.hand_over()
+                stopping.set()
+                await server.stop(_STOP_GRACE_SECONDS)
+                for task in (running, *chores):
+                    task.cancel()
+            await node.save()
     finally:
         await server.stop(None)
         await node.close()
+
+
+@contextlib.asynccontextmanager
+async def _monitored(
+    options: ServerOptions, node: RankNode, readiness: Readiness
+) -> AsyncIterator[None]:
+    """Probes are answered throughout a long recovery, and until the last snapshot is saved."""
+    if not options.metrics:
+        yield
+        return
+    from rankband_node.monitoring.scrape import Scraper  # Slow to import.
+
+    scraper = Scraper(node, options.data, options.security.own)
+    with _bind(options.metrics) as listener:
+        host, port = split_address(options.metrics)[0], listener.getsockname()[1]
+        async with MonitoringPort(readiness.why_not, scraper.scrape).serving(listener):
+            log.info("metrics are at http://%s:%d/metrics", host, port)
+            yield
 
 
 def _keepalive(settings: Settings) -> list[tuple[str, int]]:
@@ -157,7 +180,7 @@ def _check_addresses(options: ServerOptions) -> None:
     host, _ = split_address(options.listen)
     for_peers = list(filter(None, [options.peer_listen, options.peer_advertise]))
     own = [options.listen, *filter(None, [options.advertise]), *for_peers]
-    for address in (*options.etcd, *own):
+    for address in (*options.etcd, *own, *filter(None, [options.metrics])):
         split_address(address)
     if options.advertise and not options.etcd:
         raise InvalidArgument("--advertise is only for a node of a cluster; add --etcd")
@@ -184,19 +207,25 @@ def _listen_for_peers(server: grpc.aio.Server, options: ServerOptions) -> str:
 
 def _listen(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | None) -> str:
     """Returns the address with its real port."""
+    _bind(address).close()  # gRPC does not say why it cannot bind, so a plain socket asks first.
+    try:
+        port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
+    except RuntimeError:
+        raise Error(f"cannot listen on {address}: gRPC cannot bind to it") from None
+    return f"{split_address(address)[0]}:{port}"
+
+
+def _bind(address: str) -> socket.socket:
     host, port = split_address(address)
     try:
-        # gRPC does not say why it cannot bind, so a plain socket asks first.
         family, *_, target = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        socket.create_server(target, family=family).close()
-        port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
-        return f"{host}:{port}"
+        return socket.create_server(target, family=family)
     except socket.gaierror as error:
         reason = error.strerror
     except OSError as error:
         reason = os.strerror(error.errno or 0)
-    except (RuntimeError, UnicodeError):
-        reason = "gRPC cannot bind to it"
+    except UnicodeError:
+        reason = "that is not a host's name"
     raise Error(f"cannot listen on {address}: {reason}")
 
 

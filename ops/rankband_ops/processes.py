@@ -28,6 +28,8 @@ class Child:
             # In a session of its own, Ctrl-C reaches only the parent, which stops it in good order.
             self.process = subprocess.Popen(
                 command,
+                # Settings meant for another node could make this one join that node's cluster.
+                env={k: v for k, v in os.environ.items() if not k.startswith("RANKBAND_SERVE_")},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=file,

@@ -8,6 +8,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from rankband import aio
 from rankband_node.access.gate import Gate
+from rankband_node.monitoring.calls import Calls
 from rankband_node.public.admission import Capacity
 from rankband_node.public.handlers import Handlers
 from rankband_node.public.reflection import add_reflection
@@ -52,9 +53,10 @@ class PublicApi:
         client: aio.Client,
         gate: Gate,
         capacity: Capacity | None = None,
+        calls: Calls | None = None,
     ) -> None:
         """Adds the services to a server. Call `set_serving(False)` before it starts."""
-        self._handlers = Handlers(gate, capacity or Capacity())
+        self._handlers = Handlers(gate, capacity or Capacity(), calls or Calls())
         self._serving = False
         groups = [group(client) for group in _GROUPS]
         for service in _SERVICES:
@@ -76,6 +78,7 @@ class PublicApi:
             self._handlers.end_watches()
         self._serving = serving
         statuses = health_pb2.HealthCheckResponse
+        await self._health.set("liveness", statuses.SERVING)
         for name in ("", *_NAMES):
             await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
 

@@ -16,6 +16,7 @@ from rankband.errors import InvalidArgument, Unavailable
 from rankband_node.access.caller import acting_for, current_caller
 from rankband_node.access.gate import Gate
 from rankband_node.access.needs import check_public
+from rankband_node.monitoring.calls import Calls
 from rankband_node.public.admission import Allowance, Capacity
 from rankband_node.public.deadline import Deadline
 from rankband_node.public.requests import rows_of
@@ -30,7 +31,8 @@ Watch = Callable[[Any], AsyncGenerator[Message, None]]
 class Handlers:
     """They take and give bytes: gRPC would report a request that it cannot parse as UNKNOWN."""
 
-    def __init__(self, gate: Gate, capacity: Capacity) -> None:
+    def __init__(self, gate: Gate, capacity: Capacity, calls: Calls) -> None:
+        self._timing = calls.timing
         self._gate = gate
         self._calls = Allowance(capacity.calls, "calls")
         self._rows = Allowance(capacity.rows, "rows")
@@ -47,13 +49,16 @@ class Handlers:
         kind = GetMessageClass(method.input_type)
         stream = self._watch if method.name.startswith("Watch") else self._scan
         serve = partial(stream if method.server_streaming else self._unary, answer)
+        timing = partial(self._timing, method.containing_service.full_name, method.name)
 
         async def handle(body: bytes, context: Any) -> bytes | None:
             try:
-                caller = await self._gate.client(context)
-                check_public(caller, method.name, request := _parse(kind, body))
-                with acting_for(caller):
-                    return await serve(request, context)
+                # A stream lasts as long as its caller likes, so its time would say nothing.
+                with contextlib.nullcontext() if method.server_streaming else timing():
+                    caller = await self._gate.client(context)
+                    check_public(caller, method.name, request := _parse(kind, body))
+                    with acting_for(caller):
+                        return await serve(request, context)
             except Exception as error:
                 (code, details), trailers = status_of(error), trailers_of(error)
             await context.abort(code, details, trailers)

@@ -11,11 +11,13 @@ from rankband_coordinator.mirror import Mirror
 from rankband_node.access.caller import NODE, Caller, acting_for, current_caller
 from rankband_node.access.needs import check_internal
 from rankband_node.services.sizes import check_sizes
+from rankband_node.monitoring.calls import Calls
 from rankband_protos.internal.client_pb2 import Document
 
 
 class Dispatcher:
     def __init__(self, mirror: Mirror) -> None:
+        self.calls = Calls()
         self._mirror = mirror
         self._methods: dict[tuple[str, str], Method[Any, Any]] = {}
         self._handlers: dict[Method[Any, Any], Callable[[Any], Awaitable[Any]]] = {}
@@ -50,6 +52,14 @@ class Dispatcher:
         )
 
     async def handle(
+        self, cluster: str, method: Method[Request, Reply], request: Request, caller: Caller
+    ) -> Reply:
+        with self.calls.timing(method.service, method.name):
+            reply = await self._handle(cluster, method, request, caller)
+        self.calls.count_rows(request, reply)
+        return reply
+
+    async def _handle(
         self, cluster: str, method: Method[Request, Reply], request: Request, caller: Caller
     ) -> Reply:
         if cluster:

@@ -20,7 +20,7 @@ from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
-from rankband_node.server import locked
+from rankband_node.storage.disk import locked
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, SortedSet, View
 from rankband_node.storage.disk import Damaged, Disk, LocalDisk
@@ -40,7 +40,7 @@ async def stopped_nodes(
     cluster = _cluster_of(disk, folders)
     with contextlib.ExitStack() as locks:
         for folder in {folder.resolve() for folder in folders}:
-            locks.enter_context(locked(folder))
+            locks.enter_context(locked(folder / names.LOCK))
         files = ArchiveFiles(ArchiveStore(archive), cluster) if archive else None
         storage = Storage(disk, Settings())
         yield await offload(lambda: StoppedNodes(storage, folders, cluster, files, backup))

@@ -1,19 +1,39 @@
 """`rankband serve`."""
 
+import contextlib
 import gc
+import logging
 import re
 import signal
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from rankband_ops.command.logs import LogFormat, start_logging
 from rankband_ops.command.node_security import etcd_credentials, etcd_login, file_option, key_pair
+from rankband_ops.command.node_settings import CONFIG_VARIABLE, load_defaults
 from rankband_ops.command.options import DEFAULT_ADDRESS
+
+if TYPE_CHECKING:
+    from rankband_node.server import ServerOptions
+
+log = logging.getLogger(__name__)
 
 
 def serve(
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            envvar=CONFIG_VARIABLE,
+            callback=load_defaults,
+            is_eager=True,
+            help="Settings in TOML.",
+        ),
+    ] = None,
     data: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the node keeps its files.")
     ] = Path("data"),
@@ -21,7 +41,7 @@ def serve(
         str, typer.Option(metavar="HOST:PORT", help="Port 0 picks one.")
     ] = DEFAULT_ADDRESS,
     etcd: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="HOST:PORT[,...]", help="Be a node of the cluster in this etcd."),
     ] = None,
     advertise: Annotated[
@@ -54,6 +74,14 @@ def serve(
             help="Where final periods go; the same for all nodes. Without --etcd, DATA/archive.",
         ),
     ] = "",
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT",
+            help="Serve /metrics, /livez and /readyz over HTTP. A port alone is on loopback.",
+        ),
+    ] = None,
+    log_format: Annotated[LogFormat, typer.Option(help="Of the log on standard error.")] = "text",
     tls_cert: Annotated[Path | None, file_option("Use TLS, with this certificate.")] = None,
     tls_key: Annotated[Path | None, file_option("The certificate's key.")] = None,
     tls_ca: Annotated[Path | None, file_option("The CA of the other nodes' certificates.")] = None,
@@ -77,25 +105,27 @@ def serve(
     ] = None,
     etcd_password_file: Annotated[Path | None, file_option("Holds that user's password.")] = None,
     insecure: Annotated[
-        bool, typer.Option("--insecure", help="Serve beyond loopback even without TLS and tokens.")
+        bool, typer.Option(help="Serve beyond loopback even without TLS and tokens.")
     ] = False,
     clock_file: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Run a node until Ctrl-C or SIGTERM."""
-    import asyncio
-    import logging
+    """Run a node until Ctrl-C or SIGTERM.
 
+    A setting comes from its flag, or else from a variable such as RANKBAND_SERVE_TLS_CERT, or else
+    from a key such as tls_cert in --config.
+    """
     import uvloop
 
+    from rankband.errors import Error
     from rankband.text import encode_text
     from rankband.times import parse_duration
     from rankband.wire.credentials import read_ca
     from rankband_node.access.security import Security, read_root_token
-    from rankband_node.server import ServerOptions, running_server
+    from rankband_node.server import ServerOptions
     from rankband_node.settings import Settings
     from rankband_ops.testing.clock import FileClock
 
-    endpoints = [] if etcd is None else etcd.split(",")
+    endpoints = [member for members in etcd or () for member in members.split(",")]
     for name in (*filter(None, [zone]), *(label or ())):
         encode_text(name, "a zone or label")
     settings = Settings(
@@ -126,26 +156,49 @@ def serve(
         security=security,
         peer_listen=peer_listen,
         peer_advertise=peer_advertise,
+        metrics=f"127.0.0.1:{metrics}" if metrics and metrics.isdigit() else metrics,
     )
     if clock_file:
         options = replace(options, clock=FileClock(clock_file))
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging(log_format)
+    try:
+        uvloop.run(_run(options))
+    except Exception as failure:
+        if log_format == "text":
+            raise
+        # The command's usual last line would be the only one that is not JSON.
+        log.error("%s", failure, exc_info=not isinstance(failure, Error))
+        raise typer.Exit(1) from None
 
-    async def run() -> None:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+async def _run(options: "ServerOptions") -> None:
+    import asyncio
+
+    from rankband_node.server import running_server
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_signal(action: Callable[[], object]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, action)
+
+    async def serve_until_stopped() -> None:
         async with running_server(options) as running:
+            on_signal(stop.set)
             running.removed.add_done_callback(lambda _: stop.set())
-            for number in (signal.SIGINT, signal.SIGTERM):
-                loop.add_signal_handler(number, stop.set)
             # By default, the short-lived tuples of every batch would set off the collector.
             gc.freeze()
             gc.set_threshold(50_000)
             print(f"ready {running.address}", flush=True)
             await stop.wait()
             if running.removed.done():
-                logging.getLogger(__name__).info("an operator removed this node, so it stops")
+                log.info("an operator removed this node, so it stops")
 
-    uvloop.run(run())
+    # A start may wait for etcd for ever, and a container's first process has no default action.
+    serving = asyncio.create_task(serve_until_stopped())
+    on_signal(serving.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await serving
 
 
 def _parse_size(text: str) -> int:

@@ -1,0 +1,1 @@
+"""What a node tells its operator: metrics and probes."""
