@@ -49,7 +49,9 @@ def test_a_token_may_do_here_what_it_may_do_anywhere(console, target, admin, tok
     assert refused(console, elsewhere, target, 403) == set(CALLS) - {"leaderboards"}
     assert console.call("leaderboards", elsewhere) == (200, [])
     assert admin.leaderboard(target["name"]).board().count() == 1
-    assert refused(console, token_for("admin", target["name"]).secret, target, 403) == FOR_THE_CLUSTER
+    assert (
+        refused(console, token_for("admin", target["name"]).secret, target, 403) == FOR_THE_CLUSTER
+    )
 
 
 @pytest.mark.parametrize(

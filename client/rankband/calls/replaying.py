@@ -10,7 +10,6 @@ from rankband.boards import scope_for
 from rankband.calls.gather import settle, unwrap
 from rankband.calls.partitioned import ask_about, ask_partition
 from rankband.calls.router import Router
-from rankband.checks import check_whole
 from rankband.definition import Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
 from rankband.events import Event, marks_of

@@ -10,8 +10,8 @@ from rankband.wire.shapes import arguments_for, parse_request
 from rankband_coordinator.mirror import Mirror
 from rankband_node.access.caller import NODE, Caller, acting_for, current_caller
 from rankband_node.access.needs import check_internal
-from rankband_node.services.sizes import check_sizes
 from rankband_node.monitoring.calls import Calls
+from rankband_node.services.sizes import check_sizes
 from rankband_protos.internal.client_pb2 import Document
 
 

@@ -53,7 +53,9 @@ def _read(path: Path) -> dict[str, str]:
             continue
         if not (match := _SETTING.fullmatch(line)):
             raise InvalidArgument(f"line {number} of {name} must be like compression.type=zstd")
-        key = match[1] if match[1].startswith("topic.metadata.") else match[1].removeprefix("topic.")
+        key = (
+            match[1] if match[1].startswith("topic.metadata.") else match[1].removeprefix("topic.")
+        )
         if key in _REFUSED:
             raise InvalidArgument(f"line {number} of {name}: {key} is for the sink to set")
         settings[key] = match[2]

@@ -1,6 +1,5 @@
 """The Kafka sink: read a batch, deliver it, and only then save its cursor."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -20,10 +20,9 @@ from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
-from rankband_node.storage.disk import locked
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, SortedSet, View
-from rankband_node.storage.disk import Damaged, Disk, LocalDisk
+from rankband_node.storage.disk import Damaged, Disk, LocalDisk, locked
 from rankband_node.storage.documents import read_document
 from rankband_node.storage.shelf import SNAPSHOT, Shelf, Storage
 from rankband_node.storage.wal import Wal

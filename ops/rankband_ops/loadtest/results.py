@@ -1,9 +1,7 @@
 """A run's tallies, gathered into the JSON that docs/loadtest.md describes."""
 
-import base64
-import pickle
-from datetime import datetime
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from rankband_ops.loadtest.checks import Verdict

@@ -6,7 +6,6 @@ import random
 import secrets
 import signal
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from multiprocessing import resource_tracker
@@ -14,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import rankband
-from rankband import Error, InvalidArgument, NotFound, PermissionDenied, Submit, limits
+from rankband import Error, InvalidArgument, NotFound, Submit, limits
 from rankband.checks import check_whole
 from rankband_ops.files.progress import progress_bar
 from rankband_ops.loadtest.checks import RankBounds, Verdict, fault_in_standing
