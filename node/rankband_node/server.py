@@ -23,7 +23,7 @@ from rankband_node import identity as names
 from rankband_node.access.gate import Gate
 from rankband_node.access.keyring import Keyring
 from rankband_node.access.security import Security
-from rankband_node.heap import keep_trimming_heap
+from rankband_node.heap import keep_trimming_heap, share_heap
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
 from rankband_node.monitoring.port import MonitoringPort
@@ -79,6 +79,7 @@ async def running_server(options: ServerOptions) -> AsyncIterator[Running]:
 
     If the node cannot start or go on, the block is cancelled and an `Error` names the cause.
     """
+    share_heap()
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WORKER_THREADS))
     try:
         _check_addresses(options)

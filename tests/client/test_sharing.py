@@ -32,6 +32,25 @@ def test_threads_share_one_client(client, name):
     assert [entry.score for entry in arena.board().top()] == [50] * 8
 
 
+def test_tasks_that_share_a_top_see_their_own_writes_on_pages_of_their_own(node, client, name):
+    client.create(name, keep="sum", tiers={"gold": "top 1"})
+
+    async def play(arena, player):
+        for turn in range(1, 6):
+            await arena.submit(player, 1)
+            page = await arena.board().top(50)
+            assert {entry.player: entry.score for entry in page}[player] == turn
+            assert [entry.tier for entry in page] == ["gold", *[None] * (len(page) - 1)]
+            for entry in page:
+                entry.score = entry.tier = "spoilt"
+
+    async def main():
+        async with rankband.aio.connect(node.address) as shared:
+            await asyncio.gather(*(play(shared.leaderboard(name), f"p{n}") for n in range(40)))
+
+    asyncio.run(main())
+
+
 def test_both_clients_run_side_by_side_and_log_nothing(node, name):
     program = """
         import asyncio, sys, rankband

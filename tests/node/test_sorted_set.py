@@ -72,6 +72,24 @@ def test_find_gives_the_newest_row_of_each_prefix(writes):
         assert rows.view().find([name + b"\x01" for name in model]) == list(model.values())
 
 
+@pytest.mark.parametrize("count", [65_535, 65_536, 100_001])
+def test_a_guided_search_agrees_with_bisect(count):
+    pick = random.Random(count)
+    keys = sorted(pick.randbytes(2) + b"\x01" for _ in range(count))
+    probes = [b"\x00", END[:3], keys[0], keys[-1], *pick.sample(keys, 200)]
+    probes += [pick.randbytes(2) + b"\x02" for _ in range(200)]
+    counts = View([Level.of(keys)]).count_below(np.array(probes))
+    assert counts.tolist() == [bisect.bisect_left(keys, probe) for probe in probes]
+
+
+def test_find_sees_a_removal_that_was_merged_with_replacements():
+    first = Level.of([b"a=1", b"b=1"])
+    replacing = Level.of([b"a=2"], [b"a=1"], replaced=True)
+    removing = Level.of([], [b"b=1"])
+    for newer in ([replacing, removing], [merge([replacing, removing], chunk_keys=4)]):
+        assert View([first, *newer]).find([b"a=", b"b="]) == [b"a=2", b""]
+
+
 def test_changes_add_up_in_any_order():
     copied, removed, added_again = Level.of([b"k"]), Level.of(removed=[b"k"]), Level.of([b"k"])
     twice = merge([added_again, copied], chunk_keys=1)

@@ -16,6 +16,7 @@ from rankband.calls.reading import Reading, checked_floor
 from rankband.calls.router import check_timeout
 from rankband.calls.session import Session
 from rankband.calls.target import Finder, Selector, Target
+from rankband.calls.tops import TopQuery
 from rankband.checks import check_number, check_whole
 from rankband.cut import Cut
 from rankband.errors import InvalidArgument, quoted
@@ -73,12 +74,9 @@ class Board:
     ) -> Page:
         """The best `n` entries."""
         check_whole("n", n, 0, limits.PAGE_ENTRIES)
-        return await self.page(
-            size=n,
-            ties=ties,
-            with_data=with_data,
-            min_cut=min_cut,
-            timeout=timeout,
+        floor, read = checked_floor(ties, min_cut), self._session.tops.read
+        return await self._retrying(
+            timeout, lambda target: read(TopQuery(target, n, ties, bool(with_data), floor))
         )
 
     @cached

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rankband.calls.cache import Cache
 from rankband.calls.ranks import Ranks
 from rankband.calls.router import Router
+from rankband.calls.tops import Tops
 from rankband.calls.writes import Writes
 from rankband.wire.methods import Network
 
@@ -15,6 +16,7 @@ class Session:
         self.writes = Writes(self.router, relaying)
         self.cache = Cache()
         self.ranks = Ranks(self.router, self.cache)
+        self.tops = Tops(self.router)
 
     async def close(self) -> None:
         self.router.closed = True

@@ -1,5 +1,7 @@
 """Arrays of keys, to and from the wire without touching each key."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,11 @@ Keys = NDArray[np.bytes_]
 Counts = NDArray[np.int64]
 
 _WIDEST_BYTES = 2**16
+
+
+def to_keys(keys: Sequence[bytes]) -> Keys:
+    """NumPy is slower at finding the width by itself."""
+    return np.array(keys, f"S{max(map(len, keys), default=0) or 1}")
 
 
 def pack_keys(keys: Keys) -> PackedKeys:

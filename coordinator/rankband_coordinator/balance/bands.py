@@ -30,7 +30,8 @@ def relieve(layout: Layout) -> Iterator[Proposal]:
     tuning = layout.tuning
     for piece in sorted(layout.pieces.values(), key=lambda piece: -sum(layout.shares(piece))):
         band = piece.band
-        size, heat = piece.entries / tuning.most_entries, piece.writes / tuning.most_writes
+        size = piece.entries / tuning.most_entries if len(layout.state.hosts) > 1 else 0
+        heat = piece.writes / tuning.most_writes if _can_spread(layout, band) else 0
         boundaries = piece.boundaries(
             min(_MOST_PARTS, math.ceil(max(size, heat))), by_load=heat > size
         )
@@ -48,6 +49,11 @@ def relieve(layout: Layout) -> Iterator[Proposal]:
         ):
             why = f"it is read at {piece.reads:,.0f} rows a second"
             yield layout.reband([piece], new, f"give band {band.id} {needed} replicas: {why}")
+
+
+def _can_spread(layout: Layout, band: Band) -> bool:
+    """Otherwise every node would hold every part of it."""
+    return len(hosts_for(layout.state, band)) > layout.replicas
 
 
 def even_out(layout: Layout) -> Iterator[Proposal]:
@@ -166,9 +172,8 @@ def _merged(layout: Layout, first: Piece, second: Piece) -> list[Piece] | None:
         and merged.writes <= _MERGED_LIMIT * tuning.most_writes
         and merged.reads <= _MERGED_LIMIT * tuning.most_reads * layout.replicas
     )
-    spreads = len(hosts_for(layout.state, merged.band)) > layout.replicas
     coarse = (
-        spreads
+        _can_spread(layout, merged.band)
         and min(max(layout.shares(p)) for p in (first, second)) > 0.01
         and max(layout.shares(merged)) > _MERGED_SHARE
     )

@@ -7,9 +7,11 @@ from rankband.definition import Definition
 from rankband.keys import Marks
 from rankband.periods import is_within
 from rankband.text import SEPARATOR
+from rankband.wire.packing import to_keys
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
 from rankband_node.ledger.rows import Table, dropped_from
+from rankband_node.sorted_set.runs import order_of
 
 ENTRIES = (Table.ENTRIES, Table.EXTRAS)
 BASES = (Table.BASES, Table.BASE_EXTRAS)
@@ -25,18 +27,20 @@ class Draft:
         self._marks, self._extras = map(ledger.view, tables)
         self._leaderboard = leaderboard_prefix(definition.id)
         self._mark_bytes = Marks(definition).mark_bytes
-        self._before: dict[bytes, bytes] = {}
+        self._before: tuple[list[bytes], list[bytes]] = [], []  # Slots, and their values.
         self.values: dict[bytes, bytes] = {}
 
     def load(self, slots: Iterable[bytes]) -> None:
         """Call it once, before any value is changed."""
-        distinct = list(dict.fromkeys(slots))
-        values = [row[-self._mark_bytes :] for row in self._marks.find(distinct)]
+        # In order, so that neither the search nor the rows that are written need sorting again.
+        keys = to_keys(list(dict.fromkeys(slots)))
+        distinct, mark = keys.take(order_of(keys)).tolist(), slice(-self._mark_bytes, None)
+        values = [row[mark] for row in self._marks.find(distinct)]
         if self._extras.runs:
             rows = zip(values, distinct, self._extras.find(distinct), strict=True)
             values = [mark + extra[len(slot) :] for mark, slot, extra in rows]
-        self._before = dict(zip(distinct, values, strict=True))
-        self.values = dict(self._before)
+        self._before = distinct, values
+        self.values = dict(zip(distinct, values, strict=True))
 
     def slots_of(self, player: bytes) -> list[bytes]:
         """The slots in which she has a value in the tables, but for periods that they drop."""
@@ -46,11 +50,19 @@ class Draft:
 
     def write(self, edits: Edits) -> None:
         """An entry's extras are written anew with it, so that a record has the whole entry."""
-        width = self._mark_bytes
-        rows = zip(self._before.items(), self.values.values(), strict=True)
-        changed = [(slot, old, new) for (slot, old), new in rows if new != old]
-        marks, extras = self._tables
-        edits.removed[marks] += [slot + old[:width] for slot, old, _ in changed if old]
-        edits.added[marks] += [slot + new[:width] for slot, _, new in changed if new]
-        edits.removed[extras] += [s + old[width:] for s, old, _ in changed if len(old) > width]
-        edits.added[extras] += [s + new[width:] for s, _, new in changed if len(new) > width]
+        width, (marks, extras) = self._mark_bytes, self._tables
+        removed, added, replaced = edits.removed[marks], edits.added[marks], 0
+        values = self.values
+        for slot, old in zip(*self._before, strict=True):
+            if (new := values[slot]) == old:
+                continue
+            if old:
+                replaced += bool(new)
+                removed.append(slot + old[:width])
+                if len(old) > width:
+                    edits.removed[extras].append(slot + old[width:])
+            if new:
+                added.append(slot + new[:width])
+                if len(new) > width:
+                    edits.added[extras].append(slot + new[width:])
+        edits.replaced[marks] += replaced

@@ -1,7 +1,7 @@
 """A record: the effect of one batch on the ledger's tables. Replay needs no rule or clock."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -87,6 +87,7 @@ class Edits:
     def __init__(self) -> None:
         self.added: defaultdict[Table, list[bytes]] = defaultdict(list)
         self.removed: defaultdict[Table, list[bytes]] = defaultdict(list)
+        self.replaced: Counter[Table] = Counter()  # Removed rows known to have a successor.
 
     def extend(self, other: Self) -> None:
         for own, more in ((self.added, other.added), (self.removed, other.removed)):
@@ -96,5 +97,8 @@ class Edits:
     def record(self, time_us: int) -> Record | None:
         """None if nothing changes."""
         tables = [table for table in Table if self.added.get(table) or self.removed.get(table)]
-        levels = {table: Level.of(self.added[table], self.removed[table]) for table in tables}
-        return Record(time_us, levels) if levels else None
+        return Record(time_us, {table: self._level(table) for table in tables}) if tables else None
+
+    def _level(self, table: Table) -> Level:
+        added, removed = self.added[table], self.removed[table]
+        return Level.of(added, removed, replaced=self.replaced[table] == len(removed))

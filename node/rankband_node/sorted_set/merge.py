@@ -45,6 +45,7 @@ def merge(
     for run in (run for level in levels for run in level.runs):
         classes.setdefault(run.width_class, []).append(run)
     merged = []
+    replaced = all(run.replaced for runs in classes.values() for run in runs if run.removed)
     for runs in classes.values():
         if len(runs) == 1 and not keep:
             merged += runs
@@ -61,6 +62,8 @@ def merge(
                         builders[removed] = new_builder()
                     builders[removed].add(kept.astype(f"S{width}", copy=False))
         merged += [builder.finish(removed) for removed, builder in builders.items()]
+    for run in merged:
+        run.replaced = replaced and run.removed
     return Level(merged)
 
 

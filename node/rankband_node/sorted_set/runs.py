@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rankband.wire.packing import Counts, Keys, pack_keys, unpack_keys
+from rankband.wire.packing import Counts, Keys, pack_keys, to_keys, unpack_keys
 from rankband_protos.internal import record_pb2 as pb
 
 # An array is as wide as its longest key. Keys of different classes never share a run, so one
@@ -16,12 +17,19 @@ _CLASS_WIDTHS = (48, 72, 108, 162, 243, 364, 546, 819, 1228, 1842, 2763)
 
 NO_KEYS: Keys = np.array([], "S1")
 
+_GUIDE_KEYS = 4_096  # Few enough to stay in the processor's cache.
+_GUIDED_PROBES = 96  # For fewer, the calls cost more than the misses.
+_DENSE_KEYS = 64  # Probes that are closer together than this share their misses.
+
 
 @dataclass(eq=False, slots=True)
 class Run:
     keys: Keys  # Sorted, not empty, never changed.
     removed: bool  # These keys cancel equal keys in other runs.
     file: str = ""  # The file that holds the keys, once one does.
+    # True if each removed key is known to give way to one that its level adds, of the same prefix.
+    replaced: bool = False
+    _guide: Keys | None = field(default=None, repr=False)
 
     @property
     def width_class(self) -> int:
@@ -31,10 +39,26 @@ class Run:
         """How many keys are less than each probe."""
         # Given wider probes, NumPy would copy the whole run to widen it.
         fitted = probes.astype(self.keys.dtype, copy=False)
-        counts = self.keys.searchsorted(fitted)
+        counts = self.search(fitted)
         if probes.itemsize > self.keys.itemsize and (cut_short := fitted != probes).any():
             counts[cut_short] = self.keys.searchsorted(fitted[cut_short], "right")
         return counts
+
+    def search(self, probes: Keys) -> Counts:
+        """`searchsorted`, for probes as wide as the keys.
+
+        That waits for one cache miss after another. So a batch first searches a small guide, and
+        then halves the ranges of all its probes together, whose misses overlap.
+        """
+        keys, step = self.keys, 1 << (len(self.keys) // _GUIDE_KEYS).bit_length()
+        if step < 16 or not _GUIDED_PROBES <= len(probes) < len(keys) // _DENSE_KEYS:
+            return keys.searchsorted(probes)
+        if self._guide is None:
+            self._guide = keys[step - 1 :: step].copy()
+        places = self._guide.searchsorted(probes) * step
+        while step := step >> 1:
+            places += (keys.take(places + (step - 1), mode="clip") < probes) * step
+        return np.minimum(places, len(keys))
 
     def between(self, bounds: Keys) -> Keys:
         """The keys from the first bound to before the second, without copying."""
@@ -59,9 +83,14 @@ class Level:
         return sum(run.keys.nbytes for run in self.runs)
 
     @classmethod
-    def of(cls, added: Sequence[bytes] = (), removed: Sequence[bytes] = ()) -> Self:
+    def of(
+        cls, added: Sequence[bytes] = (), removed: Sequence[bytes] = (), *, replaced: bool = False
+    ) -> Self:
         sides = ((added, False), (removed, True))
-        return cls(run for keys, side in sides if keys for run in _sort(np.array(keys), side))
+        runs = [run for keys, side in sides if keys for run in _sort(to_keys(keys), side)]
+        for run in runs:
+            run.replaced = replaced and run.removed
+        return cls(runs)
 
     @classmethod
     def joined(cls, levels: Sequence[Self]) -> Self:
@@ -95,10 +124,10 @@ class Level:
 
 
 def _sort(keys: Keys, removed: bool) -> list[Run]:
-    """Sorts `keys` in place, and returns a run for each class of width among them."""
+    """A run for each class of width among these keys."""
     if not len(keys):
         return []
-    keys.sort(kind="stable")
+    keys = keys.take(order_of(keys))
     if keys.itemsize <= _CLASS_WIDTHS[0]:
         return [Run(keys, removed)]
     lengths = np.strings.str_len(keys)
@@ -110,12 +139,22 @@ def _sort(keys: Keys, removed: bool) -> list[Run]:
     ]
 
 
+def _raw(keys: Keys) -> NDArray[np.void]:
+    """NumPy compares strings byte by byte when it sorts, but these with `memcmp`."""
+    return keys.view(f"V{keys.itemsize}")
+
+
+def order_of(keys: Keys) -> Counts:
+    """The indexes that sort the keys. Linear if they are in order already."""
+    return _raw(keys).argsort(kind="stable")
+
+
 def sort_together(parts: Sequence[Keys]) -> Keys:
     """Merges sorted arrays. NumPy's stable sort finds the sorted stretches, so this is linear."""
     if len(parts) <= 1:
         return parts[0] if parts else NO_KEYS
     keys = np.concatenate(parts)
-    keys.sort(kind="stable")
+    _raw(keys).sort(kind="stable")
     return keys
 
 

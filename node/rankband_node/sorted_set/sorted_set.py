@@ -7,6 +7,8 @@ from sortedcontainers import SortedList
 from rankband_node.sorted_set.runs import Level
 from rankband_node.sorted_set.view import View
 
+_IDLE_GROWTH = 8
+
 
 class SortedSet:
     """A set of byte strings. The caller adds only keys that are absent, and removes only its own.
@@ -64,15 +66,17 @@ class SortedSet:
             self._view = View([*self.levels, self._head()])
         return self._view
 
-    def begin_merge(self) -> list[Level]:
+    def begin_merge(self, *, idle: bool = False) -> list[Level]:
         """Neighbouring levels that are due to be merged, if there are any.
 
-        Sizes are kept growing geometrically with age, so there are few levels to search.
+        Sizes are kept growing geometrically with age, so there are few levels to search. A set
+        that is `idle` has the time to make them fewer, and to drop more of its removed keys.
         """
+        growth = self._level_growth * (_IDLE_GROWTH if idle else 1)
         for end in range(len(self.levels), 1, -1):
             start, newer = end, 0
             while start and self.levels[start - 1] not in self._merging:
-                if newer and len(self.levels[start - 1]) > self._level_growth * newer:
+                if newer and len(self.levels[start - 1]) > growth * newer:
                     break
                 start -= 1
                 newer += len(self.levels[start])

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from rankband.keys import after_key, after_prefix
-from rankband.wire.packing import Counts, Keys
-from rankband_node.sorted_set.runs import NO_KEYS, Level, Run, cancel, sort_together
+from rankband.wire.packing import Counts, Keys, to_keys
+from rankband_node.sorted_set.runs import NO_KEYS, Level, Run, cancel, order_of, sort_together
 
 _SAMPLES = 64
 _SCAN_KEYS = 2**62
@@ -36,7 +36,7 @@ class View:
 
     def count_below(self, probes: Keys) -> Counts:
         """How many keys are less than each probe. Costs a binary search in each run for each."""
-        order = probes.argsort()  # Sorted probes share the processor's cache.
+        order = order_of(probes)  # Sorted probes share the processor's cache.
         in_order = probes[order]
         counts = np.zeros(len(probes), np.int64)
         for run in self.runs:
@@ -51,20 +51,22 @@ class View:
         """
         if not self.runs or not prefixes:
             return [b""] * len(prefixes)
-        found = np.full(len(prefixes), b"", object)
-        probes = np.array(prefixes)
-        pending = probes.argsort()
+        probes = to_keys(prefixes)
+        pending = order_of(probes)
         probes = probes[pending]
+        found = np.zeros(len(probes), f"S{max(run.keys.itemsize for run in self.runs)}")
         for run in self.runs:
-            places = run.keys.searchsorted(probes.astype(run.keys.dtype))
+            if run.replaced:
+                continue
+            places = run.search(probes.astype(run.keys.dtype, copy=False))
             candidates = run.keys.take(places, mode="clip")
             hit = np.strings.startswith(candidates, probes)
-            if hit.any():
+            if hits := np.count_nonzero(hit):
                 if not run.removed:
                     found[pending[hit]] = candidates[hit]
-                pending, probes = pending[~hit], probes[~hit]
-                if not len(pending):
+                if hits == len(hit):
                     break
+                pending, probes = pending[~hit], probes[~hit]
         keys: list[bytes] = found.tolist()
         return keys
 

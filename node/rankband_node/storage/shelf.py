@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT = "snapshot"
 _RETRY_SECONDS = 1.0
+_IDLE_SECONDS = 1.0  # Without a new level.
 _RUN_NAME = re.compile(rf"[\w-]{{1,100}}{re.escape(run_file.SUFFIX)}", re.ASCII)
 
 
@@ -106,12 +107,13 @@ class Shelf:
         return room()
 
     async def keep_merging(self) -> NoReturn:
+        patience: float | None = None
         async with asyncio.TaskGroup() as merges:
             while True:
-                await self._changed.until(lambda: self._due)
-                self._due = False
+                idle = not await self._changed.until(lambda: self._due, patience)
+                self._due, patience = False, None if idle else _IDLE_SECONDS
                 for name, sorted_set in self.sets.items():
-                    while levels := sorted_set.begin_merge():
+                    while levels := sorted_set.begin_merge(idle=idle):
                         merges.create_task(self._merge(name, levels))
 
     async def purge(self, name: str, keep: Filter) -> None:
