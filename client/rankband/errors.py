@@ -60,7 +60,7 @@ class Unreachable(Retry):
 
 
 class HandshakeFailed(Unreachable):
-    """The two ends do not agree on TLS, which waiting will not mend."""
+    """The two ends do not agree on TLS or on a protocol version, which waiting will not mend."""
 
 
 def quoted(value: object) -> str:

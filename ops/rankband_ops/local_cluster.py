@@ -98,7 +98,7 @@ class LocalCluster:
             # and it does not matter if the old one has been taken since.
             port, peer_port = free_ports(2)
             self.etcd = self._cleanup.enter_context(EtcdProcess(data / "etcd", port, peer_port))
-        _wait_for_etcd(self.etcd)
+        wait_for_etcd(self.etcd)
         for folder in folders:
             self.nodes.append(self._start_node(folder, _ANY_PORT if self.nodes else self._listen))
         for node in self.nodes:
@@ -135,7 +135,7 @@ def _node_folders(data: Path, count: int | None) -> list[Path]:
     return [data / f"node-{number}" for number in range(1, count + 1)]
 
 
-def _wait_for_etcd(etcd: EtcdProcess) -> None:
+def wait_for_etcd(etcd: EtcdProcess) -> None:
     deadline = time.monotonic() + _ETCD_START_SECONDS
     while etcd.process.poll() is None and time.monotonic() < deadline:
         connection = http.client.HTTPConnection(etcd.address, timeout=1)

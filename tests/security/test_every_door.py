@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 import rankband_protos
 from rankband import PermissionDenied, Unauthenticated
 from rankband.access import ROLES
-from rankband.wire import methods
+from rankband.wire import methods, protocol
 from rankband.wire.grpc_network import GrpcNetwork
 from rankband_coordinator.sqlite_store import SqliteStore
 from rankband_node.access import bounds, needs
@@ -47,7 +47,9 @@ def dispatcher(tmp_path):
 
 def code_of(channel, rpc, body=b""):
     call = channel.stream_stream(f"/{rpc.containing_service.full_name}/{rpc.name}")
-    replies = call(iter([] if rpc.client_streaming else [body]), timeout=10)
+    replies = call(
+        iter([] if rpc.client_streaming else [body]), timeout=10, metadata=[protocol.OFFER]
+    )
     try:
         list(replies)
     except grpc.RpcError as error:

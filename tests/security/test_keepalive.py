@@ -6,6 +6,7 @@ import contextlib
 import grpc
 
 from rankband.map import split_address
+from rankband.wire import protocol
 from rankband.wire.methods import CLIENTS
 from rankband_node.server import ServerOptions, running_server
 from rankband_node.settings import Settings
@@ -53,7 +54,7 @@ def test_the_streams_of_a_vanished_caller_are_freed(tmp_path):
             async with listener, grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
                 await Stub(channel).CreateLeaderboard(definition={"name": "arena"})
                 watch = Stub(channel).WatchTop(board={"leaderboard": "arena"})
-                exchange = channel.stream_stream(f"/{CLIENTS}/Exchange")()
+                exchange = channel.stream_stream(f"/{CLIENTS}/Exchange")(metadata=[protocol.OFFER])
                 await exchange.write(b"")
                 await asyncio.gather(watch.read(), exchange.read())
                 assert calls_served() == 2

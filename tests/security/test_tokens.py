@@ -8,7 +8,7 @@ import rankband
 from rankband.boards import leaderboard_prefix
 from rankband.keys import after_prefix
 from rankband.map import Map
-from rankband.wire import methods
+from rankband.wire import methods, protocol
 from rankband.wire.packing import pack_keys
 from rankband_protos.internal import client_pb2 as pb
 from rankband_protos.internal.exchange_pb2 import Frames
@@ -151,7 +151,9 @@ def test_revoking_ends_every_open_stream(locked, files, root, issue, name):
         idle.put(Frames().SerializeToString())
         api = Stub(channel)
         streams = [
-            channel.stream_stream(f"/{methods.CLIENTS}/Exchange")(iter(idle.get, None), timeout=20),
+            channel.stream_stream(f"/{methods.CLIENTS}/Exchange")(
+                iter(idle.get, None), timeout=20, metadata=[protocol.OFFER]
+            ),
             api.WatchTop(board=board, timeout=20),
             api.WatchRank(board=board, player="ana", timeout=20),
             api.Scan(board=board, size=1, timeout=20),

@@ -17,6 +17,7 @@ from rankband.errors import (
     Unreachable,
 )
 from rankband.waiting import Signal
+from rankband.wire import protocol
 from rankband.wire.credentials import Credentials
 from rankband.wire.handshake import NEEDS_TLS, is_hang_up, speaks_tls, tls_trouble
 from rankband.wire.methods import Method, Reply, Request, from_failure
@@ -31,8 +32,6 @@ CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
 )
-
-ADMITTED = "rankband-admitted"  # The header with which a node accepts a stream.
 
 # gRPC's keepalive takes a minute to notice a frozen peer. Silence is counted in ticks, not in
 # seconds, so that a stall of the caller's own loop is not blamed on the node.
@@ -108,7 +107,7 @@ class _Stream:
         channel = credentials.channel(address, CHANNEL_OPTIONS)
         self._rpc: Any = channel.stream_stream(
             f"/{service}/Exchange", Frames.SerializeToString, Frames.FromString
-        )(metadata=credentials.metadata)
+        )(metadata=(protocol.OFFER, *credentials.metadata))
         self.task = asyncio.create_task(self._run(channel))
         self.task.add_done_callback(lambda _: self._fail(_CLOSED))
 
@@ -147,7 +146,7 @@ class _Stream:
 
     async def _write(self) -> None:
         """A write to a stream that has been refused would make gRPC drop the reason."""
-        if any(key == ADMITTED for key, _ in await self._rpc.initial_metadata()):
+        if any(key == protocol.HEADER for key, _ in await self._rpc.initial_metadata()):
             await self._outbox.drain(self._rpc.write)
 
     async def _read(self) -> str:
@@ -171,6 +170,9 @@ class _Stream:
             # To a node, a peer that refuses it is one more that it cannot reach.
             if not (self._is_node or self.failure):
                 self._failure_kind, self.failure = _REFUSALS[error.code()], details
+            return details
+        if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+            self._failure_kind = HandshakeFailed
             return details
         if tls_trouble(details):
             self._failure_kind = HandshakeFailed

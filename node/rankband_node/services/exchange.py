@@ -9,8 +9,8 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from rankband import limits
-from rankband.errors import Error, InvalidArgument, Unreachable
-from rankband.wire.grpc_network import ADMITTED
+from rankband.errors import Error, HandshakeFailed, InvalidArgument, Unreachable
+from rankband.wire import protocol
 from rankband.wire.methods import to_failure
 from rankband.wire.outbox import MOST_BODY_BYTES, Outbox
 from rankband_node.access.caller import Caller
@@ -36,10 +36,13 @@ def add_exchange(
     async def exchange(messages: AsyncIterator[Frames], context: Any) -> None:
         try:
             caller = await gate.client_or_node(service, context)
+            version = protocol.agree(dict(context.invocation_metadata()).get(protocol.HEADER))
             with streams.take(0 if caller.is_node else 1):
                 async with gate.while_valid(caller):
-                    await context.send_initial_metadata([(ADMITTED, "1")])
+                    await context.send_initial_metadata([(protocol.HEADER, version)])
                     await _Exchange(service, dispatcher, caller, context).serve(messages, stopping)
+        except HandshakeFailed as error:
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
         except Error as error:
             await context.abort(*status_of(error))
 
