@@ -8,6 +8,8 @@ from decimal import Decimal
 import pytest
 
 from rankband import Event, InvalidArgument, Submit, Unavailable, sign
+from rankband.calls.decoding import Decoder
+from rankband_protos.internal.record_pb2 import Record
 from tests.audit.streams import WHOLE_LOG, batches, by_player, empty_cluster, stream, through_json
 from tests.live.scene import DAY, fill, scene
 
@@ -248,3 +250,8 @@ def test_malformed_json_is_refused_by_the_name_of_its_field(change, error):
     assert Event.from_json(good) == Event(id="0-1-0", kind="entry")
     with pytest.raises(InvalidArgument, match=error):
         Event.from_json(good | change)
+
+
+def test_a_record_without_a_time_is_not_told_as_of_1970():
+    (event,) = Decoder().events(0, 1, Record(erased='{"player": "ana"}'))
+    assert (event.kind, event.time) == ("erase", None)

@@ -1,13 +1,13 @@
 """Events as JSON Lines, with a line for the cursor after each batch."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 
 from rankband.calls.replaying import check_replayable, definition_in, undefined
-from rankband.errors import InvalidArgument, quoted
+from rankband.errors import Conflict, InvalidArgument, quoted
 from rankband.events import FORMAT, Event, EventBatch
 from rankband_ops.files.source import LINE_CHARACTERS
 
@@ -20,10 +20,11 @@ def lines_of(batch: EventBatch) -> str:
     return "".join(json.dumps(value) + "\n" for value in values)
 
 
-def replayable(path: Path) -> Iterator[Event]:
+def replayable(path: Path, taken: Collection[str]) -> Iterator[Event]:
     """Checks the whole file before it returns. Then gives the last definitions, and the rest.
 
-    So only each player's own events need be in order, as they are in a Kafka topic.
+    So only each player's own events need be in order, as they are in a Kafka topic. `taken` are the
+    names that the new cluster already uses.
     """
     if not S_ISREG(path.stat().st_mode):
         raise InvalidArgument(f"{quoted(path.name)} must be a regular file, as it is read twice")
@@ -44,9 +45,13 @@ def replayable(path: Path) -> Iterator[Event]:
     for id_, event in first_uses.items():
         if id_ not in defines and id_ not in deleted:
             raise undefined(event)
+    lasting = [event for id_, (_, event) in defines.items() if id_ not in deleted]
+    for name in (definition_in(event).name for event in lasting):
+        if name in taken:
+            raise Conflict(f"leaderboard {quoted(name)} exists; replay needs its name free")
 
     def in_order() -> Iterator[Event]:
-        yield from (event for id_, (_, event) in defines.items() if id_ not in deleted)
+        yield from lasting
         # The file may have grown meanwhile, by lines that have not been checked.
         for _, event in zip(range(count), _events(path), strict=False):
             if event.kind != "define" and event.leaderboard_id not in deleted:

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 
 from rankband.errors import InvalidArgument, quoted
-
-FILE_BYTES = 2**20
+from rankband.limits import SETTINGS_BYTES
 
 _FIXED = {
     # Retries keep their order and add no copies. It implies acks=all.
@@ -41,9 +40,9 @@ def _read(path: Path) -> dict[str, str]:
     """No error shows a value, as it may be a password."""
     name, settings = quoted(path.name), {}
     with path.open("rb") as file:
-        content = file.read(FILE_BYTES + 1)
-    if len(content) > FILE_BYTES:
-        raise InvalidArgument(f"{name} is too large: the limit is {FILE_BYTES:,} bytes")
+        content = file.read(SETTINGS_BYTES + 1)
+    if len(content) > SETTINGS_BYTES:
+        raise InvalidArgument(f"{name} is too large: the limit is {SETTINGS_BYTES:,} bytes")
     try:
         lines = [line.strip() for line in content.decode("utf-8-sig").split("\n")]
     except UnicodeError:

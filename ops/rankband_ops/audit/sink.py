@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypedDict
 
 from rankband import Client, EventBatch
 from rankband.errors import Conflict, Unavailable
@@ -12,7 +13,12 @@ from rankband_node.storage.documents import read_document, write_document
 from rankband_ops.audit.kafka import Topic
 
 _CURSOR = "cursor"  # The file, and the kind of its document.
-_RETRY_SECONDS = 5.0
+_RETRY_SECONDS = 0.5  # The client has been trying for its whole timeout by then.
+
+
+class _Saved(TypedDict):
+    topic: str
+    cursor: str | None
 
 
 def forward(
@@ -21,7 +27,7 @@ def forward(
     """Gives each batch once it is delivered. It holds one at a time, and reads no further."""
     disk, path = LocalDisk(), folder / _CURSOR
     with locked(folder / LOCK):
-        saved = read_document(disk, path, _CURSOR) or {"topic": topic.name, "cursor": None}
+        saved = read_document(disk, path, _CURSOR, _Saved) or _Saved(topic=topic.name, cursor=None)
         if saved["topic"] != topic.name:
             raise Conflict(f"{folder} belongs to topic {saved['topic']}; give another --data")
         while True:

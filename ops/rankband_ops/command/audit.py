@@ -44,7 +44,8 @@ def replay(
     from rankband_ops.audit.lines import replayable
 
     with rankband.connect(address) as client:
-        names = client.replay(replayable(file))
+        taken = {each.name for each in client.leaderboards() if not each.timeline.replaying}
+        names = client.replay(replayable(file, taken))
     sentence = f"replayed {', '.join(names)}" if names else "the events leave no leaderboard"
     print_result({"leaderboards": names}, sentence, as_json)
 
@@ -60,12 +61,14 @@ def kafka(
     ] = None,
     follow: Annotated[bool, typer.Option(help="Go on until Ctrl-C, or end once caught up.")] = True,
     address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
 ) -> None:
     """Forward the audit stream to a Kafka topic: at least once, and in order for each player."""
     if not find_spec("confluent_kafka"):
         raise typer.TyperException(
             "the Kafka sink needs confluent-kafka: install rankband with its extra, [kafka]"
         )
+    count = 0
     with until_stopped() if follow else contextlib.nullcontext():
         import rankband
         from rankband_ops.audit.kafka import Topic
@@ -74,8 +77,9 @@ def kafka(
 
         destination = Topic(topic, producer_settings(brokers, config), complain)
         with rankband.connect(address) as client:
-            for _ in _reporting_gaps(forward(client, destination, data, follow, complain)):
-                pass
+            for batch in _reporting_gaps(forward(client, destination, data, follow, complain)):
+                count += len(batch.events)
+    print_result({"events": count}, f"forwarded {count:,} event{'s' * (count != 1)}", as_json)
 
 
 def _reporting_gaps(batches: Iterable["EventBatch"]) -> Iterator["EventBatch"]:
