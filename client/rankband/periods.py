@@ -260,7 +260,12 @@ class Schedule:
     @cached_property
     def gone(self) -> Ranges:
         """The keys of the periods that are archived or expired."""
-        return self._ranges(self.timeline.gone_us)
+        gone_us = self.timeline.gone_us
+        # A late period is archived by itself, so that instant may not have reached it.
+        ahead = (s for s in map(self.of, self.late) if s.end_us > gone_us and self.is_archived(s))
+        return sorted(
+            [*self._ranges(gone_us), *((s.prefix, s.prefix + b"\xff" * 4) for s in ahead)]
+        )
 
     @cached_property
     def sealed(self) -> Ranges:

@@ -118,3 +118,19 @@ async def test_an_amendment_writes_a_new_revision_of_the_archive(s):
 @scene(archive=False)
 async def test_a_final_period_in_memory_is_amended_too(s):
     await check_amendment(s)
+
+
+@scene()
+async def test_an_amendment_reaches_an_archive_that_waited_for_a_held_submit(s):
+    rules, since = {"high": "hold score > 9"}, s.now
+    arena = await s.client.create("arena", windows=["daily"], rules=rules)
+    await arena.submit_many([Submit("ana", 1), Submit("bo", 10, match_id="m")])
+    await s.advance(days=1)
+    await arena.approve("bo", "m")
+    await s.settled()
+    final = arena.board(periods_ago=1)
+    assert (await final.period()).archived
+    done = await arena.rollback(since=since, until=s.now, min_score=10, amend=True, timeout=30)
+    assert await rows(final) == [("ana", 1)]
+    await arena.undo_rollback(done.id, timeout=30)
+    assert await rows(final) == [("bo", 10), ("ana", 1)]
