@@ -31,10 +31,10 @@ _CODES: dict[type, grpc.StatusCode] = {
 }
 
 
-def trailers_of(error: Exception) -> list[tuple[str, bytes]]:
+def trailers_of(error: Exception) -> tuple[tuple[str, bytes], ...]:
     """A rule's name is any text, and only a binary header can carry that."""
     rule = error.rule if isinstance(error, errors.Rejected) else None
-    return [("rankband-rule-bin", rule.encode())] if rule else []
+    return (("rankband-rule-bin", rule.encode()),) if rule else ()
 
 
 def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
