@@ -4,19 +4,36 @@ A restore writes the definitions last. Until then its rows belong to no leaderbo
 read, change, fold or archive them, and a leaderboard that exists is whole.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self, TypedDict
 
+from rankband import limits
+from rankband.checks import check_whole
 from rankband.definition import Definition
 from rankband.errors import Conflict
+from rankband.periods import Timeline
 from rankband.rollbacks import RollbackJob
+from rankband.wire.definitions import foreign_definition
+from rankband.wire.shapes import shaped
 from rankband_coordinator import catalog, erasures, records, rollbacks
 from rankband_coordinator.records import Counter, Restore, SigningKeys
 from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 from rankband_coordinator.timeline import with_timeline
+
+NOT_RESTORING = "the cluster is not being restored, or another run has got further"
+
+_PART_CHARACTERS = limits.DOCUMENT_VALUES // 2  # Of JSON, which has fewer values than characters.
+
+
+class _Catalog(TypedDict):
+    next_id: int
+    definitions: list[dict[str, Any]]
+    signing_keys: dict[str, dict[str, str]]
+    rollbacks: list[RollbackJob]
 
 
 @dataclass(frozen=True)
@@ -47,9 +64,9 @@ class SavedCatalog:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        definitions = sorted(map(Definition.from_json, value["definitions"]), key=lambda d: d.id)
-        jobs = list(map(RollbackJob.from_json, value["rollbacks"]))
-        return cls(value["next_id"], definitions, value["signing_keys"], jobs)
+        saved = shaped(value, _Catalog, "the catalog")
+        definitions = sorted(map(_whole_definition, saved["definitions"]), key=lambda d: d.id)
+        return cls(saved["next_id"], definitions, saved["signing_keys"], saved["rollbacks"])
 
     def moved(self, cut: tuple[int, ...], time_us: int) -> Self:
         """For a cluster that has all the rows at `cut`, and must assign times after `time_us`."""
@@ -63,6 +80,33 @@ class SavedCatalog:
             for definition in self.definitions
         ]
         return replace(self, definitions=definitions)
+
+    def parts(self) -> Iterator[Self]:
+        """Each fits in a request. They must be restored in this order."""
+        definitions: list[Definition] = []
+        jobs: list[RollbackJob] = []
+        room = _PART_CHARACTERS
+        items: list[Definition | RollbackJob] = [*self.definitions, *self.rollbacks]
+        for item in items:
+            if (room := room - (size := len(json.dumps(item.to_json())))) < 0:
+                yield self._part(definitions, jobs)
+                definitions, jobs, room = [], [], _PART_CHARACTERS - size
+            if isinstance(item, Definition):
+                definitions.append(item)
+            else:
+                jobs.append(item)
+        yield self._part(definitions, jobs)
+
+    def _part(self, definitions: list[Definition], jobs: list[RollbackJob]) -> Self:
+        secrets = {d.name: self.secrets[d.name] for d in definitions if d.name in self.secrets}
+        return replace(self, definitions=definitions, secrets=secrets, rollbacks=jobs)
+
+
+def _whole_definition(value: Mapping[str, Any]) -> Definition:
+    definition = foreign_definition(value)
+    timeline = asdict(shaped(value["timeline"], Timeline, "a timeline"))
+    shaped(list(timeline["late"]), list[tuple[bytes, str, int, int]], "the late periods")
+    return replace(definition, timeline=Timeline.from_json(timeline))
 
 
 def last_change(state: ClusterState) -> int:
@@ -112,25 +156,31 @@ def lagging(state: ClusterState, reports: Reports) -> Iterator[str]:
             yield f"band {band.id} is catching up"
 
 
-def finish_restore(state: ClusterState, backup: str, saved: SavedCatalog) -> Transaction | None:
-    """The next of the transactions that it takes. None once the restore has ended."""
+def restore_part(state: ClusterState, backup: str, part: SavedCatalog) -> Transaction | None:
+    """The next of the transactions that it takes. None once the store has all of the part."""
     if state.restoring != backup:
-        return None
+        raise Conflict(NOT_RESTORING)
     next_id, by_id = state.catalog.next_id, state.catalog.by_id
-    # Partitions purge the rows of lower ids that are not defined, so the counter must not run ahead.
-    if defined := catalog.at_once(
-        {**catalog.record_of(d), **_keys_record(d, saved), **_counter_record(d.id + 1)}
-        for d in saved.definitions
+    # Partitions purge the rows of lower ids that are not defined, so the counter never runs ahead.
+    put = catalog.at_once(
+        {**catalog.record_of(d), **_keys_record(d, part), **_counter_record(d.id + 1)}
+        for d in part.definitions
         if d.id >= next_id
-    ):
-        return Transaction(state.revisions(records.CATALOG), defined)
-    jobs = catalog.at_once(
-        {rollbacks.key_of(job.id): records.encode(job)}
-        for job in saved.rollbacks
+    ) or catalog.at_once(
+        {rollbacks.key_of(job.id): records.encode(job), **_counter_record(next_id)}
+        for job in part.rollbacks
         if job.leaderboard in by_id and job.id not in state.rollbacks
     )
-    put = {**jobs, **_counter_record(saved.next_id)}
-    return Transaction(state.revisions(records.CATALOG), put, () if jobs else (records.RESTORE,))
+    return Transaction(state.revisions(records.CATALOG), put) if put else None
+
+
+def finish_restore(state: ClusterState, backup: str, next_id: int) -> Transaction | None:
+    """None if it has ended already."""
+    if state.restoring != backup:
+        return None
+    check_whole("the next id", next_id, state.catalog.next_id, limits.LEADERBOARD_IDS + 1)
+    put = _counter_record(next_id)
+    return Transaction(state.revisions(records.CATALOG), put, (records.RESTORE,))
 
 
 def _counter_record(next_id: int) -> dict[str, bytes]:

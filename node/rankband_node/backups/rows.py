@@ -1,6 +1,5 @@
 """The ledger's rows in bulk. Nothing is read of a row but its player, leaderboard and period."""
 
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from rankband.errors import Conflict, InvalidArgument, quoted
 from rankband.keys import END_OF_KEYS, TIME_BYTES, after_key
+from rankband.map import Map
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import SEPARATOR
 from rankband.wire.packing import Keys
@@ -41,18 +41,12 @@ def belong_to(players: Collection[bytes], table: Table, rows: Keys) -> NDArray[n
     return np.isin(players_of(table, rows), np.array(list(players)))
 
 
-def by_partition(table: Table, pieces: Sequence[Keys], count: int) -> dict[int, list[Keys]]:
+def by_partition(map: Map, table: Table, pieces: Sequence[Keys]) -> dict[int, list[Keys]]:
     """The rows of each piece, still in order, under the partition that holds their player."""
-    if count == 1:
-        return {0: list(pieces)}
     groups: dict[int, list[Keys]] = {}
     for rows in pieces:
-        hashes = np.fromiter(map(zlib.crc32, players_of(table, rows).tolist()), np.int64)
-        homes = hashes * count >> 32
-        order = homes.argsort(kind="stable")
-        numbers, firsts = np.unique(homes[order], return_index=True)
-        for number, part in zip(numbers.tolist(), np.split(rows[order], firsts[1:]), strict=True):
-            groups.setdefault(number, []).append(part)
+        for number, places in map.by_partition(players_of(table, rows).tolist()).items():
+            groups.setdefault(number, []).append(rows.take(places))
     return groups
 
 
@@ -85,7 +79,7 @@ def load(ledger: Ledger, table: Table, pieces: Sequence[Keys]) -> tuple[Record |
         absent = view.count_below(rows) == view.count_below(np.strings.add(rows, after_key(b"")))
         levels.append(Level.of(rows[absent].tolist()))
     level = Level.joined(levels)
-    return Record(ledger.time_us, {table: level}) if level else None, None
+    return Record(ledger.time_us, {table: level}, restored=True) if level else None, None
 
 
 def check_pieces(table: Table, pieces: Sequence[Keys]) -> None:

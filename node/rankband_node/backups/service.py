@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
-from rankband.errors import Busy, Conflict, InvalidArgument, NotFound, Unavailable
+from rankband.errors import Busy, Conflict, NotFound, Unavailable
 from rankband.text import encode_text
 from rankband.wire.packing import pack_keys, unpack_keys
 from rankband_coordinator import backups, journal, records
 from rankband_coordinator.backups import SavedCatalog
-from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.backups import methods
@@ -56,15 +56,14 @@ class BackupService(_Service):
         dispatcher.add(methods.READ_ROWS, self._rows)
         dispatcher.add(methods.READ_FILE, self._file)
 
-    async def _pin(self, backup: str, partition: int, revision: int) -> dict[str, int]:
+    async def _pin(self, backup: str, partition: int) -> dict[str, int]:
         """Pins whose `changed` is that of the catalog make a cut that agrees with it."""
         encode_text(backup, "a backup's id")
-        await self._mirror.reach(revision)
         primary = self._partitions.primary(partition)
         await primary.barrier(self._mirror.state.catalog.revision)
         state, ledger = self._mirror.state, primary.ledger
         if ledger.catalog.revision != state.catalog.revision:
-            raise Busy("the leaderboards keep changing")
+            raise Busy("the definitions keep changing")
         views = {table: ledger.view(table) for table in Table}
         frozen = FrozenLedger(ledger.position, views, ledger.catalog, state.erased_ids)
         self._pins.put(f"{backup} {partition}", frozen)
@@ -78,21 +77,19 @@ class BackupService(_Service):
     async def _keep(self, backup: str, partition: int, keep: bool) -> None:
         (self._pins.get if keep else self._pins.drop)(f"{backup} {partition}")
 
-    async def _catalog(self, revision: int | None) -> dict[str, Any]:
-        """Without a revision, it only finds one that has what was just done through other nodes."""
-        if revision is None:
+    async def _catalog(self, revision: int) -> dict[str, Any]:
+        """It has what was just defined through another node, unless etcd is away."""
+        if not self._mirror.trouble:
             with contextlib.suppress(StoreUnavailable):
-                for prefix in (records.CATALOG, records.ERASURES):
-                    items = (await self._mirror.store.read(prefix)).items.values()
-                    await self._mirror.reach(max((i.revision for i in items if i), default=0))
-        state = await self._mirror.reach(revision or 0)
+                await self._mirror.current(records.CATALOG)
+        state = await self._mirror.reach(revision)
         if state.restoring:
             raise Conflict(f"the cluster holds only a part of backup {state.restoring}")
-        reply: dict[str, Any] = {"changed": backups.last_change(state)}
-        if revision is not None:
-            reply["catalog"] = await offload(lambda: SavedCatalog.of(state).to_json())
-            reply["erasing"] = list(state.erasing)
-        return reply
+        return {
+            "changed": backups.last_change(state),
+            "catalog": await offload(lambda: SavedCatalog.of(state).to_json()),
+            "erasing": list(state.erasing),
+        }
 
     async def _rows(self, request: pb.ReadRowsRequest) -> pb.ReadRowsReply:
         frozen = self._pins.get(f"{request.backup} {request.partition}")
@@ -102,11 +99,11 @@ class BackupService(_Service):
         pieces, following = await offload(lambda: frozen.read(table, request.start, settings))
         return pb.ReadRowsReply(pieces=map(pack_keys, pieces), next=following)
 
-    async def _manifest(self, id: int, period: str, revision: int) -> dict[str, Any] | None:
+    async def _manifest(self, id: int, period: bytes, revision: int) -> dict[str, Any] | None:
         """None if the period has expired."""
         if not (definition := (await self._mirror.reach(revision)).catalog.by_id.get(id)):
             raise NotFound("a leaderboard was deleted during the backup; run it again")
-        if definition.schedule.is_expired(span := definition.schedule.of(bytes.fromhex(period))):
+        if definition.schedule.is_expired(span := definition.schedule.of(period)):
             return None
         return await self._with_files(lambda files: files.manifest(definition, span))
 
@@ -117,6 +114,7 @@ class BackupService(_Service):
 class RestoreService(_Service):
     def register(self, dispatcher: Dispatcher) -> None:
         dispatcher.add_json(methods.BEGIN_RESTORE, self._begin)
+        dispatcher.add_json(methods.LOAD_CATALOG, self._catalog)
         dispatcher.add_json(methods.FINISH_RESTORE, self._finish)
         dispatcher.add(methods.LOAD_ROWS, self._rows)
         dispatcher.add(methods.LOAD_FILE, self._file)
@@ -127,7 +125,7 @@ class RestoreService(_Service):
         state = await self._mirror.current(records.CATALOG)
         backups.begin_restore(state, backup)
         reports = await self._host.peers.reports(state.staying) if has_archives else {}
-        for node in (node for node, report in reports.items() if not report.has_archive):
+        for node in (node for node, report in reports.items() if not report.archive):
             raise Conflict(f"the backup has archives, but {state.name_of(node)} has no --archive")
         if not dry_run:
             state = await self._mirror.change(
@@ -137,7 +135,7 @@ class RestoreService(_Service):
 
     async def _check_loading(self, revision: int) -> None:
         if not backups.is_loading(await self._mirror.reach(revision)):
-            raise Conflict("the cluster is not being restored, or another run has finished that")
+            raise Conflict(backups.NOT_RESTORING)
 
     async def _rows(self, request: pb.LoadRowsRequest) -> pb.LoadRowsReply:
         await self._check_loading(request.revision)
@@ -152,24 +150,18 @@ class RestoreService(_Service):
         await self._with_files(lambda files: files.put(request.name, request.data))
         return pb.ArchiveFile()
 
-    async def _finish(
-        self, backup: str, catalog: dict[str, Any], cut: list[int], time_us: int
-    ) -> None:
-        """`cut` has all the rows."""
-        state = await self._mirror.current(records.CATALOG)
-        if len(cut) != len(state.partitions):
-            raise InvalidArgument("the cut comes from another cluster")
-        if backups.is_loading(state):
-            await self._check_bands(state)
-        saved = await offload(lambda: SavedCatalog.from_json(catalog).moved(tuple(cut), time_us))
-        was_restoring = state.restoring == backup
-        while state.restoring == backup:
-            state = await self._mirror.change(
-                records.CATALOG, lambda state: backups.finish_restore(state, backup, saved)
-            )
-        if was_restoring:
-            await journal.note(self._mirror, self._host.clock(), [f"restored backup {backup}"])
+    async def _catalog(self, backup: str, part: dict[str, Any]) -> None:
+        """The first definition waits for the bands, so that no read sees a part of a board."""
+        saved = await offload(lambda: SavedCatalog.from_json(part))
+        if backups.is_loading(state := await self._mirror.current(records.CATALOG)):
+            for why in backups.lagging(state, await self._host.peers.reports(state.live)):
+                raise Busy(why)
+        decide = partial(backups.restore_part, backup=backup, part=saved)
+        while decide(state):
+            state = await self._mirror.change(records.CATALOG, decide)
 
-    async def _check_bands(self, state: ClusterState) -> None:
-        for why in backups.lagging(state, await self._host.peers.reports(state.live)):
-            raise Busy(why)
+    async def _finish(self, backup: str, next_id: int) -> None:
+        decide = partial(backups.finish_restore, backup=backup, next_id=next_id)
+        if decide(await self._mirror.current(records.CATALOG)):
+            await self._mirror.change(records.CATALOG, decide)
+            await journal.note(self._mirror, self._host.clock(), [f"restored backup {backup}"])

@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from rankband.wire.packing import Keys
 from rankband_node.archive import names
 from rankband_node.archive.columns import KEY, PLAYER, from_binary
+from rankband_node.archive.comparing import Summary
 from rankband_node.archive.writer import parquet_writer
 from rankband_node.backups.rows import belong_to
 from rankband_node.ledger.rows import Table
+from rankband_node.sorted_set import Level, View
+from rankband_node.sorted_set.digest import digest
 from rankband_node.storage.disk import Damaged
 
 _RANK = "rank"
@@ -26,6 +29,7 @@ class TableCopy:
         self._table = table
         self._erased = erased
         self._dropped = 0  # From the board that the last row group ended in.
+        self._erased_keys: list[bytes] = []
         self.listing: dict[str, Any] = {"files": [], "last": ""}  # For the copy's manifest.
 
     def add(self, path: str, data: bytes, listed: Mapping[str, Any]) -> tuple[str, bytes]:
@@ -42,6 +46,11 @@ class TableCopy:
         self.listing["files"].append({"name": name, "groups": groups})
         return name, data
 
+    def summary(self, original: Summary) -> Summary:
+        """That of the copy. Only the ranks can tell it."""
+        ((count, hashes),) = digest(View([Level.of(self._erased_keys)]), np.copy)
+        return Summary(original.entries - count, (original.digest - hashes) % 2**64)
+
     def _check(self, parquet: pq.ParquetFile, listed: list[list[Any]]) -> list[list[Any]]:
         """Reads every page. Returns the first key and the size of each row group of the copy."""
         found, groups = [], []
@@ -49,7 +58,9 @@ class TableCopy:
             rows = parquet.read_row_group(number, use_threads=False)
             keys = from_binary(rows[KEY])
             found.append([bytes(keys[0]).hex(), len(keys)])
-            if len(kept := keys[~self._is_erased(rows, keys)]):
+            erased = self._is_erased(rows, keys)
+            self._erased_keys += keys[erased].tolist()
+            if len(kept := keys[~erased]):
                 groups.append([bytes(kept[0]).hex(), len(kept)])
                 self.listing["last"] = bytes(kept[-1]).hex()
         if found != listed:

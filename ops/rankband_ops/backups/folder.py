@@ -5,13 +5,14 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankband.errors import Conflict, Error, InvalidArgument, NotFound
 from rankband.wire.packing import Keys
+from rankband.wire.shapes import shaped
 from rankband_coordinator.backups import SavedCatalog
 from rankband_node.archive.columns import from_binary, to_binary
 from rankband_node.archive.store import ArchiveStore
@@ -50,6 +51,14 @@ class File:
         return self.name.removeprefix(_ARCHIVES)
 
 
+class _Contents(TypedDict):
+    id: str
+    cluster: str
+    cut: list[int]
+    time_us: int
+    files: list[File]
+
+
 @dataclass(frozen=True)
 class Contents:
     id: str
@@ -73,8 +82,9 @@ class Contents:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        place = value["id"], value["cluster"], value["cut"], value["time_us"]
-        contents = cls(*place, SavedCatalog.from_json(value), [File(**f) for f in value["files"]])
+        found = shaped(value, _Contents, "it")
+        place = found["id"], found["cluster"], found["cut"], found["time_us"]
+        contents = cls(*place, SavedCatalog.from_json(value), found["files"])
         for file in contents.archive_files:
             check_name(file.name_in_archive)
         return contents
@@ -139,8 +149,8 @@ class BackupFolder:
         data = self.read(backup, File(_CONTENTS, sha256, 0))
         try:
             return Contents.from_json(json.loads(data))
-        except (ValueError, KeyError, TypeError, AttributeError, InvalidArgument):
-            raise self._damaged(f"{backup}/{_CONTENTS}", "rankband did not write it") from None
+        except (ValueError, RecursionError, InvalidArgument) as error:
+            raise self._damaged(f"{backup}/{_CONTENTS}", str(error)) from None
 
     def _manifest(self) -> tuple[str, str]:
         if _MANIFEST not in (found := self._store.names("")):

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from rankband.definition import Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound
@@ -36,28 +36,37 @@ async def stopped_nodes(
     folders: Sequence[Path], archive: str, backup: str
 ) -> AsyncIterator["StoppedNodes"]:
     disk = LocalDisk()
-    cluster = _cluster_of(disk, folders)
+    cluster, partitions = _cluster_of(disk, folders)
     with contextlib.ExitStack() as locks:
         for folder in {folder.resolve() for folder in folders}:
             locks.enter_context(locked(folder / names.LOCK))
         files = ArchiveFiles(ArchiveStore(archive), cluster) if archive else None
         storage = Storage(disk, Settings())
-        yield await offload(lambda: StoppedNodes(storage, folders, cluster, files, backup))
+        yield await offload(
+            partial(StoppedNodes, storage, folders, partitions, cluster, files, backup)
+        )
 
 
-def _cluster_of(disk: Disk, folders: Sequence[Path]) -> str:
-    clusters = {}
+class _Identity(TypedDict):
+    standalone: bool
+    cluster: str | None
+    partitions: int
+
+
+def _cluster_of(disk: Disk, folders: Sequence[Path]) -> tuple[str, int]:
+    """Its id, and how many partitions it has."""
+    clusters: dict[tuple[str, int], Path] = {}
     for folder in folders:
-        identity = read_document(disk, folder / names.IDENTITY, names.IDENTITY)
+        identity = read_document(disk, folder / names.IDENTITY, names.IDENTITY, _Identity)
         if not (identity and identity["cluster"]):
             raise NotFound(f"{folder} is not the data directory of a cluster's node")
         if identity["standalone"]:
             raise InvalidArgument(f"the node in {folder} needs no etcd: start it and back that up")
-        clusters[identity["cluster"]] = folder
+        clusters[identity["cluster"], identity["partitions"]] = folder
     if len(clusters) > 1:
         one, other, *_ = clusters.values()
         raise Conflict(f"{one} and {other} belong to different clusters")
-    return str(next(iter(clusters)))
+    return next(iter(clusters))
 
 
 class _NoTables:
@@ -72,19 +81,20 @@ class _NoTables:
 
 
 class StoppedNodes:
-    """Each partition is read from the log that ends latest, which has all that any has committed."""
+    """Each partition is read from the log that ends latest, which has all that any committed."""
 
     def __init__(
         self,
         storage: Storage,
         folders: Sequence[Path],
+        partitions: int,
         cluster: str,
         files: ArchiveFiles | None,
         backup: str,
     ) -> None:
         """Reads every log. Blocks."""
         self._storage, self._disk, self._files = storage, storage.disk, files
-        self._replicas = [self._latest(folders, n) for n in range(self._partition_count(folders))]
+        self._replicas = [self._latest(folders, n) for n in range(partitions)]
         erased: set[bytes] = set()
         ledgers = [self._replay(replica, erased) for replica in self._replicas]
         self._catalog = max((ledger.catalog for ledger in ledgers), key=lambda c: c.revision)
@@ -96,14 +106,6 @@ class StoppedNodes:
         self.contents = Contents(backup, cluster, cut, time_us, saved)
         self.erased: Collection[bytes] = erased
         self.rows: int | None = None
-
-    def _partition_count(self, folders: Sequence[Path]) -> int:
-        """Without the map, only the length of a band's cut tells it."""
-        for bands in (folder / names.BANDS for folder in folders):
-            for band in filter(str.isdecimal, self._disk.names(bands)):
-                if snapshot := read_document(self._disk, bands / band / SNAPSHOT, SNAPSHOT):
-                    return len(snapshot["state"]["cut"])
-        raise NotFound("none of the directories holds a band; give that of every node")
 
     def _latest(self, folders: Sequence[Path], partition: int) -> Path:
         ends = {}

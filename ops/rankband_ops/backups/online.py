@@ -11,6 +11,7 @@ from rankband.calls.operating import ask
 from rankband.calls.router import Router
 from rankband.definition import Definition
 from rankband.errors import Busy
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.map import Map
 from rankband.periods import Span
 from rankband.wire.methods import content, document
@@ -27,8 +28,8 @@ _KEEP_SECONDS = 10.0  # Well within the time after which an unused pin lapses.
 
 @contextlib.asynccontextmanager
 async def pinned_cluster(router: Router, backup: str) -> AsyncIterator["PinnedCluster"]:
-    first = await ask(router, CALL_SECONDS, methods.READ_CATALOG, revision=None)
-    cluster = await router.retrying(CALL_SECONDS, partial(_pin, router, backup, first["changed"]))
+    await router.retrying(DEFAULT_TIMEOUT_SECONDS, router.map)  # A wrong address shows sooner.
+    cluster = await router.retrying(CALL_SECONDS, partial(_pin, router, backup))
     keeping = asyncio.create_task(cluster.keep_pinned())
     try:
         yield cluster
@@ -37,19 +38,20 @@ async def pinned_cluster(router: Router, backup: str) -> AsyncIterator["PinnedCl
         await asyncio.wait([keeping])
 
 
-async def _pin(router: Router, backup: str, revision: int) -> "PinnedCluster":
+async def _pin(router: Router, backup: str) -> "PinnedCluster":
     """One attempt. It fails if a definition, a rollback or an erasure changes during it."""
     map_ = await router.map()
-    wanted = {"backup": backup, "revision": revision}
     calls = [
-        router.call_primary(map_, n, methods.PIN_LEDGER, document({**wanted, "partition": n}))
+        router.call_primary(
+            map_, n, methods.PIN_LEDGER, document({"backup": backup, "partition": n})
+        )
         for n in range(len(map_.partitions))
     ]
     pins = list(map(content, unwrap(await settle(calls))))
     changes = {pin["changed"] for pin in pins}
     saved = await router.ask(methods.READ_CATALOG, {"revision": max(changes)})
     if changes != {saved["changed"]}:
-        raise Busy("the leaderboards keep changing")
+        raise Busy("the definitions keep changing, or a node is cut off from etcd")
     return PinnedCluster(router, map_, backup, pins, saved)
 
 

@@ -46,15 +46,11 @@ async def restore(
         await _Loading(router, folder, contents, begun["revision"], progress).run()
     barrier = await router.retrying(CALL_SECONDS, lambda: logged_everywhere(router, 0))
     progress("waiting for the bands", contents.rows, None)
-    await ask(
-        router,
-        LONG_TIMEOUT_SECONDS,
-        methods.FINISH_RESTORE,
-        backup=contents.id,
-        catalog=contents.catalog.to_json(),
-        cut=barrier.cut,
-        time_us=contents.time_us,
-    )
+    for part in contents.catalog.moved(barrier.cut, contents.time_us).parts():
+        order = {"backup": contents.id, "part": part.to_json()}
+        await ask(router, LONG_TIMEOUT_SECONDS, methods.LOAD_CATALOG, **order)
+    last = {"backup": contents.id, "next_id": contents.catalog.next_id}
+    await ask(router, CALL_SECONDS, methods.FINISH_RESTORE, **last)
     return Cut(router.known.cluster, barrier.cut)
 
 
@@ -103,9 +99,9 @@ class _Loading:
                 ) from None
 
     async def _load_rows(self, file: File) -> None:
-        table, count = Table(file.table or ""), len((await self._router.map()).partitions)
+        table, map = Table(file.table or ""), await self._router.map()
         pieces = await offload(partial(self._folder.read_rows, self._contents.id, file))
-        groups = await offload(partial(by_partition, table, pieces, count))
+        groups = await offload(partial(by_partition, map, table, pieces))
         unwrap(await settle([self._send(table, *group) for group in groups.items()]))
         self._rows += file.rows
         self._progress("restoring", self._rows, self._total)

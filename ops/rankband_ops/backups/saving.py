@@ -15,6 +15,7 @@ from rankband.periods import Span
 from rankband.wire.packing import Keys
 from rankband_coordinator.timeline import with_timeline
 from rankband_node.archive import names
+from rankband_node.archive.comparing import Summary
 from rankband_node.backups.files import archived_spans, folder_of
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
@@ -123,11 +124,18 @@ class _Saving:
             arguments = self._id, f"{folder}/{name}", data
             return await offload(partial(self._folder.put_archive_file, *arguments))
 
-        files, copied = [], {**manifest, "cut": []}  # Positions mean nothing in another cluster.
-        for table in (names.RANKS, names.INDEX):
-            copy = TableCopy(table, self._source.erased)
+        files, copies = (
+            [],
+            {t: TableCopy(t, self._source.erased) for t in (names.RANKS, names.INDEX)},
+        )
+        for table, copy in copies.items():
             for listed in manifest[table]["files"]:
                 data = await self._source.file(path := f"{folder}/{listed['name']}")
                 files.append(await put(*await offload(partial(copy.add, path, data, listed))))
-            copied[table] = copy.listing
+        copied = {
+            **manifest,
+            "cut": [],  # Positions mean nothing in another cluster.
+            **copies[names.RANKS].summary(Summary.from_manifest(manifest)).to_manifest(),
+            **{table: copy.listing for table, copy in copies.items()},
+        }
         return [*files, await put(names.manifest_name(names.FIRST), json.dumps(copied).encode())]
