@@ -138,6 +138,8 @@ def test_each_internal_method_refuses_another_leaderboard(locked, files, root, i
     def about_theirs(method):
         if method.request is Document:
             return methods.document({"name": name, "id": theirs.id})
+        if "definition" not in method.request.DESCRIPTOR.fields_by_name:
+            return method.request()
         return method.request(definition=methods.reference(theirs))
 
     open_to_all = {m for m, (_, check) in needs.INTERNAL.items() if check is bounds.anywhere}
