@@ -99,14 +99,11 @@ async def check_the_ledger_goes_on(client):
     assert [await score(player) for player in ("ana", "bo", "cy")] == ["30.5", "999.0", "42.5"]
     assert await coins.retract("ana", "a")
     assert (await coins.board().rank("ana")).score == 10
-    last = await client.leaderboard("signed").definition()
-    assert (await (await client.create("next")).definition()).id == last.id + 2
     verified = await client.cluster().verify(timeout=60)
     assert verified["differences"] == []
 
 
 async def check_the_map_goes_on(client, now=None):
-    """What only etcd holds."""
     arena, signed = client.leaderboard("arena"), client.leaderboard("signed")
     submit = sign("signed", Submit("ana", 1, match_id="m", at=now), "k1", SECRET)
     assert [receipt.status for receipt in await signed.submit_many([submit])] == ["applied"]
@@ -114,3 +111,5 @@ async def check_the_map_goes_on(client, now=None):
         await arena.undo_rollback(rollback.id)
     assert str((await arena.board().rank("p1")).score) == "41.5"
     assert str((await arena.board("season", period=1).rank("p0")).score) == "20.5"
+    deleted = (await signed.definition()).id + 1
+    assert (await (await client.create("next")).definition()).id == deleted + 1

@@ -6,6 +6,7 @@ import json
 import pytest
 
 import rankband
+from rankband_ops.backups.folder import BackupFolder
 from tests.backups.simulated import SIZES, new_cluster, place, restore, save
 from tests.live.scene import fill, scene
 
@@ -63,3 +64,17 @@ async def test_contents_that_this_release_did_not_write_are_refused(s):
             sha256 = hashlib.sha256(listing.read_bytes()).hexdigest()
             manifest.write_text(json.dumps(sealed | {"sha256": sha256}))
             assert why in await refusal(s, target)
+
+
+@pytest.mark.parametrize(
+    ("name", "holds", "is_no_backup"),
+    [("notes", "other files", "there is no backup"), ("0" * 16, "an unfinished", "is incomplete")],
+)
+def test_a_place_with_something_else_is_neither_written_nor_read(
+    tmp_path, name, holds, is_no_backup
+):
+    (tmp_path / name).mkdir()
+    with pytest.raises(rankband.Conflict, match=f"is not empty: it holds {holds}"):
+        BackupFolder(str(tmp_path)).check_empty()
+    with pytest.raises(rankband.Error, match=is_no_backup):
+        BackupFolder(str(tmp_path)).contents()

@@ -16,6 +16,9 @@ import pytest
 import rankband
 from rankband import Submit, aio
 from rankband.times import to_us
+from rankband_coordinator.records import Cluster
+from rankband_node.identity import Identity
+from rankband_node.storage.disk import LocalDisk
 from rankband_ops.backups.folder import BackupFolder
 from rankband_ops.backups.offline import stopped_nodes
 from rankband_ops.local_cluster import LocalCluster, temporary_node
@@ -39,7 +42,8 @@ def on(address, use):
 
 async def play(client):
     async def archived():
-        while not (await client.leaderboard("arena").board("season", period=1).period()).archived:
+        season = client.leaderboard("arena").board("season", period=1)
+        while not (await season.period()).archived:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
     await game.play(client, archived)
@@ -51,11 +55,12 @@ def test_from_one_node_to_a_cluster_and_on_after_etcd_is_lost(tmp_path):
         on(node.address, play)
         expected = on(node.address, game.everything)
         Command().text("backup", tmp_path / "first", "--address", node.address)
+        assert "needs no etcd" in refusal([node.data], "")
     assert stat.S_IMODE((tmp_path / "first").stat().st_mode) == 0o700
 
     with LocalCluster(3, tmp_path / "old", partitions=5, replicas=2) as cluster:
         address = cluster.addresses[0]
-        cut = restore_with_a_kill(tmp_path / "first", address, tmp_path / "old" / "archive")
+        cut = restore_at_the_third_try(tmp_path / "first", address, tmp_path / "old" / "archive")
         assert on(address, game.everything) == expected
         on(address, game.check_the_map_goes_on)
         check_a_backup_under_writes(tmp_path / "second", address, cut)
@@ -70,11 +75,20 @@ def test_from_one_node_to_a_cluster_and_on_after_etcd_is_lost(tmp_path):
         Command().text("restore", tmp_path / "third", "--address", address)
         assert on(address, every_board) == expected
         on(address, game.check_the_ledger_goes_on)
+        assert "is not empty" in Command().failure(
+            "restore", tmp_path / "first", "--address", address
+        )
 
 
-def restore_with_a_kill(backup, address, archive):
+def restore_at_the_third_try(backup, address, archive):
     command = Command(RANKBAND_ADDRESS=address)
     with rankband.connect(address) as client:
+        file = max(backup.glob("*/ledger/*/*"))
+        file.write_bytes((data := file.read_bytes())[:-1])
+        assert f"{file} is damaged" in command.failure("restore", backup)
+        assert client.leaderboards() == []
+        file.write_bytes(data)
+
         obstacle = archive / client.cluster().status()["cluster"]
         obstacle.touch()  # The restore cannot get past it.
         with command.started("restore", backup) as process:
@@ -169,6 +183,11 @@ def check_refused_directories(folders, archive):
     assert "none of the directories holds partition" in refusal(folders[:1], archive)
     assert "is not the data directory" in refusal([*folders, archive], archive)
     assert "give the nodes' --archive" in refusal(folders, "")
+    stranger = archive.with_name("stranger")
+    stranger.mkdir()
+    disk, other = LocalDisk(), Cluster("another", 5, 2)
+    Identity.load(disk, stranger, standalone=False).joined(disk, stranger, other)
+    assert "belong to different clusters" in refusal([*folders, stranger], archive)
 
 
 def test_the_pages_examples_print_what_it_shows(s3, tmp_path):  # noqa: F811

@@ -1,6 +1,7 @@
 """What a restore gives, what it refuses, and running it again."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -29,7 +30,9 @@ async def cut_short(target, path, method, times=1):
 
 @scene(nodes=2, partitions=3, **SIZES)
 async def test_a_cluster_of_another_shape_has_everything_and_goes_on(s):
-    old = await s.client.create("old", windows=["all", "daily"], history="1h", timezone="Asia/Tokyo")
+    old = await s.client.create(
+        "old", windows=["all", "daily"], history="1h", timezone="Asia/Tokyo"
+    )
     await old.submit("ana", 5, data=b"first")
     for _ in range(2):  # History forgets that submit.
         await s.advance(hours=8)
@@ -63,7 +66,9 @@ async def test_periods_go_on_from_where_they_were(s):
     options = {"windows": ["daily"], "rules": {"leap": "hold score > 900"}, "retain": "4d"}
     arena = await s.client.create("arena", **options)
     for day in range(3):
-        await arena.submit_many([Submit("ana", day), Submit("bo", 900 + day % 2, match_id=str(day))])
+        await arena.submit_many(
+            [Submit("ana", day), Submit("bo", 900 + day % 2, match_id=str(day))]
+        )
         await s.advance(days=day < 2)
     await save(s)
     s.jump(days=1)
@@ -151,6 +156,36 @@ async def test_a_restore_sits_out_a_failover_and_splits(s):
 
 
 @scene(nodes=1, **SIZES)
+async def test_no_leaderboard_appears_before_its_bands_are_whole(s):
+    await fill(await s.client.create("arena"), 30)
+    await save(s)
+    async with new_cluster(s, nodes=2) as target:
+        cuts = target.cluster.wires.cuts
+        cuts |= {("n1", "n2"), ("n2", "n1")}
+        running = asyncio.create_task(restore(target, place(s)))
+        await asyncio.sleep(20)
+        assert not await has(target, "arena")
+        cuts.clear()
+        await running
+        assert await target.cluster.client().leaderboard("arena").board().count() == 30
+
+
+@scene(nodes=1, **SIZES)
+async def test_nodes_that_do_not_share_their_archive_are_noticed(s):
+    await fill(await s.client.create("arena", windows=["daily"]), 3)
+    await s.advance(days=1)
+    await save(s)
+    async with new_cluster(s, nodes=2) as target:
+        cluster = target.cluster
+        await cluster.machines[1].stop()
+        cluster.settings = replace(cluster.settings, archive=str(place(s, "its own")))
+        cluster.start()
+        await asyncio.sleep(5)
+        with pytest.raises(rankband.Conflict, match="all nodes must share one archive"):
+            await restore(target, place(s))
+
+
+@scene(nodes=1, **SIZES)
 async def test_a_target_that_cannot_take_the_backup_is_left_as_it_was(s):
     arena = await s.client.create("arena", windows=["daily"])
     await arena.submit("ana", 1)
@@ -206,7 +241,9 @@ async def test_a_node_takes_rows_and_files_only_for_a_restore_and_only_if_well_f
     for request in (load(b"a\x01xy"), (methods.LOAD_FILE, file), define()):
         with pytest.raises(rankband.Conflict, match="not being restored"):
             await call(*request)
-    await router.ask(methods.BEGIN_RESTORE, {"backup": "b", "has_archives": False, "dry_run": False})
+    await router.ask(
+        methods.BEGIN_RESTORE, {"backup": "b", "has_archives": False, "dry_run": False}
+    )
     outside = pb.ArchiveFile(name="../other/season/manifest.json")
     for request in (
         *(load(packed) for packed in (b"", b"b\x01xya\x01xy", b"a\x01xy" * 2, b"abcd", b"abc")),
@@ -244,6 +281,8 @@ def test_each_part_of_a_large_catalog_fits_in_a_request():
     whole = SavedCatalog(2, [Definition("arena", id=1)], {"arena": {"k1": "secret"}}, jobs)
     with pytest.raises(rankband.InvalidArgument):
         parse_request(document(whole.to_json()).json)
-    parts = [SavedCatalog.from_json(parse_request(document(p.to_json()).json)) for p in whole.parts()]
+    parts = [
+        SavedCatalog.from_json(parse_request(document(p.to_json()).json)) for p in whole.parts()
+    ]
     assert [job for part in parts for job in part.rollbacks] == jobs
     assert (parts[0].definitions, parts[0].secrets) == (whole.definitions, whole.secrets)

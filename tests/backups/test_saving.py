@@ -135,7 +135,9 @@ async def test_a_backup_that_cannot_be_whole_fails_and_leaves_nothing(s):
             await saving
         assert list(place(s).iterdir()) == []
 
-    amend = partial(arena.rollback, since=s.now - timedelta(2), until=s.now, min_score=9, amend=True)
+    amend = partial(
+        arena.rollback, since=s.now - timedelta(2), until=s.now, min_score=9, amend=True
+    )
     await fails(save_around(s, "manifest", amend), "was amended during the backup")
 
     def restart():
