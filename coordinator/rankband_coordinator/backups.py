@@ -75,7 +75,6 @@ class SavedCatalog:
                 definition,
                 as_of_us=max(definition.timeline.as_of_us, time_us),
                 final_cut=cut if definition.timeline.final_cut else (),
-                rewrites=0,  # A backup holds each archive as a first revision.
             )
             for definition in self.definitions
         ]
