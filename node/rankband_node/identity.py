@@ -29,6 +29,7 @@ class Identity:
     node: str
     standalone: bool  # Its map is in `MAP`, not in etcd.
     cluster: str | None = None  # Set before the node stores anything for a cluster.
+    partitions: int = 0  # How many that has, for a backup that is made without the map.
 
     @classmethod
     def load(
@@ -62,6 +63,6 @@ class Identity:
             store = folder / MAP if self.standalone else "etcd"
             holds = f"cluster {found}" if found else "no cluster"
             raise Error(f"{folder} belongs to cluster {self.cluster}, but {store} holds {holds}")
-        identity = replace(self, cluster=found)
+        identity = replace(self, cluster=found, partitions=cluster.partitions if cluster else 0)
         write_document(disk, folder / IDENTITY, IDENTITY, asdict(identity))
         return identity

@@ -31,6 +31,7 @@ class Decoder:
         # Those that are surely new enough: for all partitions, and for each.
         self._listed: set[int] = set()
         self._logged: defaultdict[int, set[int]] = defaultdict(set)
+        self._restored: set[int] = set()  # One gap stands for all a partition's restored rows.
 
     def listed(self, definitions: Sequence[Definition]) -> None:
         self._listed = {self._keep(definition) for definition in definitions}
@@ -55,8 +56,7 @@ class Decoder:
             events = list(self._events(partition, record))
         except _Undefined:
             return None
-        is_timed = record.time_us and not record.HasField("catalog")  # A restore's have no time.
-        time = from_us(record.time_us) if is_timed else None
+        time = None if record.HasField("catalog") or record.restored else from_us(record.time_us)
         for number, event in enumerate(events):
             event.id, event.time = f"{partition}-{position}-{number}", event.time or time
         return events
@@ -64,6 +64,12 @@ class Decoder:
     def _events(self, partition: int, record: Record) -> Iterator[Event]:
         if record.erased:
             yield Event(id="", kind="erase", **json.loads(record.erased))
+            return
+        if record.restored:
+            if partition not in self._restored:
+                self._restored.add(partition)
+                reason = f"partition {partition} was restored from a backup, which has no events"
+                yield Event(id="", kind="gap", reason=reason)
             return
         tables: _Tables = defaultdict(list)
         for edit in record.edits:

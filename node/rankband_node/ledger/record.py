@@ -52,9 +52,10 @@ class Record:
     edits: Mapping[Table, Level] = field(default_factory=dict)
     catalog: CatalogEdit | None = None
     erased: str = ""  # For the audit stream, as no row may keep her id.
+    restored: bool = False  # Its rows come from a backup, and are no events.
 
     def encode(self) -> bytes:
-        message = pb.Record(time_us=self.time_us, erased=self.erased)
+        message = pb.Record(time_us=self.time_us, erased=self.erased, restored=self.restored)
         for table, level in self.edits.items():
             message.edits.add(table=table, runs=level.pack())
         if edit := self.catalog:
@@ -78,7 +79,7 @@ class Record:
             defined = tuple(Definition.from_json(json.loads(text)) for text in edit.defined)
             catalog = CatalogEdit(edit.revision, edit.next_id, defined, tuple(edit.deleted))
         edits = {Table(edit.table): Level.unpack(edit.runs) for edit in message.edits}
-        return cls(message.time_us, edits, catalog, message.erased)
+        return cls(message.time_us, edits, catalog, message.erased, message.restored)
 
 
 class Edits:
