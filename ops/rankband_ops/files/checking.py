@@ -2,16 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 
 from rankband.errors import InvalidArgument
-from rankband.results import Submit
 from rankband_ops.files.conventions import Ambiguous
 from rankband_ops.files.progress import Progress
 from rankband_ops.files.repeats import first_conflict
 from rankband_ops.files.source import Source
-from rankband_ops.files.submits import BadRow, Submits
-
-_PROGRESS_ROWS = 10_000
+from rankband_ops.files.submits import Submits
+from rankband_ops.files.table import BadRow, Block
 
 
 def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_rows: bool) -> int:
@@ -20,11 +19,12 @@ def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_row
     if any(convention.settled_late for convention in submits.conventions):
         found = _Pass(source, submits, progress, allow_bad_rows)
     if found.first_ambiguous:
-        raise InvalidArgument(f"{found.first_ambiguous}. Nothing was imported")
+        raise InvalidArgument(f"{source.describe(found.first_ambiguous)}. Nothing was imported")
     if found.first_bad and not allow_bad_rows:
         which = f"these {found.bad_rows:,} bad rows" if found.bad_rows > 1 else "the row"
         raise InvalidArgument(
-            f"{found.first_bad}. Nothing was imported: mend {which}, or pass --skip-bad-rows"
+            f"{source.describe(found.first_bad)}. Nothing was imported: mend {which}, or pass "
+            "--skip-bad-rows"
         )
     return found.rows
 
@@ -38,25 +38,22 @@ class _Pass:
         self.rows = self.bad_rows = 0
         self.first_bad: BadRow | None = None
         self.first_ambiguous: BadRow | None = None
-        good = self._good_rows(source, submits, progress)
+        blocks = self._blocks(source, submits, progress)
         # Where bad rows are allowed, it is enough that the cluster refuses a conflict.
         if allow_bad_rows or submits.columns.match_id is None:
-            deque(good, maxlen=0)
+            deque(blocks, maxlen=0)
         else:
-            conflict = first_conflict(good, submits.definition.decimals)
+            conflict = first_conflict(chain.from_iterable(map(submits.results, blocks)))
             self.first_bad = self.first_bad or conflict
 
-    def _good_rows(
-        self, source: Source, submits: Submits, progress: Progress
-    ) -> Iterator[tuple[int, Submit]]:
-        for row in submits.read(source.rows(submits.wanted)):
-            if not self.rows % _PROGRESS_ROWS:
-                progress("Checking", self.rows, None)
-            self.rows += 1
-            if not isinstance(row, BadRow):
-                yield row
-            elif isinstance(row.error, Ambiguous):
-                self.first_ambiguous = self.first_ambiguous or row
-            else:
-                self.bad_rows += 1
-                self.first_bad = self.first_bad or row
+    def _blocks(self, source: Source, submits: Submits, progress: Progress) -> Iterator[Block]:
+        for block in submits.checked(source.blocks(submits.wanted)):
+            self.rows += len(block.numbers) + len(block.bad)
+            progress("Checking", self.rows, None)
+            for row in block.bad:
+                if isinstance(row.error, Ambiguous):
+                    self.first_ambiguous = self.first_ambiguous or row
+                else:
+                    self.bad_rows += 1
+                    self.first_bad = self.first_bad or row
+            yield block

@@ -2,13 +2,16 @@
 
 import csv
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TextIO
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple, Self, TextIO
 
 from rankband.errors import InvalidArgument
 from rankband_ops.files.formulas import guard, unguard
-from rankband_ops.files.table import Rows, fold, require_column
+from rankband_ops.files.table import BadRow, Block, fold, require_column
 
 HEADER_LINES = 100  # How far down the header may be.
 
@@ -21,22 +24,50 @@ class _Header(NamedTuple):
     last_line: int
 
 
-def read(lines: Iterator[str], columns: Sequence[str]) -> Rows:
+class _Lines:
+    """The lines of a file, to be taken a chunk at a time or one by one."""
+
+    def __init__(self, chunks: Iterator[list[str]]) -> None:
+        self._chunks = chunks
+        self._waiting: deque[str] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        if not self._waiting:
+            self._waiting.extend(next(self._chunks))
+        return self._waiting.popleft()
+
+    def take_chunk(self) -> list[str]:
+        chunk = list(self._waiting) or next(self._chunks, [])
+        self._waiting.clear()
+        return chunk
+
+    def put_back(self, lines: list[str]) -> None:
+        self._waiting.extendleft(reversed(lines))
+
+
+def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]:
     """Every cell is text, without the spaces around it."""
+    lines = _Lines(chunks)
     head = list(itertools.islice(lines, HEADER_LINES))
     header = _find_header(head, columns)
+    lines.put_back(head[header.last_line :])
     places = [require_column(header.names, column) for column in columns]
     width = 0
-    for number, cells in _split(itertools.chain(head[header.last_line :], lines), header):
-        if isinstance(cells, InvalidArgument):
-            yield number, cells
-        elif "".join(cells).strip():
-            width = width or _width(header.names, cells)
-            if len(cells) == width:
-                yield number, [unguard(cells[place].strip()) for place in places]
-            else:
-                hint = f"; quote a cell that holds {header.separator!r}" * (len(cells) > width)
-                yield number, InvalidArgument(f"expected {width} cells, found {len(cells)}{hint}")
+    for block in _split(lines, header):
+        (rows,) = block.columns
+        if not all(map(str.strip, map("".join, rows))):
+            filled = list(map(str.strip, map("".join, rows)))
+            block.numbers = list(itertools.compress(block.numbers, filled))
+            block.columns = [rows := list(itertools.compress(rows, filled))]
+        if rows and not width:
+            width = _width(header.names, rows[0])
+        if set(map(len, rows)) != {width}:
+            block.drop(list(_ragged(block.numbers, rows, width, header.separator)))
+        block.columns = [_column(block.columns[0], place) for place in places]
+        yield block
 
 
 def write(text: TextIO, separator: str, rows: Iterable[Sequence[object]]) -> None:
@@ -62,22 +93,46 @@ def _find_header(head: list[str], columns: Sequence[str]) -> _Header:
     return max(candidates, key=fit, default=_Header([], ",", 0))
 
 
-def _split(
-    lines: Iterator[str], header: _Header
-) -> Iterator[tuple[int, list[str] | InvalidArgument]]:
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    while True:
-        lines_read = reader.line_num
-        number = header.last_line + lines_read + 1
-        try:
-            yield number, next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            if reader.line_num > lines_read + 1:
-                # Skipping this row would silently drop all those that it swallowed.
-                raise InvalidArgument(f"row {number}: a quote is never closed") from None
-            yield number, InvalidArgument(f"cannot be split into cells: {error}")
+def _split(lines: _Lines, header: _Header) -> Iterator[Block]:
+    """Blocks with one column, which holds each row's list of cells."""
+    split = partial(csv.reader, delimiter=header.separator, skipinitialspace=True, strict=True)
+    first = header.last_line + 1
+    while chunk := lines.take_chunk():
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows = list(split(chunk))
+        if len(rows) == len(chunk):
+            yield Block(range(first, first + len(chunk)), [rows])
+            first += len(chunk)
+            continue
+        # Some row is malformed, or has several lines and may go on in the next chunk.
+        reader, numbers, rows, bad = split(itertools.chain(chunk, lines)), [], [], []
+        while (lines_read := reader.line_num) < len(chunk):
+            number = first + lines_read
+            try:
+                rows.append(next(reader))
+                numbers.append(number)
+            except csv.Error as error:
+                if reader.line_num > lines_read + 1:
+                    # Skipping this row would silently drop all those that it swallowed.
+                    raise InvalidArgument(f"row {number}: a quote is never closed") from None
+                bad.append(BadRow(number, InvalidArgument(f"cannot be split into cells: {error}")))
+        yield Block(numbers, [rows], bad)
+        first += reader.line_num
+
+
+def _ragged(
+    numbers: Sequence[int], rows: Sequence[list[str]], width: int, separator: str
+) -> Iterator[BadRow]:
+    for number, found in zip(numbers, map(len, rows), strict=True):
+        if found != width:
+            hint = f"; quote a cell that holds {separator!r}" * (found > width)
+            yield BadRow(number, InvalidArgument(f"expected {width} cells, found {found}{hint}"))
+
+
+def _column(rows: Sequence[list[str]], place: int) -> list[str]:
+    cells = list(map(str.strip, map(itemgetter(place), rows)))
+    return list(map(unguard, cells)) if "'" in "".join(cells) else cells
 
 
 def _width(names: list[str], first_row: list[str]) -> int:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import hashlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,11 +11,11 @@ from rankband import aio
 from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable
 from rankband.results import Submit
 from rankband_ops.files.checking import check
-from rankband_ops.files.lanes import Batch, send_in_lanes
+from rankband_ops.files.lanes import send_in_lanes
 from rankband_ops.files.progress import Progress
 from rankband_ops.files.source import Source
-from rankband_ops.files.submits import BadRow, Columns, Submits
-from rankband_ops.files.table import fold
+from rankband_ops.files.submits import Columns, Submits
+from rankband_ops.files.table import BadRow, fold
 from rankband_ops.files.windows import submit_to_each_window
 
 _BATCH_TIMEOUT_SECONDS = 30.0
@@ -42,7 +42,7 @@ def import_rows(
     address: str,
     source: Source,
     submits: Submits,
-    on_skip: Callable[[BadRow], None] | None,
+    on_skip: Callable[[str], None] | None,
     progress: Progress,
 ) -> Summary:
     """With `on_skip`, bad rows go there. Without, the first is raised as an error.
@@ -59,23 +59,17 @@ def import_rows(
         summary.skipped += 1
         first_refused = first_refused or row
         if on_skip:
-            on_skip(row)
+            on_skip(source.describe(row))
 
-    async def good_rows() -> AsyncIterator[tuple[int, Submit]]:
-        for row in submits.read(source.rows(submits.wanted)):
-            if isinstance(row, BadRow):
+    def good_rows() -> Iterator[tuple[Sequence[int], list[Submit]]]:
+        for block in submits.checked(source.blocks(submits.wanted)):
+            for row in block.bad:
                 skip(row)
-                await asyncio.sleep(0)  # A long run of these must not stall the batches in flight.
-            else:
-                number, submit = row
-                submit.match_id = submit.match_id or f"{file_id}{number}"
-                yield row
+            yield block.numbers, submits.of(block, file_id)
 
-    async def send(leaderboard: aio.Leaderboard, batch: Batch) -> None:
-        receipts = await submit_to_each_window(
-            leaderboard, [submit for _, submit in batch], _BATCH_TIMEOUT_SECONDS
-        )
-        for (number, _), receipt in zip(batch, receipts, strict=True):
+    async def send(leaderboard: aio.Leaderboard, numbers: list[int], batch: list[Submit]) -> None:
+        receipts = await submit_to_each_window(leaderboard, batch, _BATCH_TIMEOUT_SECONDS)
+        for number, receipt in zip(numbers, receipts, strict=True):
             if receipt.missed and receipt.error is None:
                 summary.missed += 1
             if receipt.status == "duplicate":
@@ -104,8 +98,8 @@ def import_rows(
         ) from None
     if first_refused and not on_skip:
         raise Rejected(
-            f"{first_refused}. The cluster refused {summary.skipped:,} of {summary.rows:,} rows; "
-            "the others were imported"
+            f"{source.describe(first_refused)}. The cluster refused {summary.skipped:,} of "
+            f"{summary.rows:,} rows; the others were imported"
         )
     return summary
 

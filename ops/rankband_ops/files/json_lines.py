@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import TextIO
 
 from rankband.errors import InvalidArgument
-from rankband_ops.files.table import Rows, find_column, no_column
+from rankband_ops.files.table import BadRow, Block, find_column, no_column
 
 _DECODER = json.JSONDecoder(parse_float=Decimal)
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
-def read(lines: Iterator[str], columns: Sequence[str]) -> Rows:
+def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]:
     """A key that an object lacks is an empty cell, but one that all lack is a wrong name."""
     unseen = dict.fromkeys(columns)
 
@@ -25,16 +25,21 @@ def read(lines: Iterator[str], columns: Sequence[str]) -> Rows:
                 unseen.pop(column, None)
         return [None if place is None else names[place] for place in places]
 
-    names = None
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                record = _decode(line)
-            except InvalidArgument as error:
-                yield number, error
-            else:
-                names = tuple(record)
-                yield number, [None if key is None else record[key] for key in keys_among(names)]
+    names, first = None, 1
+    for lines in chunks:
+        numbers, rows, bad = [], [], []
+        for number, line in enumerate(lines, first):
+            if line.strip():
+                try:
+                    record = _decode(line)
+                except InvalidArgument as error:
+                    bad.append(BadRow(number, error))
+                else:
+                    names = tuple(record)
+                    numbers.append(number)
+                    rows.append([None if k is None else record[k] for k in keys_among(names)])
+        yield Block(numbers, [[row[place] for row in rows] for place in range(len(columns))], bad)
+        first += len(lines)
     if unseen and names:
         raise no_column(names, next(iter(unseen)))
 

@@ -1,15 +1,17 @@
 """Numbers as people write them. Text is respelled, and never goes through a float."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from rankband.errors import InvalidArgument, quoted
-from rankband.scores import ScoreLike
+from rankband.scores import HIGHEST_STEPS, LOWEST_STEPS, ScoreLike
 from rankband_ops.files.conventions import Convention
 
 DecimalMark = Literal["point", "comma"]
 
+_WHOLE = r"-?[0-9]{1,19}"
 _PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
 _SPELLINGS = {
     name: re.compile(
@@ -25,6 +27,28 @@ _NOT_DIGITS = re.compile("[^0-9]")
 class Numbers:
     def __init__(self, decimal_mark: DecimalMark | None) -> None:
         self.convention = Convention("--decimal-mark", decimal_mark)
+
+    def plain_steps(self, cells: Sequence[Any], decimals: int) -> Sequence[int] | None:
+        """The steps of a whole column, or None unless each cell is plainly a valid score."""
+        kinds = set(map(type, cells))
+        if kinds == {int}:
+            steps, scale = cells, 10**decimals
+        elif kinds != {str}:
+            return None
+        elif _all_match(_WHOLE, cells):
+            steps, scale = list(map(int, cells)), 10**decimals
+        elif (
+            decimals
+            and self.convention.choice == "point"
+            and _all_match(rf"{_WHOLE}(?:\.[0-9]{{1,{decimals}}})?", cells)
+        ):
+            parts = (cell.partition(".") for cell in cells)
+            steps, scale = [int(whole + rest.ljust(decimals, "0")) for whole, _, rest in parts], 1
+        else:
+            return None
+        if scale > 1:
+            steps = [each * scale for each in steps]
+        return steps if min(steps) >= LOWEST_STEPS and max(steps) <= HIGHEST_STEPS else None
 
     def read(self, cell: object, decimals: int) -> ScoreLike:
         """The number in a cell, for a leaderboard's value that has this many `decimals`."""
@@ -46,6 +70,11 @@ class Numbers:
         # Where scores have three decimals, 1.234 is simply how they are written.
         guess = "point" if decimals >= 3 and "." in cell else None
         return self.convention.pick(cell, readings, guess)
+
+
+def _all_match(pattern: str, cells: Sequence[str]) -> bool:
+    lines = "\n".join(cells) + "\n"
+    return lines.count("\n") == len(cells) and bool(re.fullmatch(rf"(?:{pattern}\n)*+", lines))
 
 
 def _respell(match: re.Match[str]) -> str:

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
 from rankband.results import Page
-from rankband_ops.files.table import Rows, require_column
+from rankband_ops.files.table import Block, require_column
 
-_BATCH_ROWS = 10_000
+_BATCH_ROWS = 2_000
 _BUFFER_BYTES = 2**20
 _SCORE_DIGITS = 19
 
 
-def read(path: Path, columns: Sequence[str]) -> Rows:
+def read(path: Path, columns: Sequence[str]) -> Iterator[Block]:
     try:
         with (
             path.open("rb") as raw,
@@ -29,7 +29,7 @@ def read(path: Path, columns: Sequence[str]) -> Rows:
             first = 1
             for batch in file.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False):
                 cells = [_cells(batch.column(name)) for name in wanted]
-                yield from enumerate(zip(*cells, strict=True), first)
+                yield Block(range(first, first + batch.num_rows), cells)
                 first += batch.num_rows
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
         reason = quoted(str(error))

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from rankband.errors import Conflict, Error, quoted
-from rankband.results import Submit
-from rankband.scores import to_steps
-from rankband_ops.files.submits import BadRow
+from rankband_ops.files.table import BadRow
 
 # Beside min(), SQLite takes a bare column from the row that has the minimum.
 _FIRST_CONFLICT = """
@@ -20,12 +18,8 @@ _FIRST_CONFLICT = """
 """
 
 
-def first_conflict(rows: Iterable[tuple[int, Submit]], decimals: int) -> BadRow | None:
+def first_conflict(values: Iterable[tuple[int, str, str, str]]) -> BadRow | None:
     """Sorts the rows in a temporary database, which spills to disk and leaves nothing behind."""
-    values = (
-        (number, s.player, s.match_id, f"{to_steps(s.score, decimals)} {s.subscores} {s.scope}")
-        for number, s in rows
-    )
     try:
         with closing(sqlite3.connect("")) as database:
             database.execute("CREATE TABLE submits (number, player, match_id, result)")

@@ -1,19 +1,20 @@
 """A file to import, which can be read as often as needed."""
 
 import hashlib
+import io
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 
 from rankband.errors import InvalidArgument, quoted
 from rankband_ops.files import delimited, json_lines
 from rankband_ops.files.formats import Format
-from rankband_ops.files.table import Rows
+from rankband_ops.files.table import BadRow, Block
 
 LINE_CHARACTERS = 2**20
+CHUNK_CHARACTERS = 2**15
 
 
 class Source:
@@ -24,7 +25,7 @@ class Source:
         self._format = Format.of(path)
         self._version = self._current_version()
 
-    def rows(self, columns: Sequence[str]) -> Rows:
+    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
         """The rows that are not empty. Those of a text file are numbered by their line."""
         with self._explained():
             if self._format.kind == "parquet":
@@ -32,9 +33,13 @@ class Source:
 
                 yield from parquet.read(self._path, columns)
             elif self._format.kind == "jsonl":
-                yield from json_lines.read(self._lines(), columns)
+                yield from json_lines.read(self._chunks(), columns)
             else:
-                yield from delimited.read(self._lines(), columns)
+                yield from delimited.read(self._chunks(), columns)
+
+    def describe(self, row: BadRow) -> str:
+        column = "" if row.column is None else f", column {quoted(row.column)}"
+        return f"row {row.number}{column}: {row.error}"
 
     def digest(self) -> bytes:
         with self._explained(), self._path.open("rb") as file:
@@ -51,19 +56,25 @@ class Source:
             raise InvalidArgument(f"{self._name} must be a regular file, as it is read twice")
         return status.st_size, status.st_mtime_ns
 
-    def _lines(self) -> Iterator[str]:
+    def _chunks(self) -> Iterator[list[str]]:
+        """The lines, many at a time."""
         try:
             text = self._format.open_text(self._path, "rt", self._encoding)
         except LookupError:
             raise InvalidArgument(f"unknown --encoding {quoted(self._encoding)}") from None
+        lines_read = 0
         with text:
-            for number, line in enumerate(iter(partial(text.readline, LINE_CHARACTERS), ""), 1):
-                if len(line) == LINE_CHARACTERS:
+            while chunk := text.read(CHUNK_CHARACTERS) + text.readline(LINE_CHARACTERS):
+                lines = io.StringIO(chunk, newline="").readlines()
+                lines_read += len(lines)
+                if len(lines[-1]) >= LINE_CHARACTERS:
                     raise InvalidArgument(
-                        f"row {number} is too long: the limit is {LINE_CHARACTERS:,} characters"
+                        f"row {lines_read} is too long: the limit is {LINE_CHARACTERS:,} characters"
                     )
-                # Files that were joined end to end have a byte order mark at each seam.
-                yield line.removeprefix("\ufeff")
+                if "\ufeff" in chunk:
+                    # Files that were joined end to end have a byte order mark at each seam.
+                    lines = [line.removeprefix("\ufeff") for line in lines]
+                yield lines
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,21 +1,21 @@
 """Rows become submits, and are checked as the cluster would check them."""
 
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from rankband import limits
 from rankband.boards import encode_scope, no_board, scopes_of
 from rankband.definition import Definition
-from rankband.errors import Error, InvalidArgument, quoted
+from rankband.errors import InvalidArgument, quoted
 from rankband.results import Submit
-from rankband.scores import ScoreLike, to_steps
-from rankband.text import encode_text
+from rankband.scores import from_steps, to_steps
+from rankband.text import SEPARATOR, encode_text, split_texts
 from rankband_ops.files.numbers import Numbers
-from rankband_ops.files.table import Rows
+from rankband_ops.files.table import BadRow, Block
 from rankband_ops.files.times import Times
 
 _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
@@ -33,15 +33,11 @@ class Columns:
     subscores: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class BadRow:
-    number: int
-    error: Error
-    column: str | None = None
+class _Reader(NamedTuple):
+    """`cell` says what a cell means or why it is bad. `plain` only saves calling it."""
 
-    def __str__(self) -> str:
-        column = "" if self.column is None else f", column {quoted(self.column)}"
-        return f"row {self.number}{column}: {self.error}"
+    cell: Callable[[object], object]
+    plain: Callable[[Sequence[Any]], Sequence[object] | None] = lambda cells: None
 
 
 class Submits:
@@ -64,60 +60,71 @@ class Submits:
         self._times = times
         self._latest = datetime.now(UTC) + timedelta(seconds=limits.FUTURE_SECONDS)
         self._scope = lru_cache(maxsize=4096)(self._checked_scope)
-        parts: list[tuple[str | None, Callable[[object], Any]]] = [
-            (columns.player, partial(_read_id, "a player id")),
-            (columns.score, self._read_score),
-            *((column, self._read_subscore) for column in columns.subscores),
-            *((column, _read_scope_value) for column in columns.scopes.values()),
-            (columns.at, self._read_time),
-            (columns.match_id, partial(_read_id, "a match id")),
+        parts = [
+            (columns.player, _Reader(partial(_read_id, "a player id"), _plain_ids)),
+            (columns.score, self._steps_reader(definition.decimals, "score")),
+            *((column, self._steps_reader(0, "a subscore")) for column in columns.subscores),
+            *((name, _Reader(_read_scope_value, _plain_ids)) for name in columns.scopes.values()),
+            (columns.at, _Reader(self._read_time)),
+            (columns.match_id, _Reader(partial(_read_id, "a match id"), _plain_ids)),
         ]
         self.wanted = [column for column, _ in parts if column is not None]
         self._readers = [reader for column, reader in parts if column is not None]
+        self._subscore_places = slice(2, end := 2 + len(columns.subscores))
+        self._scope_places = slice(end, end + len(columns.scopes))
 
-    def read(self, rows: Rows) -> Iterator[tuple[int, Submit] | BadRow]:
-        """Takes rows of the `wanted` columns, and gives each one's number and submit."""
-        columns, readers = self.columns, self._readers
-        scopes_start = 2 + len(columns.subscores)
-        scopes_end = scopes_start + len(columns.scopes)
-        total_steps = scoring_rows = 0
-        for number, cells in rows:
-            if isinstance(cells, InvalidArgument):
-                yield BadRow(number, cells)
-                continue
-            values: list[Any] = []
-            try:
-                for value in map(operator.call, readers, cells):
-                    values.append(value)  # After an error, their number tells its column.
-                player, (score, steps) = values[:2]
-                if steps == total_steps and scoring_rows > 1 and player.lower() in _TOTALS:
-                    raise InvalidArgument(f"{quoted(player)} is the sum of the rows above it")
-                scope = self._scope(*values[scopes_start:scopes_end]) if columns.scopes else None
-            except InvalidArgument as error:
-                column = self.wanted[len(values)] if len(values) < len(readers) else None
-                yield BadRow(number, error, column)
-                continue
-            total_steps += steps
-            scoring_rows += steps != 0
-            submit = Submit(
-                player,
-                score,
-                subscores=values[2:scopes_start] or None,
-                scope=scope,
-                at=None if columns.at is None else values[scopes_end],
-                match_id=None if columns.match_id is None else values[-1],
-                windows=self._windows,
-                skip_rules=True,
-            )
-            yield number, submit
+    def checked(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Takes blocks of the `wanted` columns, reads their cells, and sets bad rows apart."""
+        totals = _Totals()
+        for block in blocks:
+            for place, (name, reader) in enumerate(zip(self.wanted, self._readers, strict=True)):
+                cells, bad = block.columns[place], list[BadRow]()
+                block.columns[place] = reader.plain(cells) or list(
+                    _read_each(block.numbers, cells, reader.cell, name, bad)
+                )
+                block.drop(bad)
+            if self.columns.scopes:
+                values, bad = zip(*block.columns[self._scope_places], strict=True), []
+                list(_read_each(block.numbers, values, self._scope, None, bad))
+                block.drop(bad)
+            block.drop(totals.among(block))
+            yield block
 
-    def _read_score(self, cell: object) -> tuple[ScoreLike, int]:
-        decimals = self.definition.decimals
-        score = self._numbers.read(_required(cell), decimals)
-        return score, to_steps(score, decimals)
+    def of(self, block: Block, id_prefix: str) -> list[Submit]:
+        """The submits of a checked block. Without a match id, a row's is `id_prefix` and number."""
+        columns, decimals, windows = self.columns, self.definition.decimals, self._windows
+        players, scores = block.columns[:2]
+        if decimals:
+            scores = [from_steps(steps, decimals) for steps in scores]
+        if columns.match_id is None:
+            match_ids: Sequence[str] = [f"{id_prefix}{number}" for number in block.numbers]
+        else:
+            match_ids = block.columns[-1]
+        submits = [
+            Submit(player, score, match_id=match_id, windows=windows, skip_rules=True)
+            for player, score, match_id in zip(players, scores, match_ids, strict=True)
+        ]
+        if columns.subscores:
+            for submit, *values in zip(submits, *block.columns[self._subscore_places], strict=True):
+                submit.subscores = values
+        if columns.scopes:
+            for submit, *values in zip(submits, *block.columns[self._scope_places], strict=True):
+                submit.scope = self._scope(tuple(values))
+        if columns.at is not None:
+            for submit, at in zip(submits, block.columns[self._scope_places.stop], strict=True):
+                submit.at = at
+        return submits
 
-    def _read_subscore(self, cell: object) -> int:
-        return to_steps(self._numbers.read(_required(cell), 0), 0, "a subscore")
+    def results(self, block: Block) -> Iterator[tuple[int, str, str, str]]:
+        """Each row's number, player and match id, and what two rows with those must agree on."""
+        results = map(repr, zip(*block.columns[1 : self._scope_places.stop], strict=True))
+        return zip(block.numbers, block.columns[0], block.columns[-1], results, strict=True)
+
+    def _steps_reader(self, decimals: int, what: str) -> _Reader:
+        return _Reader(
+            lambda cell: to_steps(self._numbers.read(_required(cell), decimals), decimals, what),
+            partial(self._numbers.plain_steps, decimals=decimals),
+        )
 
     def _read_time(self, cell: object) -> datetime:
         at = self._times.read(_required(cell))
@@ -125,12 +132,37 @@ class Submits:
             raise InvalidArgument(f"{at.isoformat()} is in the future")
         return at
 
-    def _checked_scope(self, *values: str | None) -> dict[str, str] | None:
+    def _checked_scope(self, values: tuple[str | None, ...]) -> dict[str, str] | None:
         definition = self.definition
         scope = {key: v for key, v in zip(self.columns.scopes, values, strict=True) if v}
         if not scopes_of(definition, encode_scope(definition, scope), len(definition.scopes)):
             raise no_board(definition)
         return scope or None
+
+
+class _Totals:
+    """Finds the row in which a spreadsheet adds up those above it."""
+
+    def __init__(self) -> None:
+        self._steps = self._scoring_rows = 0
+
+    def among(self, block: Block) -> list[BadRow]:
+        players, scores = block.columns[:2]
+        if _TOTALS.isdisjoint(map(str.lower, players)):
+            self._add(scores)
+            return []
+        found = []
+        for number, player, steps in zip(block.numbers, players, scores, strict=True):
+            if steps == self._steps and self._scoring_rows > 1 and player.lower() in _TOTALS:
+                error = InvalidArgument(f"{quoted(player)} is the sum of the rows above it")
+                found.append(BadRow(number, error))
+            else:
+                self._add([steps])
+        return found
+
+    def _add(self, scores: Sequence[int]) -> None:
+        self._steps += sum(scores)
+        self._scoring_rows += len(scores) - scores.count(0)
 
 
 def _check_columns(definition: Definition, columns: Columns) -> None:
@@ -154,6 +186,31 @@ def _check_windows(definition: Definition, columns: Columns, windows: Sequence[s
             f"{', '.join(map(repr, definition.windows))}; pass --window for each that the rows "
             "count in, or --at COLUMN"
         )
+
+
+def _read_each(
+    numbers: Sequence[int],
+    cells: Iterable[Any],
+    read: Callable[[Any], object],
+    column: str | None,
+    bad: list[BadRow],
+) -> Iterator[object]:
+    """Each cell's value, or None for one that is added to `bad`."""
+    for number, cell in zip(numbers, cells, strict=True):
+        try:
+            yield read(cell)
+        except InvalidArgument as error:
+            bad.append(BadRow(number, error, column))
+            yield None
+
+
+def _plain_ids(cells: Sequence[Any]) -> Sequence[str] | None:
+    if cells and type(cells[0]) is int and set(map(type, cells)) == {int}:
+        cells = list(map(str, cells))
+    with suppress(TypeError, UnicodeError, InvalidArgument):
+        split_texts(SEPARATOR.decode().join(cells).encode(), "ids", len(cells))
+        return cells
+    return None
 
 
 def _required(cell: object) -> object:

@@ -1,14 +1,36 @@
-"""What the readers of all formats have in common: numbered rows, and columns found by name."""
+"""What the readers of all formats have in common: blocks of rows, and columns found by name."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from rankband.errors import InvalidArgument, quoted
-
-# A row's number, and its cells in the order of the wanted columns or why it has none.
-Rows = Iterator[tuple[int, Sequence[object] | InvalidArgument]]
+from rankband.errors import Error, InvalidArgument, quoted
 
 _NAMES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class BadRow:
+    number: int
+    error: Error
+    column: str | None = None
+
+
+@dataclass
+class Block:
+    """Some thousand consecutive rows, by column: a Python call for each cell would be too slow."""
+
+    numbers: Sequence[int]  # Of the rows in `columns`.
+    columns: list[Sequence[Any]]
+    bad: list[BadRow] = field(default_factory=list)  # The other rows.
+
+    def drop(self, bad: Sequence[BadRow]) -> None:
+        if gone := {row.number for row in bad}:
+            kept = [place for place, number in enumerate(self.numbers) if number not in gone]
+            self.numbers = [self.numbers[place] for place in kept]
+            self.columns = [[column[place] for place in kept] for column in self.columns]
+            self.bad = sorted([*self.bad, *bad], key=lambda row: row.number)
 
 
 def fold(name: str) -> str:
