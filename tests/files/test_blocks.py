@@ -8,8 +8,8 @@ from rankband.definition import Definition
 from rankband.errors import InvalidArgument
 from rankband_ops.files import source
 from rankband_ops.files.numbers import Numbers
-from rankband_ops.files.submits import Columns, Submits
-from rankband_ops.files.table import Block
+from rankband_ops.files.submits import Submits
+from rankband_ops.files.table import Block, Columns
 from rankband_ops.files.times import Times
 
 EDGES = [2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 2**63 // 100 + 1]
@@ -47,7 +47,7 @@ def test_plain_column_is_read_like_one_with_an_odd_cell(player, score, decimals)
 def test_rows_do_not_depend_on_where_chunks_end(save, monkeypatch, characters):
     monkeypatch.setattr(source, "CHUNK_CHARACTERS", characters)
     lines = 'ana,1,\r\n"bo",2,"a\r\n\r\nb"\r\n,,\r\n"c"y,3,\r\ndee,4\r\n\ufeffed,5,\r'
-    blocks = list(source.Source(save("p,s,note\n" + lines * 30)).blocks(["s", "p"]))
+    blocks = list(source.FileSource(save("p,s,note\n" + lines * 30)).blocks(["s", "p"]))
     good = [row for b in blocks for row in zip(b.numbers, *b.columns, strict=True)]
     starts = range(2, 2 + 8 * 30, 8)
     assert good == [
@@ -59,5 +59,5 @@ def test_rows_do_not_depend_on_where_chunks_end(save, monkeypatch, characters):
 def test_totals_row_is_found_after_many_blocks(client, name, save, load):
     client.create(name)
     path = save("player,score\n" + "ana,2\n" * 12_000 + "Total,24000\n")
-    with pytest.raises(InvalidArgument, match=r"^row 12002: 'Total' is the sum"):
+    with pytest.raises(InvalidArgument, match=r"^row 12002, column 'player': 'Total' is the sum"):
         load(path)

@@ -38,6 +38,13 @@ def test_export_imports_back_unchanged(client, name, dump, load, file_name, deci
     assert entries(copy) == entries(arena)
 
 
+def test_player_who_looks_like_a_totals_row_imports_back(client, name, dump, load):
+    arena, copy = (client.create(each, order="low") for each in (name, f"{name}-copy"))
+    arena.submit_many([rankband.Submit(*row) for row in [("ana", 1), ("bo", 2), ("sum", 3)]])
+    load(dump("b.csv"), into=copy.name, at="at", no_totals_row=True)
+    assert entries(copy) == entries(arena)
+
+
 def test_three_decimals_are_not_taken_for_thousands(client, name, dump, load):
     client.create(name, decimals=3).submit("ana", "1.234")
     copy = client.create(f"{name}-copy", decimals=3)

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 
@@ -29,7 +30,7 @@ def scores(board):
         ("bo,1,234,2025-01-01T00:00Z", ": expected 3 cells, found 4"),
         ("bo,1", ": expected 3 cells, found 2"),
         ('"b"o,1,2025-01-01T00:00Z', ": cannot be split"),
-        ("Total,3,2025-01-01T00:00Z", ": 'Total' is the sum of the rows above"),
+        ("Total,3,2025-01-01T00:00Z", ", column 'player': 'Total' is the sum.*--no-totals-row"),
     ],
 )
 def test_bad_row_stops_the_import_unless_skipped(client, name, save, load, row, message):
@@ -91,6 +92,27 @@ def test_empty_scope_cell_is_no_value(client, name, save, load):
     load(save("player,score,region\nana,1,NA\nbo,2,\n"), scope=["region=region"])
     assert scores(arena.board()) == {"ana": 1, "bo": 2}
     assert scores(arena.board(scope={"region": "NA"})) == {"ana": 1}
+
+
+@pytest.mark.parametrize("other", ["ÉU", "éu.", "e\u0301u", "é\uff55", " éu "])
+def test_scope_values_that_look_alike_stay_apart_with_a_warning(client, name, save, load, other):
+    arena = client.create(name, scopes=["region"])
+    rows = [{"player": f"p{n}", "score": 1, "r": r} for n, r in enumerate(["éu", "na", other])]
+    _, (warning,) = load(save("\n".join(map(json.dumps, rows)), "a.jsonl"), scope=["region=r"])
+    assert f"'region' has both '\\xe9u' and {other!a}" in warning
+    assert scores(arena.board(scope={"region": other})) == {"p2": 1}
+
+
+@pytest.mark.parametrize(("day", "message"), [("01-31", "before"), ("03-01", "after")])
+def test_row_outside_an_event_is_found_before_any_is_written(
+    client, name, save, load, day, message
+):
+    starts, ends = datetime(2025, 2, 1, tzinfo=UTC), datetime(2025, 3, 1, tzinfo=UTC)
+    board = client.create(name, starts=starts, ends=ends, grace="3650d").board()
+    path = save(f"player,score,at\nana,1,2025-02-01\nbo,2,2025-{day}\n")
+    with pytest.raises(rankband.InvalidArgument, match=f"^row 3, column 'at': .*is {message} the"):
+        load(path, at="at", timezone="UTC")
+    assert board.count() == 0
 
 
 def test_equal_rows_count_but_a_repeated_file_does_not(client, name, save, load):

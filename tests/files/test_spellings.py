@@ -85,7 +85,13 @@ def test_number_spellings(text):
     assert Decimal(Numbers(None).read(text, 1)) == Decimal("1234.5")
 
 
-@pytest.mark.parametrize("text", ["NaN", "-", ".", "1,23,4", "12 pts", "1_000", "1 2", "(5)"])
+def test_full_width_digits_are_digits():
+    assert Numbers(None).read("\uff0d\uff11\uff12\uff0e\uff15", 1) == "-12.5"
+
+
+@pytest.mark.parametrize(
+    "text", ["NaN", "-", ".", "1,23,4", "12 pts", "1_000", "1 2", "(5)", "10²"]
+)
 def test_what_is_no_number(text):
     with pytest.raises(rankband.InvalidArgument, match="is not a number"):
         Numbers(None).read(text, 1)
@@ -120,10 +126,23 @@ def test_what_is_no_time(cell):
         Times(None, "UTC").read(cell)
 
 
-@pytest.mark.parametrize("text", ["2025-03-30 02:30", "2025-10-26 02:30"])
-def test_local_time_at_a_clock_change_is_not_guessed(text):
-    with pytest.raises(rankband.InvalidArgument, match="clock change"):
-        Times(None, "Europe/Paris").read(text)
+def test_day_number_of_a_spreadsheet_is_named():
+    with pytest.raises(rankband.InvalidArgument, match="format the column as dates"):
+        Times(None, "UTC").read("45740.7708333333")
+
+
+def test_local_time_that_a_clock_change_skips_is_bad():
+    with pytest.raises(rankband.InvalidArgument, match=r"clock change.*skips"):
+        Times(None, "Europe/Paris", "first").read("2025-03-30 02:30")
+
+
+@pytest.mark.parametrize(("which", "hour"), [("first", 0), ("second", 1)])
+def test_repeated_hour_is_settled_by_its_flag(client, name, save, load, which, hour):
+    board, path = client.create(name).board(), save("player,score,at\nana,1,2025-10-26 02:30\n")
+    with pytest.raises(rankband.InvalidArgument, match=r"row 2, column 'at'.*--repeated-hour"):
+        load(path, at="at", timezone="Europe/Paris", skip_bad_rows=True)
+    load(path, at="at", timezone="Europe/Paris", repeated_hour=which)
+    assert board.rank("ana").at == datetime(2025, 10, 26, hour, 30, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
-"""`rankband import` and `rankband export`."""
+"""`rankband import`, `import-redis` and `export`."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,9 +20,19 @@ from rankband_ops.command.options import (
     Ties,
     Window,
     parse_pairs,
+    time_option,
 )
 from rankband_ops.command.output import complain, print_result
 
+if TYPE_CHECKING:
+    from rankband.definition import Definition
+    from rankband_ops.files.progress import Progress
+    from rankband_ops.files.submits import Submits
+    from rankband_ops.files.table import Source
+
+SkipBadRows = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="Import the good rows, and name the others.")
+]
 File = Annotated[
     Path,
     typer.Argument(metavar="FILE", help="A .csv, .tsv or .jsonl file, each also .gz, or .parquet."),
@@ -55,6 +67,10 @@ def import_file(
         str | None,
         typer.Option(metavar="ZONE", help="Of times that name none, such as UTC or Europe/Paris."),
     ] = None,
+    repeated_hour: Annotated[
+        Literal["first", "second"] | None,
+        typer.Option(help="How to read a local time that a clock change repeats."),
+    ] = None,
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 03/04/2025.")
     ] = None,
@@ -64,9 +80,10 @@ def import_file(
     encoding: Annotated[
         str, typer.Option(metavar="NAME", help="Of a text file, such as cp1252 or utf-16.")
     ] = "utf-8",
-    skip_bad_rows: Annotated[
-        bool, typer.Option("--skip-bad-rows", help="Import the good rows, and name the others.")
+    no_totals_row: Annotated[
+        bool, typer.Option("--no-totals-row", help="A row named Total or Sum is always a player.")
     ] = False,
+    skip_bad_rows: SkipBadRows = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -74,36 +91,102 @@ def import_file(
 
     It skips the fair-play rules and signatures, so it needs an admin token.
     """
+    from rankband_ops.files.numbers import Numbers
+    from rankband_ops.files.source import FileSource
+    from rankband_ops.files.submits import Submits
+    from rankband_ops.files.table import Columns
+    from rankband_ops.files.times import Times
+
+    columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
+    source, times = FileSource(file, encoding), Times(date_order, timezone, repeated_hour)
+
+    def prepare(definition: "Definition", _: "Progress") -> tuple["Source", Submits]:
+        numbers, windows = Numbers(decimal_mark), window or ()
+        return source, Submits(
+            definition, columns, numbers, times, windows, finds_totals=not no_totals_row
+        )
+
+    _import(name, prepare, skip_bad_rows, address, as_json)
+
+
+def import_redis(
+    name: Name,
+    url: Annotated[
+        str,
+        typer.Argument(
+            metavar="URL",
+            help="redis://HOST:PORT/DB, or rediss:// for TLS. Put a password in REDISCLI_AUTH.",
+        ),
+    ],
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The sorted set.")],
+    scope: Scope = None,
+    window: Annotated[
+        list[str] | None,
+        typer.Option(metavar="W", help="Count only here. Repeatable. Needed with several."),
+    ] = None,
+    as_of: Annotated[
+        datetime | None, time_option("The time of every score. By default, when the import starts.")
+    ] = None,
+    rounding: Annotated[
+        bool, typer.Option("--round", help="Take the nearest step of a score that is not exact.")
+    ] = False,
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="Of the members, such as cp1252.")
+    ] = "utf-8",
+    skip_bad_rows: SkipBadRows = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Submit every member of a Redis or Valkey sorted set. A sum takes each key only once.
+
+    It skips the fair-play rules and signatures, so it needs an admin token.
+    """
+    from rankband_ops.files.redis_server import RedisServer
+    from rankband_ops.files.redis_source import RedisSource, SetOptions
+    from rankband_ops.files.scratch import scratch_database
+
+    server, values = RedisServer(url), parse_pairs(scope, "--scope")
+    at = as_of or datetime.now(UTC)
+    with scratch_database("copy the sorted set") as copy:
+
+        def prepare(definition: "Definition", progress: "Progress") -> tuple["Source", "Submits"]:
+            options = SetOptions(definition, key, at, values, window or (), encoding, rounding)
+            return RedisSource(server.scan(key, progress), options, copy), options.submits()
+
+        _import(name, prepare, skip_bad_rows, address, as_json)
+
+
+def _import(
+    name: str,
+    prepare: Callable[["Definition", "Progress"], tuple["Source", "Submits"]],
+    skip_bad_rows: bool,
+    address: str,
+    as_json: bool,
+) -> None:
     import asyncio
     import gc
 
     from rankband import PermissionDenied, Unauthenticated, aio
-    from rankband.definition import Definition
     from rankband_ops.files.importing import import_rows
-    from rankband_ops.files.numbers import Numbers
     from rankband_ops.files.progress import progress_bar
-    from rankband_ops.files.source import Source
-    from rankband_ops.files.submits import Columns, Submits
-    from rankband_ops.files.times import Times
 
-    columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
-    source, times = Source(file, encoding), Times(date_order, timezone)
-    on_skip = (lambda row: complain(f"skipped {row}")) if skip_bad_rows else None
     gc.set_threshold(50_000)  # By default, each batch of rows would set off the collector.
 
-    async def fetch_definition() -> Definition:
+    async def fetch_definition() -> "Definition":
         async with aio.connect(address) as client:
             return await client.leaderboard(name).definition()
 
     with asyncio.Runner() as runner, progress_bar() as progress:
-        definition = runner.run(fetch_definition())
-        submits = Submits(definition, columns, Numbers(decimal_mark), times, window or ())
+        source, submits = prepare(runner.run(fetch_definition()), progress)
         try:
-            counts = asdict(import_rows(runner, address, source, submits, on_skip, progress))
+            summary = import_rows(
+                runner, address, source, submits, progress, complain, skip_bad_rows=skip_bad_rows
+            )
         except Unauthenticated:
             raise
         except PermissionDenied as error:
             raise PermissionDenied(f"an import skips the fair-play rules: {error}") from None
+    counts = asdict(summary)
     print_result(counts, ", ".join(f"{what}: {n:,}" for what, n in counts.items()), as_json)
 
 

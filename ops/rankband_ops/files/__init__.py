@@ -1,1 +1,1 @@
-"""Files in and out: what `rankband import` and `rankband export` do."""
+"""Rows in and out: what `rankband import`, `import-redis` and `rankband export` do."""

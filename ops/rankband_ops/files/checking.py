@@ -8,9 +8,8 @@ from rankband.errors import InvalidArgument
 from rankband_ops.files.conventions import Ambiguous
 from rankband_ops.files.progress import Progress
 from rankband_ops.files.repeats import first_conflict
-from rankband_ops.files.source import Source
 from rankband_ops.files.submits import Submits
-from rankband_ops.files.table import BadRow, Block
+from rankband_ops.files.table import BadRow, Block, Source
 
 
 def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_rows: bool) -> int:

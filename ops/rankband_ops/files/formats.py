@@ -26,6 +26,8 @@ class Format:
 
     @classmethod
     def of(cls, path: Path) -> Self:
+        if path.parts[:1] in [("redis:",), ("rediss:",)]:  # Not shown: it may hold a password.
+            raise InvalidArgument("that is a URL, not a file; see `rankband import-redis --help`")
         name = path.name.lower()
         kind, gzipped = _KINDS.get(Path(name.removesuffix(".gz")).suffix), name.endswith(".gz")
         if kind is None or (kind == "parquet" and gzipped):

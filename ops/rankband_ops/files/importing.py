@@ -1,8 +1,6 @@
-"""An import: check the whole file, then submit its rows."""
+"""An import: check the whole source, then submit its rows."""
 
 import asyncio
-import base64
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +11,11 @@ from rankband.results import Submit
 from rankband_ops.files.checking import check
 from rankband_ops.files.lanes import send_in_lanes
 from rankband_ops.files.progress import Progress
-from rankband_ops.files.source import Source
-from rankband_ops.files.submits import Columns, Submits
-from rankband_ops.files.table import BadRow, fold
+from rankband_ops.files.submits import Submits
+from rankband_ops.files.table import BadRow, Source
 from rankband_ops.files.windows import submit_to_each_window
 
 _BATCH_TIMEOUT_SECONDS = 30.0
-_FILE_ID_BYTES = 9
 
 
 @dataclass
@@ -42,15 +38,19 @@ def import_rows(
     address: str,
     source: Source,
     submits: Submits,
-    on_skip: Callable[[str], None] | None,
     progress: Progress,
+    warn: Callable[[str], None],
+    *,
+    skip_bad_rows: bool,
 ) -> Summary:
-    """With `on_skip`, bad rows go there. Without, the first is raised as an error.
+    """With `skip_bad_rows`, each goes to `warn`. Without, the first is raised as an error.
 
     The check runs outside the event loop, where Ctrl-C would have to wait for it to end.
     """
-    summary = Summary(check(source, submits, progress, allow_bad_rows=on_skip is not None))
-    file_id = _file_id(source, submits.columns) if submits.columns.match_id is None else ""
+    summary = Summary(check(source, submits, progress, allow_bad_rows=skip_bad_rows))
+    for warning in submits.lookalikes.warnings.values():
+        warn(warning)
+    own_ids = source.match_ids(submits.columns) if submits.columns.match_id is None else None
     source.require_unchanged()
     first_refused: BadRow | None = None
 
@@ -58,14 +58,14 @@ def import_rows(
         nonlocal first_refused
         summary.skipped += 1
         first_refused = first_refused or row
-        if on_skip:
-            on_skip(source.describe(row))
+        if skip_bad_rows:
+            warn(f"skipped {source.describe(row)}")
 
     def good_rows() -> Iterator[tuple[Sequence[int], list[Submit]]]:
         for block in submits.checked(source.blocks(submits.wanted)):
             for row in block.bad:
                 skip(row)
-            yield block.numbers, submits.of(block, file_id)
+            yield block.numbers, submits.of(block, own_ids(block.numbers) if own_ids else None)
 
     async def send(leaderboard: aio.Leaderboard, numbers: list[int], batch: list[Submit]) -> None:
         receipts = await submit_to_each_window(leaderboard, batch, _BATCH_TIMEOUT_SECONDS)
@@ -76,8 +76,8 @@ def import_rows(
                 summary.duplicates += 1
             elif receipt.error is None:
                 summary.applied += 1
-            elif isinstance(receipt.error, Conflict) and receipt.match_id == f"{file_id}{number}":
-                skip(BadRow(number, Conflict("this file was imported before, with other options")))
+            elif isinstance(receipt.error, Conflict) and own_ids:
+                skip(BadRow(number, Conflict(source.imported_before)))
             elif isinstance(receipt.error, Conflict | InvalidArgument | Rejected):
                 skip(BadRow(number, receipt.error))
             else:
@@ -96,16 +96,9 @@ def import_rows(
             f"the import stopped after {summary.done:,} of {summary.rows:,} rows: {error}. "
             "Run it again to finish: no row counts twice"
         ) from None
-    if first_refused and not on_skip:
+    if first_refused and not skip_bad_rows:
         raise Rejected(
             f"{source.describe(first_refused)}. The cluster refused {summary.skipped:,} of "
             f"{summary.rows:,} rows; the others were imported"
         )
     return summary
-
-
-def _file_id(source: Source, columns: Columns) -> str:
-    """Starts the match ids of rows that have none. Other columns of a file are other results."""
-    chosen = ascii((fold(columns.player), fold(columns.score))).encode()
-    digest = hashlib.sha256(source.digest() + chosen).digest()
-    return base64.urlsafe_b64encode(digest[:_FILE_ID_BYTES]).decode() + ":"

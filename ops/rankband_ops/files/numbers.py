@@ -21,6 +21,7 @@ _SPELLINGS = {
     )
     for name, mark, grouping in [("point", ".", ","), ("comma", ",", ".")]
 }
+_FULL_WIDTH = {ord(each) + 0xFEE0: each for each in "+,-.0123456789"}
 _NOT_DIGITS = re.compile("[^0-9]")
 
 
@@ -60,10 +61,11 @@ class Numbers:
             return int(cell)
         if self.convention.choice == "point" and _PLAIN.fullmatch(cell):
             return cell
+        narrow = cell.strip().translate(_FULL_WIDTH)
         readings = {
             name: _respell(match)
             for name, spelling in _SPELLINGS.items()
-            if (match := spelling.fullmatch(cell.strip()))
+            if (match := spelling.fullmatch(narrow))
         }
         if not readings:
             raise InvalidArgument(f"{quoted(cell)} is not a number")

@@ -1,10 +1,9 @@
 """Finds a match id that a file uses twice for different results."""
 
-import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
 
-from rankband.errors import Conflict, Error, quoted
+from rankband.errors import Conflict, quoted
+from rankband_ops.files.scratch import scratch_database
 from rankband_ops.files.table import BadRow
 
 # Beside min(), SQLite takes a bare column from the row that has the minimum.
@@ -19,14 +18,11 @@ _FIRST_CONFLICT = """
 
 
 def first_conflict(values: Iterable[tuple[int, str, str, str]]) -> BadRow | None:
-    """Sorts the rows in a temporary database, which spills to disk and leaves nothing behind."""
-    try:
-        with closing(sqlite3.connect("")) as database:
-            database.execute("CREATE TABLE submits (number, player, match_id, result)")
-            database.executemany("INSERT INTO submits VALUES (?, ?, ?, ?)", values)
-            found = database.execute(_FIRST_CONFLICT).fetchone()
-    except sqlite3.Error as error:
-        raise Error(f"cannot compare match ids in the temporary folder (TMPDIR): {error}") from None
+    """Takes each row's number, player, match id and result."""
+    with scratch_database("compare match ids") as database:
+        database.execute("CREATE TABLE submits (number, player, match_id, result)")
+        database.executemany("INSERT INTO submits VALUES (?, ?, ?, ?)", values)
+        found = database.execute(_FIRST_CONFLICT).fetchone()
     if found is None:
         return None
     number, first, player, match_id = found

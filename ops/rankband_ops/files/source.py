@@ -1,9 +1,9 @@
-"""A file to import, which can be read as often as needed."""
+"""A file to import."""
 
 import hashlib
 import io
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from stat import S_ISREG
@@ -11,13 +11,15 @@ from stat import S_ISREG
 from rankband.errors import InvalidArgument, quoted
 from rankband_ops.files import delimited, json_lines
 from rankband_ops.files.formats import Format
-from rankband_ops.files.table import BadRow, Block
+from rankband_ops.files.table import BadRow, Block, Columns, fold, short_id
 
 LINE_CHARACTERS = 2**20
 CHUNK_CHARACTERS = 2**15
 
 
-class Source:
+class FileSource:
+    imported_before = "this file was imported before, with other options"
+
     def __init__(self, path: Path, encoding: str = "utf-8") -> None:
         self._path = path
         self._encoding = encoding
@@ -41,9 +43,12 @@ class Source:
         column = "" if row.column is None else f", column {quoted(row.column)}"
         return f"row {row.number}{column}: {row.error}"
 
-    def digest(self) -> bytes:
+    def match_ids(self, columns: Columns) -> Callable[[Sequence[int]], Sequence[str]]:
+        """Other columns of the same file are other results."""
         with self._explained(), self._path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+            digest = hashlib.file_digest(file, "sha256").digest()
+        file_id = short_id(digest + ascii((fold(columns.player), fold(columns.score))).encode())
+        return lambda numbers: [f"{file_id}:{number}" for number in numbers]
 
     def require_unchanged(self) -> None:
         if self._current_version() != self._version:

@@ -1,9 +1,9 @@
 """Rows become submits, and are checked as the cluster would check them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -14,23 +14,11 @@ from rankband.errors import InvalidArgument, quoted
 from rankband.results import Submit
 from rankband.scores import from_steps, to_steps
 from rankband.text import SEPARATOR, encode_text, split_texts
+from rankband_ops.files.lookalikes import Lookalikes
 from rankband_ops.files.numbers import Numbers
-from rankband_ops.files.table import BadRow, Block
+from rankband_ops.files.table import BadRow, Block, Columns
 from rankband_ops.files.times import Times
-
-_TOTALS = {"total", "totals", "total:", "grand total", "sum"}
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The column that each part of a submit comes from."""
-
-    player: str
-    score: str
-    at: str | None = None
-    match_id: str | None = None
-    scopes: Mapping[str, str] = field(default_factory=dict)
-    subscores: Sequence[str] = ()
+from rankband_ops.files.totals import Totals
 
 
 class _Reader(NamedTuple):
@@ -48,17 +36,20 @@ class Submits:
         numbers: Numbers,
         times: Times,
         windows: Sequence[str] = (),
+        *,
+        finds_totals: bool = True,
     ) -> None:
         """With `windows`, the submits count only in those."""
         _check_columns(definition, columns)
-        _check_windows(definition, columns, windows)
+        check_windows(definition, windows, ", or --at COLUMN" if columns.at is None else None)
         self.definition = definition
         self.columns = columns
         self.conventions = numbers.convention, times.convention
         self._windows = tuple(windows) or None
         self._numbers = numbers
         self._times = times
-        self._latest = datetime.now(UTC) + timedelta(seconds=limits.FUTURE_SECONDS)
+        self._finds_totals = finds_totals
+        self.lookalikes = Lookalikes()
         self._scope = lru_cache(maxsize=4096)(self._checked_scope)
         parts = [
             (columns.player, _Reader(partial(_read_id, "a player id"), _plain_ids)),
@@ -75,7 +66,7 @@ class Submits:
 
     def checked(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Takes blocks of the `wanted` columns, reads their cells, and sets bad rows apart."""
-        totals = _Totals()
+        totals = Totals(self.columns.player)
         for block in blocks:
             for place, (name, reader) in enumerate(zip(self.wanted, self._readers, strict=True)):
                 cells, bad = block.columns[place], list[BadRow]()
@@ -87,18 +78,17 @@ class Submits:
                 values, bad = zip(*block.columns[self._scope_places], strict=True), []
                 list(_read_each(block.numbers, values, self._scope, None, bad))
                 block.drop(bad)
-            block.drop(totals.among(block))
+            if self._finds_totals:
+                block.drop(totals.among(block))
             yield block
 
-    def of(self, block: Block, id_prefix: str) -> list[Submit]:
-        """The submits of a checked block. Without a match id, a row's is `id_prefix` and number."""
+    def of(self, block: Block, match_ids: Sequence[str] | None) -> list[Submit]:
+        """The submits of a checked block. `match_ids` are for rows that have none."""
         columns, decimals, windows = self.columns, self.definition.decimals, self._windows
         players, scores = block.columns[:2]
         if decimals:
             scores = [from_steps(steps, decimals) for steps in scores]
-        if columns.match_id is None:
-            match_ids: Sequence[str] = [f"{id_prefix}{number}" for number in block.numbers]
-        else:
+        if match_ids is None:
             match_ids = block.columns[-1]
         submits = [
             Submit(player, score, match_id=match_id, windows=windows, skip_rules=True)
@@ -128,8 +118,8 @@ class Submits:
 
     def _read_time(self, cell: object) -> datetime:
         at = self._times.read(_required(cell))
-        if at > self._latest:
-            raise InvalidArgument(f"{at.isoformat()} is in the future")
+        if problem := time_problem(self.definition, at):
+            raise InvalidArgument(problem)
         return at
 
     def _checked_scope(self, values: tuple[str | None, ...]) -> dict[str, str] | None:
@@ -137,32 +127,8 @@ class Submits:
         scope = {key: v for key, v in zip(self.columns.scopes, values, strict=True) if v}
         if not scopes_of(definition, encode_scope(definition, scope), len(definition.scopes)):
             raise no_board(definition)
+        self.lookalikes.see(scope)
         return scope or None
-
-
-class _Totals:
-    """Finds the row in which a spreadsheet adds up those above it."""
-
-    def __init__(self) -> None:
-        self._steps = self._scoring_rows = 0
-
-    def among(self, block: Block) -> list[BadRow]:
-        players, scores = block.columns[:2]
-        if _TOTALS.isdisjoint(map(str.lower, players)):
-            self._add(scores)
-            return []
-        found = []
-        for number, player, steps in zip(block.numbers, players, scores, strict=True):
-            if steps == self._steps and self._scoring_rows > 1 and player.lower() in _TOTALS:
-                error = InvalidArgument(f"{quoted(player)} is the sum of the rows above it")
-                found.append(BadRow(number, error))
-            else:
-                self._add([steps])
-        return found
-
-    def _add(self, scores: Sequence[int]) -> None:
-        self._steps += sum(scores)
-        self._scoring_rows += len(scores) - scores.count(0)
 
 
 def _check_columns(definition: Definition, columns: Columns) -> None:
@@ -177,15 +143,26 @@ def _check_columns(definition: Definition, columns: Columns) -> None:
         )
 
 
-def _check_windows(definition: Definition, columns: Columns, windows: Sequence[str]) -> None:
+def check_windows(definition: Definition, windows: Sequence[str], otherwise: str | None) -> None:
+    """`otherwise` ends the advice to name some. It is None if the rows' own times will do."""
     for window in windows:
         definition.schedule.window_named(window)
-    if len(definition.windows) > 1 and not windows and columns.at is None:
+    if len(definition.windows) > 1 and not windows and otherwise is not None:
         raise InvalidArgument(
             f"leaderboard {quoted(definition.name)} has the windows "
             f"{', '.join(map(repr, definition.windows))}; pass --window for each that the rows "
-            "count in, or --at COLUMN"
+            f"count in{otherwise}"
         )
+
+
+def time_problem(definition: Definition, at: datetime) -> str | None:
+    if at.timestamp() > time.time() + limits.FUTURE_SECONDS:
+        return f"{at.isoformat()} is in the future"
+    if definition.starts and at < definition.starts:
+        return f"{at.isoformat()} is before the event starts, at {definition.starts.isoformat()}"
+    if definition.ends and at >= definition.ends:
+        return f"{at.isoformat()} is after the event ends, at {definition.ends.isoformat()}"
+    return None
 
 
 def _read_each(

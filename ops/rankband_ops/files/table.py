@@ -1,13 +1,28 @@
-"""What the readers of all formats have in common: blocks of rows, and columns found by name."""
+"""What all sources of rows have in common: blocks of rows, and columns found by name."""
 
+import base64
+import hashlib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from rankband.errors import Error, InvalidArgument, quoted
 
 _NAMES_SHOWN = 20
+_ID_BYTES = 9
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The column that each part of a submit comes from."""
+
+    player: str
+    score: str
+    at: str | None = None
+    match_id: str | None = None
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    subscores: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,26 @@ class Block:
             self.numbers = [self.numbers[place] for place in kept]
             self.columns = [[column[place] for place in kept] for column in self.columns]
             self.bad = sorted([*self.bad, *bad], key=lambda row: row.number)
+
+
+class Source(Protocol):
+    """Rows to import, which can be read as often as needed."""
+
+    imported_before: str  # Why one of its `match_ids` can be in use for another result.
+
+    def blocks(self, columns: Sequence[str]) -> Iterator[Block]: ...
+
+    def describe(self, row: BadRow) -> str:
+        """Where the row is, and what is wrong with it."""
+
+    def match_ids(self, columns: Columns) -> Callable[[Sequence[int]], Sequence[str]]:
+        """What gives match ids to rows that have none, by their numbers."""
+
+    def require_unchanged(self) -> None: ...
+
+
+def short_id(identity: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(identity).digest()[:_ID_BYTES]).decode()
 
 
 def fold(name: str) -> str:

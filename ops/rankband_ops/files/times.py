@@ -12,10 +12,12 @@ from rankband.errors import InvalidArgument, quoted
 from rankband_ops.files.conventions import Ambiguous, Convention
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+RepeatedHour = Literal["first", "second"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Seconds to nanoseconds since 1970. From 2001 to 2286 the number of digits tells the unit.
 _UNIX_TIME = re.compile(r"([0-9]{10})((?:[0-9]{3}){0,3})(?:\.([0-9]*))?")
+_DAY_NUMBER = re.compile(r"[0-9]{5}([.,][0-9]+)?")
 _ISO_START = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]|$)|[0-9]{8}(T|$)")
 _CLOCK = re.compile(
     r"[\sT](?P<hour>[0-9]{1,2})(?P<rest>:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?)\s*(?P<half>[AP]M)?"
@@ -28,7 +30,13 @@ _BY_ORDER = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "
 
 
 class Times:
-    def __init__(self, date_order: DateOrder | None, timezone: str | None) -> None:
+    def __init__(
+        self,
+        date_order: DateOrder | None,
+        timezone: str | None,
+        repeated_hour: RepeatedHour | None = None,
+    ) -> None:
+        self._repeated_hour = repeated_hour
         self.convention = Convention("--date-order", date_order)
         self._zone = None if timezone is None else _find_zone(timezone)
 
@@ -41,9 +49,10 @@ class Times:
             at = self._parse(text)
             return (at if at.tzinfo else self._localize(at, text)).astimezone(UTC)
         except (ValueError, OverflowError):
-            raise InvalidArgument(
-                f"{quoted(text)} is not a time; write it like 2025-03-04T18:30:00Z"
-            ) from None
+            advice = "write it like 2025-03-04T18:30:00Z"
+            if _DAY_NUMBER.fullmatch(text):
+                advice = "if it is a spreadsheet's day number, format the column as dates"
+            raise InvalidArgument(f"{quoted(text)} is not a time; {advice}") from None
 
     def _parse(self, text: str) -> datetime:
         if _ISO_START.match(text):
@@ -65,13 +74,17 @@ class Times:
                 f"{quoted(text)} has no time zone; pass --timezone UTC, or a name such as "
                 "Europe/Paris"
             )
-        local = at.replace(tzinfo=self._zone)
-        if local.utcoffset() != local.replace(fold=1).utcoffset():
-            raise InvalidArgument(
-                f"a clock change in {self._zone} repeats or skips {quoted(text)}; add its offset, "
-                "such as +01:00"
+        first, second = at.replace(tzinfo=self._zone), at.replace(tzinfo=self._zone, fold=1)
+        if first.utcoffset() == second.utcoffset():
+            return first
+        if first.timestamp() > second.timestamp():
+            raise InvalidArgument(f"a clock change in {self._zone} skips {quoted(text)}")
+        if self._repeated_hour is None:
+            raise Ambiguous(
+                f"a clock change in {self._zone} repeats {quoted(text)}; pass --repeated-hour "
+                "first or --repeated-hour second"
             )
-        return local
+        return first if self._repeated_hour == "first" else second
 
 
 def _find_zone(name: str) -> tzinfo:
