@@ -209,6 +209,7 @@ def test_password_comes_from_the_url_or_the_environment(
         ("redis://{host}#{secret}@{host}", "percent-encoded"),
         ("redis://:{secret}@{host}/zero", "must look like"),
         ("redis://{host}?password={secret}", "must look like"),
+        ("rediss://:{secret}@{host}?ssl_keyfile=a", "ssl_certfile with"),
         ("redis://:{secret}", "must look like"),
         (":{secret}@{host}", "must look like"),
     ],

@@ -84,18 +84,21 @@ def _checked_address(url: str) -> str:
     try:
         parts = urlsplit(url)
         allowed = _URL_OPTIONS if parts.scheme == "rediss" else ()
+        options = parse_qs(parts.query, strict_parsing=True)
         if (
             url.startswith(("redis://", "rediss://"))
             and parts.hostname
             and parts.hostname.encode("idna")
             and url.encode().count(b"@") == parts.netloc.count("@")
             and re.fullmatch("(/[0-9]{0,9})?", parts.path)
-            and parse_qs(parts.query, strict_parsing=True).keys() <= set(allowed)
+            and options.keys() <= set(allowed)
+            and ("ssl_certfile" in options or "ssl_keyfile" not in options)
         ):
             return f"{parts.hostname}:{6379 if parts.port is None else parts.port}"
     except ValueError:
         pass
     raise InvalidArgument(
         "the URL must look like redis://[USER:PASSWORD@]HOST[:PORT][/DB], with the password "
-        f"percent-encoded; rediss:// is for TLS, and takes the options {', '.join(_URL_OPTIONS)}"
+        "percent-encoded; rediss:// is for TLS, and takes the options ssl_ca_certs, and "
+        "ssl_certfile with its ssl_keyfile"
     )
