@@ -39,6 +39,8 @@ def test_every_option_of_create_reaches_the_definition(command, client, name):
         "max_attempts": 3,
         "tiers": {"gold": "top 5%", "silver": "score 60"},
         "dump_every": "12h",
+        "rules": {},
+        "signed": False,
     }
     assert created in command.json("list")
 

@@ -136,7 +136,7 @@ def test_a_frozen_s3_holds_up_neither_live_calls_nor_a_stop(s3):
         async with aio.connect(node.address) as client:
             arena = client.leaderboard("arena")
             last = arena.board(periods_ago=1)
-            reads = (last.top(timeout=3) for _ in range(2 * limits.STREAM_CALLS))
+            reads = (last.page(timeout=3) for _ in range(2 * limits.STREAM_CALLS))
             waiting = asyncio.gather(*reads, return_exceptions=True)
             while not waiting.done():
                 await arena.submit("ana", 1)

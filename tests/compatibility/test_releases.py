@@ -1,0 +1,103 @@
+"""What any release stored still opens, and what it offered is still there."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+import rankband
+from rankband.wire import protocol
+from rankband_ops.local_cluster import LocalCluster, temporary_node
+from rankband_ops.processes import NodeProcess
+from tests.command.running import Command
+from tests.compatibility import sample, surface
+
+RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+each_release = pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES])
+
+
+def unpack(release, name, folder):
+    """Returns the answers that the release itself gave."""
+    with tarfile.open(release / f"{name}.tar.xz") as packed:
+        packed.extractall(folder, filter="data")
+    return json.loads((release / f"{name}.json").read_text())
+
+
+@each_release
+def test_a_data_directory_and_its_archive_open(release, tmp_path):
+    expected = unpack(release, "node", tmp_path)
+    clock = [sample.set_clock(tmp_path, sample.END)]
+    with (
+        NodeProcess(tmp_path / "data", options=clock).wait_ready() as node,
+        rankband.connect(node.address) as client,
+    ):
+        assert [token.name for token in client.cluster().tokens()] == ["game"]
+        assert sample.answers(client) == expected
+
+
+@each_release
+def test_a_cluster_and_its_etcd_records_open(release, tmp_path):
+    expected = unpack(release, "cluster", tmp_path)
+    sample.load_etcd(tmp_path)
+    with (
+        LocalCluster(data=tmp_path, options=[sample.set_clock(tmp_path, sample.END)]) as cluster,
+        rankband.connect(cluster.addresses) as client,
+    ):
+        assert len(client.leaderboard("arena").board().bands()) == 2
+        assert sample.answers(client) == expected
+
+
+@each_release
+def test_a_backup_restores(release, tmp_path):
+    expected = unpack(release, "node", tmp_path)
+    with (
+        temporary_node([sample.set_clock(tmp_path, sample.END)]) as node,
+        rankband.connect(node.address) as client,
+    ):
+        Command(RANKBAND_ADDRESS=node.address).text("restore", str(tmp_path / "backup"))
+        assert sample.answers(client) == expected
+
+
+@each_release
+def test_the_python_api_and_the_command_keep_every_name_and_argument(release):
+    for name, facts in ("python", surface.python_facts), ("command", surface.command_facts):
+        assert surface.breaks((release / f"{name}.txt").read_text().splitlines(), facts()) == []
+
+
+@each_release
+def test_the_public_protos_keep_every_field_and_rpc(release):
+    released = FileDescriptorSet.FromString((release / "public.binpb").read_bytes())
+    current = surface.public_descriptors()
+    assert surface.breaks(surface.proto_facts(released), surface.proto_facts(current)) == []
+    next(m for file in current.file for m in file.message_type if m.field).field[0].number += 100
+    assert len(surface.breaks(surface.proto_facts(released), surface.proto_facts(current))) == 1
+
+
+@pytest.mark.parametrize(
+    ("later", "broken"),
+    [
+        (lambda a=0, b=1, c=2, *, d=3: None, []),
+        (lambda a, *, b=1: None, ["f takes b at 1"]),
+        (lambda a, b=2: None, ["f defaults b to 1"]),
+        (lambda a, b=1, *, c: None, ["f requires c"]),
+    ],
+)
+def test_the_listing_catches_a_changed_signature(later, broken):
+    released = surface.facts_of("f", lambda a, b=1: None)
+    assert surface.breaks(released, surface.facts_of("f", later)) == broken
+
+
+@pytest.mark.parametrize(("offer", "older"), [("2-3", "node"), ("0-0", "caller")])
+def test_a_caller_of_another_protocol_is_refused_by_name(node, monkeypatch, offer, older):
+    monkeypatch.setattr(protocol, "OFFER", (protocol.HEADER, offer))
+    words = f"versions 1 to 1 and the caller {offer.replace('-', ' to ')}; .* on the {older}"
+    with rankband.connect(node.address) as client, pytest.raises(rankband.Unavailable, match=words):
+        client.leaderboards()
+
+
+def test_a_newer_caller_that_still_speaks_this_protocol_is_served(node, monkeypatch):
+    monkeypatch.setattr(protocol, "OFFER", (protocol.HEADER, "1-7"))
+    with rankband.connect(node.address) as client:
+        assert client.cluster().status()["problems"] == []
