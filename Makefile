@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint setup etcd valkey bench bench-failover bench-split bench-live chaos simulate
+.PHONY: run test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
+.PHONY: bench-failover bench-split bench-live chaos simulate
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -32,11 +33,23 @@ valkey: $(BIN)/python
 bench: .venv/installed-dev valkey
 	$(BIN)/python -m rankband_ops.benchmarks.valkey $(FLAGS)
 
+bench-latency: .venv/installed etcd
+	$(BIN)/python -m rankband_ops.benchmarks.latency $(FLAGS)
+
+bench-scale: .venv/installed
+	$(BIN)/python -m rankband_ops.benchmarks.scale $(FLAGS)
+
+bench-overload: .venv/installed etcd
+	$(BIN)/python -m rankband_ops.benchmarks.overload $(FLAGS)
+
+bench-costs: .venv/installed etcd
+	$(BIN)/python -m rankband_ops.benchmarks.costs $(FLAGS)
+
 bench-failover: .venv/installed etcd
 	$(BIN)/python -m rankband_ops.benchmarks.failover
 
 bench-split: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.split
+	$(BIN)/python -m rankband_ops.benchmarks.split $(FLAGS)
 
 bench-live: .venv/installed
 	$(BIN)/python -m rankband_ops.benchmarks.live

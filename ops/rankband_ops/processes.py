@@ -8,11 +8,15 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rankband.errors import Error
+
+RANKBAND = (sys.executable, "-m", "rankband_ops")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _START_SECONDS = 120.0
 _STOP_SECONDS = 30.0
@@ -75,14 +79,7 @@ class NodeProcess(Child):
         etcd: Sequence[str] = (),
         options: Sequence[str] = (),
     ) -> None:
-        command = [
-            sys.executable,
-            "-m",
-            "rankband_ops",
-            "serve",
-            f"--data={data}",
-            f"--listen={listen}",
-        ]
+        command = [*RANKBAND, "serve", f"--data={data}", f"--listen={listen}"]
         command += [f"--etcd={','.join(etcd)}"] if etcd else []
         super().__init__([*command, *options], data.with_name(f"{data.name}.log"))
         self.data = data
@@ -137,6 +134,11 @@ class EtcdProcess(Child):
         super().__init__(command, data.with_name(f"{data.name}.log"))
 
 
+def on_loopback(nodes: Iterable[NodeProcess]) -> dict[str, Any]:
+    """The arguments of `connect` for these nodes, whatever the environment has for others."""
+    return {"address": [node.address for node in nodes], "tls": False, "token": ""}
+
+
 def find_program(name: str, fetch: str) -> str:
     search_path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
     if found := shutil.which(name, path=search_path):
@@ -150,3 +152,22 @@ def free_ports(count: int) -> list[int]:
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         return [each.getsockname()[1] for each in sockets]
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Holds signals back, so that none falls between starting a child and noting it for cleanup.
+
+    Blocking them would not do: a child inherits the mask.
+    """
+    held: list[int] = []
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = STOP_SIGNALS if on_main_thread else ()
+    handlers = {n: signal.signal(n, lambda number, _: held.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for pending in held:
+            signal.raise_signal(pending)

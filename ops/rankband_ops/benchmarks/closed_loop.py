@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rankband import Error, Submit, aio
+from rankband_ops.loadtest.game_server import BATCH
 from rankband_ops.loadtest.population import player_id
 
 Item = TypeVar("Item")
 
-BATCH = 1_000
 BATCHES_IN_FLIGHT = 4
 
 

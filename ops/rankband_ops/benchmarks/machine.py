@@ -4,20 +4,21 @@ import asyncio
 import contextlib
 import gc
 import json
+import os
 import re
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from rankband import Error
 from rankband_ops.local_cluster import LocalCluster
-from rankband_ops.processes import Child
+from rankband_ops.processes import Child, NodeProcess
 
 JsonFile = Annotated[
     Path | None, typer.Option("--json", metavar="FILE", help="Also write the figures here.")
@@ -25,12 +26,15 @@ JsonFile = Annotated[
 
 _QUIET_SHARE = 0.1  # Of a core.
 _QUIET_SECONDS = 0.3
-_MOST_LOOKS = 100
+_METRICS = ("--metrics=0",)
+_MAPPING = re.compile(r"^[0-9a-f]+-(.*)\nSize: +(\d+) kB\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
 
 
 def run(main: Callable[..., None]) -> None:
     """Runs a benchmark as a command, which stops its servers however it ends."""
     gc.freeze()
+    for name in [name for name in os.environ if name.startswith("RANKBAND_")]:
+        del os.environ[name]  # They are meant for some other cluster.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         typer.run(main)
@@ -56,15 +60,28 @@ def cluster_of(nodes: int, replicas: int | None = None) -> Iterator[LocalCluster
         yield cluster
 
 
+@contextlib.contextmanager
+def serving(nodes: int, partitions: int | None = None) -> Iterator[list[NodeProcess]]:
+    """One node without etcd, or a cluster. Each has a port for metrics."""
+    with scratch_folder() as folder:
+        if nodes == 1:
+            with NodeProcess(folder / "node", options=_METRICS).wait_ready() as node:
+                yield [node]
+        else:
+            with LocalCluster(nodes, folder, partitions=partitions, options=_METRICS) as cluster:
+                yield cluster.nodes
+
+
 def cpu_seconds(children: Iterable[Child]) -> float:
     """User and system time of all their threads."""
     # The clock that clock_getcpuclockid(3) gives for a process. /proc counts only hundredths.
     return sum(time.clock_gettime(~child.process.pid << 3 | 2) for child in children)
 
 
-async def until_quiet(children: list[Child]) -> None:
-    """Waits for merges and snapshots to end, for at most half a minute."""
-    for _ in range(_MOST_LOOKS):
+async def until_quiet(children: Sequence[Child], most_seconds: float = 30) -> None:
+    """Waits for merges and snapshots to end."""
+    deadline = time.monotonic() + most_seconds
+    while time.monotonic() < deadline:
         before = cpu_seconds(children)
         await asyncio.sleep(_QUIET_SECONDS)
         if cpu_seconds(children) - before < _QUIET_SHARE * _QUIET_SECONDS * len(children):
@@ -73,13 +90,18 @@ async def until_quiet(children: list[Child]) -> None:
 
 def memory_bytes(child: Child) -> int:
     """What the process has resident, with every mapped run counted whole, and history not."""
-    total, mappings = 0, Path(f"/proc/{child.process.pid}/smaps").read_text()
-    for mapping in re.split(r"\n(?=[0-9a-f]+-)", mappings):
-        header, *lines = mapping.splitlines()
-        kilobytes = {line.split(":")[0]: line.split()[1] for line in lines if line.endswith("kB")}
-        if "/history-" not in header:
-            total += int(kilobytes["Size" if ".run" in header else "Rss"]) * 1024
-    return total
+    mappings = _MAPPING.findall(Path(f"/proc/{child.process.pid}/smaps").read_text())
+    return 1024 * sum(
+        int(size if ".run" in header else resident)
+        for header, size, resident in mappings
+        if "/history-" not in header
+    )
+
+
+def status_bytes(child: Child, field: Literal["RssAnon", "VmHWM"]) -> int:
+    """What is resident and in no file, or the most that was ever resident. 0 once it has ended."""
+    status = Path(f"/proc/{child.process.pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(rf"^{field}:\s+(\d+)", status, re.MULTILINE)))
 
 
 def disk_bytes(folder: Path, pattern: str = "*") -> int:

@@ -136,9 +136,12 @@ class Contest:
         players, valkey = self._players, self._valkey
         # The C benchmark draws scores from the range that it draws players from.
         valkey.fill_for_ceiling(self._random.choices(range(players // len(REGIONS)), k=players))
-        for work in ("submits", "ranks"):
-            rates = [valkey.ceiling(work, players, calls) for _ in range(self._rounds)]
-            self._note(f"Valkey's {work} from C", {"Valkey": [{"per_second": r} for r in rates]})
+        for work in (Measure.SUBMITS, Measure.RANKS):
+            ours = self.rows.get(_WORK[work][0], {}).get(Rankband.name)
+            figures = {Rankband.name: ours["rounds"]} if ours else {}
+            rates = (valkey.ceiling(work, players, calls) for _ in range(self._rounds))
+            figures[valkey.name] = [{"per_second": rate} for rate in rates]
+            self._note(f"Ceiling for {work}, with Valkey driven from C", figures)
 
     def _note(self, title: str, figures: dict[str, list[Figures]]) -> None:
         row: dict[str, Any] = {}

@@ -17,6 +17,7 @@ from rankband_ops.command import (
     files,
     history,
     leaderboards,
+    loadtest,
     moderation,
     nodes,
     periods,
@@ -69,6 +70,7 @@ app.command()(serve.serve)
 app.command()(access.certs)
 app.command()(demo.demo)
 app.command()(console.console)
+app.command()(loadtest.loadtest)
 app.command()(leaderboards.create)
 app.command()(leaderboards.update)
 app.command()(applying.apply)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json, parse_pairs
-from rankband_ops.command.output import print_json, print_table, printable
+from rankband_ops.command.output import print_json
 from rankband_ops.command.signals import until_stopped
 
 
@@ -49,6 +49,7 @@ def loadtest(
         from rankband_ops.loadtest.results import progress_line
         from rankband_ops.loadtest.workloads import WORKLOADS, Plan
         from rankband_ops.local_cluster import LocalCluster, temporary_node
+        from rankband_ops.processes import on_loopback
 
         chosen = WORKLOADS[workload].with_mix(parse_pairs(mix, "--mix"))
         plan = Plan(chosen, rate, seconds, processes, clients, in_flight, timeout, seed)
@@ -57,16 +58,15 @@ def loadtest(
             _check_writable(report)
         connect: dict[str, Any] = {"address": address}
         if nodes == 1:
-            connect = run.on_loopback([cleanup.enter_context(temporary_node())])
+            connect = on_loopback([cleanup.enter_context(temporary_node())])
         elif nodes:
-            connect = run.on_loopback(cleanup.enter_context(LocalCluster(nodes)).nodes)
+            connect = on_loopback(cleanup.enter_context(LocalCluster(nodes)).nodes)
         arena = cleanup.enter_context(run.filled_arena(connect, players, seed))
         results = run.drive(arena, plan, lambda s: print(progress_line(s), file=sys.stderr))
         _publish(results, report, as_json)
     if results is None:
         raise KeyboardInterrupt
-    if wrong := results["checks"]["examples"]:
-        raise typer.TyperException(f"the cluster gave a wrong answer: {wrong[0]}")
+    run.require_right(results)
 
 
 def _check_writable(file: Path) -> None:
@@ -79,13 +79,11 @@ def _check_writable(file: Path) -> None:
 
 def _publish(results: dict[str, Any], report: Path | None, as_json: bool) -> None:
     from rankband_ops.loadtest.report import render
-    from rankband_ops.loadtest.results import remarks, table_rows
+    from rankband_ops.loadtest.results import print_summary
 
     if as_json:
         print_json(results)
     else:
-        rows = table_rows(results)
-        print_table(rows, numbers=[key for row in rows[:1] for key in row][2:])
-        print(*map(printable, remarks(results)), sep="\n")
+        print_summary(results)
     if report:
         report.write_text(render(results), encoding="utf-8")

@@ -9,7 +9,7 @@ from rankband_ops.loadtest import checks
 from rankband_ops.loadtest.population import REGIONS, Population, player_id, region_of
 from rankband_ops.loadtest.workloads import Plan
 
-BATCH = 100
+BATCH = 1_000
 
 _TOP = 100
 _AROUND = 5

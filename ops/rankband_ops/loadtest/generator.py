@@ -24,6 +24,7 @@ from rankband_ops.loadtest.workloads import Plan
 Operations = Mapping[str, Callable[[], Awaitable[bool]]]
 
 _CHUNK_CALLS = 2_000
+_FULL_SECONDS = 0.002  # The least sleep while no call can be sent, or counting would fill a core.
 
 
 @dataclass(frozen=True)
@@ -72,25 +73,33 @@ class Generator:
             tally, self._tally = self._tally, Tally()
             report(tally)
             if calling.done() and (calling.exception() or second >= self._plan.seconds):
-                return calling.result()
+                break
+        calling.result()
 
     async def _make_calls(self, start: float) -> None:
+        """Each time it wakes, it begins all the calls that are due."""
+        woken = -math.inf
         async with asyncio.TaskGroup() as tasks:
             for phase, times, operations in arrivals(self._plan, self._process):
                 unsent: Counter[str] = Counter()
                 for offset, operation in zip(times, operations, strict=True):
-                    if (early := start + offset - self._clock()) > 0:
+                    if start + offset > woken:
                         self._note_unsent(phase, unsent)
-                        await asyncio.sleep(early)
-                    if len(self._in_flight) < self._plan.in_flight:
+                        early = start + offset - self._clock()
+                        await asyncio.sleep(
+                            early if self._has_room() else max(early, _FULL_SECONDS)
+                        )
+                        woken = self._clock()
+                    if self._has_room():
                         task = tasks.create_task(self._call(phase, operation, start + offset))
                         self._in_flight.add(task)
                         task.add_done_callback(self._in_flight.discard)
                     else:
                         unsent[operation] += 1
                 self._note_unsent(phase, unsent)
-                if not times or self._clock() < start + times[-1] + 1:
-                    await asyncio.sleep(0)  # Further behind than that, it only catches up.
+
+    def _has_room(self) -> bool:
+        return len(self._in_flight) < self._plan.in_flight
 
     def _note_unsent(self, phase: str, unsent: Counter[str]) -> None:
         while unsent:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
+from rankband_ops.command.output import print_table, printable
 from rankband_ops.loadtest.checks import Verdict
 from rankband_ops.loadtest.tally import Outcomes, Tally, combined
 from rankband_ops.loadtest.workloads import OPERATIONS, Plan
@@ -110,6 +111,12 @@ def remarks(results: dict[str, Any]) -> list[str]:
         f"each generator used {generator['core_share']:.0%} of a core, and began calls "
         f"{milliseconds(generator['late_p99_ms'])} ms late at p99",
     ]
+
+
+def print_summary(results: dict[str, Any]) -> None:
+    rows = table_rows(results)
+    print_table(rows, numbers=[key for row in rows[:1] for key in row][2:])
+    print(*map(printable, remarks(results)), sep="\n", flush=True)
 
 
 def progress_line(second: dict[str, Any]) -> str:

@@ -37,7 +37,6 @@ def filled_arena(connect: Mapping[str, Any], players: int, seed: int = 1) -> Ite
     A season stands for the day, as it can end at any moment of a run. Its grace outlasts the run,
     so that nothing is written to the cluster's archive.
     """
-    check_whole("the players", players, 1, MOST_PLAYERS)
     name = f"loadtest-{secrets.token_hex(6)}"
     with rankband.connect(**connect) as client:
         client.leaderboards()  # If no node answers, there will be nothing to remove.
@@ -95,7 +94,13 @@ def drive(
     return results.to_json(arena.population.size, verdict)
 
 
+def require_right(results: dict[str, Any]) -> None:
+    if wrong := results["checks"]["examples"]:
+        raise Error(f"the cluster gave a wrong answer: {wrong[0]}")
+
+
 def check_players(players: int, plan: Plan) -> None:
+    check_whole("the players", players, 1, MOST_PLAYERS)
     if players < (clients := plan.processes * plan.clients):
         raise InvalidArgument(f"{clients:,} clients need at least as many players, not {players:,}")
 

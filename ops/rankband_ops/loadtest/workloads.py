@@ -12,7 +12,7 @@ from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 OPERATIONS = ("submit", "submit-rank", "submit-batch", "rank", "around", "top", "cached-top")
 
 MOST_PLAYERS = 100_000_000
-MOST_RATE = 1_000_000
+MOST_RATE = 200_000  # For each process, in a surge. Past it, even counting the calls falls behind.
 MOST_SECONDS = 3_600
 MOST_PROCESSES = 64
 MOST_CLIENTS = 256
@@ -96,9 +96,11 @@ class Plan:
     seed: int = 1
 
     def __post_init__(self) -> None:
-        check_number("the rate", self.rate, 1, MOST_RATE)
         check_whole("the seconds", self.seconds, 1, MOST_SECONDS)
         check_whole("the processes", self.processes, 1, MOST_PROCESSES)
+        surge = max(phase.surge for phase in self.workload.phases)
+        what = f"the rate of {quoted(self.workload.name)} from {self.processes} processes"
+        check_number(what, self.rate, 1, int(MOST_RATE * self.processes / surge))
         check_whole("the clients", self.clients, 1, MOST_CLIENTS)
         check_whole("the calls in flight", self.in_flight, 1, MOST_IN_FLIGHT)
         check_number("the timeout", self.timeout, 0.001, 600)

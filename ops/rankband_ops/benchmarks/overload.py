@@ -1,0 +1,144 @@
+"""`make bench-overload`: a cluster at several times its capacity, and then at half of it again."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+
+import rankband
+from rankband_ops.benchmarks import machine
+from rankband_ops.benchmarks.open_loop import capacity, drive, steady
+from rankband_ops.benchmarks.served import calls_served
+from rankband_ops.loadtest.game_server import BATCH
+from rankband_ops.loadtest.generator import Arena
+from rankband_ops.loadtest.results import print_summary, progress_line
+from rankband_ops.loadtest.run import filled_arena
+from rankband_ops.loadtest.tally import NOT_SENT
+from rankband_ops.loadtest.workloads import MOST_IN_FLIGHT, Phase, Plan, Workload
+from rankband_ops.processes import NodeProcess, on_loopback
+
+# With single submits, the generators would give way before the nodes.
+_MIX = {"submit-batch": 2, "rank": 1}
+_SUBMITS_A_CALL = BATCH * _MIX["submit-batch"] / sum(_MIX.values())
+_CALM = 0.5  # Of capacity.
+_CALM_SECONDS = 5
+_IN_FLIGHT = 8  # In each process, while capacity is measured.
+_WELL_MS = 1_000
+_SHOWN_SECONDS = 5
+_PATIENT_SECONDS = 60.0
+
+
+def seconds_to_recover(after: Sequence[dict[str, Any]]) -> int | None:
+    """Until the last second that had a failure, no answer or a p99 over 1 s. None if it ends so."""
+    unwell = [
+        number
+        for number, second in enumerate(after, 1)
+        if second["failed"] or not second["answered"] or second["p99_ms"] > _WELL_MS
+    ]
+    return None if len(after) in unwell else max(unwell, default=0)
+
+
+def _epochs(status: dict[str, Any]) -> dict[int, int]:
+    return {partition["number"]: partition["epoch"] for partition in status["partitions"]}
+
+
+def _measure(nodes: list[NodeProcess], arena: Arena, plan: Plan) -> dict[str, Any]:
+    memory = []
+
+    def on_second(second: dict[str, Any]) -> None:
+        heap = max(machine.status_bytes(node, "RssAnon") for node in nodes)
+        memory.append({"second": second["second"], "heap_bytes": heap})
+        if not second["second"] % _SHOWN_SECONDS:
+            memory[-1]["mapped_bytes"] = mapped = max(map(machine.memory_bytes, nodes))
+            sizes = f"heap {heap / 1e6:,.0f} MB, with mapped runs {mapped / 1e6:,.0f} MB"
+            print(f"{progress_line(second):80}{sizes}", flush=True)
+
+    with rankband.connect(**arena.connect) as client:
+        cluster = client.cluster()
+        before, logged = cluster.status(), cluster.log()
+        refused = calls_served(nodes, "unavailable")
+        results = drive(arena, plan, on_second)
+        refused = calls_served(nodes, "unavailable") - refused
+        after = cluster.status(timeout=_PATIENT_SECONDS)
+        events = [line for time, line in cluster.log() if (time, line) not in logged]
+    return {
+        "memory": memory,
+        "refused": refused,
+        "epochs_changed": len(_epochs(after).items() - _epochs(before).items()),
+        "events": events,
+        "problems": after["problems"],
+        "results": results,
+    }
+
+
+def _report(figures: dict[str, Any]) -> None:
+    refused = ", ".join(f"{count:,} {method}" for method, count in figures["refused"].items())
+    heaps = [each["heap_bytes"] / 1e6 for each in figures["memory"]]
+    recovery = figures["seconds_to_recover"]
+    print_summary(figures["results"])
+    print(
+        f"Sent in the overload: {figures['times_sent']:.1f} times capacity",
+        f"Requests that nodes refused: {refused or 'none'}",
+        f"The largest heap: {heaps[0]:,.0f} MB at first, {max(heaps):,.0f} at most, "
+        f"{heaps[-1]:,.0f} at last",
+        f"Partitions with a new epoch: {figures['epochs_changed']}",
+        *(f"The cluster's log: {line}" for line in figures["events"]),
+        *(f"A problem at the end: {line}" for line in figures["problems"]),
+        "It had not recovered by the end"
+        if recovery is None
+        else f"From {recovery} s after the overload, no call failed and p99 was under 1 s",
+        sep="\n",
+    )
+
+
+def main(
+    nodes: Annotated[int, typer.Option(min=1)] = 3,
+    times: Annotated[float, typer.Option(min=1, help="The load, in capacities.")] = 5,
+    seconds: Annotated[int, typer.Option(min=1, help="Of overload.")] = 60,
+    after: Annotated[int, typer.Option(min=1, help="Seconds at half of capacity after it.")] = 45,
+    capacity_seconds: Annotated[int, typer.Option(min=2)] = 10,
+    players: Annotated[int, typer.Option(min=1_000, help="Each is on four boards.")] = 100_000,
+    processes: Annotated[int, typer.Option(min=1, help="That make the calls.")] = 2,
+    clients: Annotated[
+        int, typer.Option(min=1, help="In each. A few would hold the overload back themselves.")
+    ] = 16,
+    partitions: Annotated[int | None, typer.Option(min=1, help="By default, as in init.")] = None,
+    timeout: Annotated[float, typer.Option(help="Of each call.")] = 10,
+    json_file: machine.JsonFile = None,
+) -> None:
+    """Overloads a cluster with batches of submits. Memory is that of the largest node."""
+    flood = Plan(steady(_MIX), 1, capacity_seconds, processes, clients, _IN_FLIGHT, 60)
+    phases = (
+        Phase("before", _CALM_SECONDS, _CALM, _MIX),
+        Phase("overload", seconds, times, _MIX),
+        Phase("after", after, _CALM, _MIX),
+    )
+    end = _CALM_SECONDS + seconds
+    plan = replace(flood, workload=Workload("overload", phases), seconds=end + after)
+    with (
+        machine.serving(nodes, partitions) as started,
+        filled_arena(on_loopback(started), players) as arena,
+    ):
+        most = capacity(arena, flood)
+        print(f"Capacity: {most:,.0f} calls a second, with {most * _SUBMITS_A_CALL:,.0f} submits")
+        asyncio.run(machine.until_quiet(started))
+        room = min(math.ceil(2 * times * most * timeout / processes), MOST_IN_FLIGHT)
+        figures = _measure(
+            started, arena, replace(plan, rate=most, in_flight=room, timeout=timeout)
+        )
+    results = figures["results"]
+    due = sum(
+        each["answered"] + each["failed"] for each in results["phases"][1]["operations"].values()
+    )
+    figures["capacity"] = most
+    figures["times_sent"] = (due - results["failures"].get(NOT_SENT, 0)) / seconds / most
+    figures["seconds_to_recover"] = seconds_to_recover(results["timeline"][end : end + after])
+    _report(figures)
+    machine.write_json(json_file, figures)
+
+
+if __name__ == "__main__":
+    machine.run(main)
