@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import re
+import resource
 import signal
 import sys
 import tempfile
@@ -35,6 +36,8 @@ def run(main: Callable[..., None]) -> None:
     gc.freeze()
     for name in [name for name in os.environ if name.startswith("RANKBAND_")]:
         del os.environ[name]  # They are meant for some other cluster.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         typer.run(main)

@@ -1,5 +1,6 @@
 """What the benchmarks that are load tests share."""
 
+import math
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -32,5 +33,5 @@ def capacity(arena: Arena, plan: Plan) -> float:
     results = drive(arena, replace(plan, rate=_FLOOD_RATE * plan.processes))
     if list(results["failures"]) != [NOT_SENT]:
         raise Error(f"cannot measure capacity, as the failures were {results['failures']}")
-    after_the_first = results["timeline"][1 : plan.seconds]
-    return statistics.fmean(second["answered"] for second in after_the_first)
+    warm = results["timeline"][math.ceil(plan.seconds / 4) : plan.seconds]
+    return statistics.fmean(second["answered"] for second in warm)

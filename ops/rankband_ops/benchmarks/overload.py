@@ -1,7 +1,7 @@
 """`make bench-overload`: a cluster at several times its capacity, and then at half of it again."""
 
 import asyncio
-import math
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
@@ -16,23 +16,21 @@ from rankband_ops.loadtest.game_server import BATCH
 from rankband_ops.loadtest.generator import Arena
 from rankband_ops.loadtest.results import print_summary, progress_line
 from rankband_ops.loadtest.run import filled_arena
-from rankband_ops.loadtest.tally import NOT_SENT
-from rankband_ops.loadtest.workloads import MOST_IN_FLIGHT, Phase, Plan, Workload
+from rankband_ops.loadtest.workloads import MOST_IN_FLIGHT, Phase, Plan
 from rankband_ops.processes import NodeProcess, on_loopback
 
-# With single submits, the generators would give way before the nodes.
-_MIX = {"submit-batch": 2, "rank": 1}
-_SUBMITS_A_CALL = BATCH * _MIX["submit-batch"] / sum(_MIX.values())
+_MIX = {"submit-batch": 1, "rank": 4}  # The ranks cost next to nothing beside a batch.
+_WINDOWS = ("hourly", "daily", "weekly", "monthly")
 _CALM = 0.5  # Of capacity.
 _CALM_SECONDS = 5
-_IN_FLIGHT = 8  # In each process, while capacity is measured.
-_WELL_MS = 1_000
+_IN_FLIGHT = 16  # In each process, while capacity is measured.
+_WELL_MS = 2_000
 _SHOWN_SECONDS = 5
 _PATIENT_SECONDS = 60.0
 
 
 def seconds_to_recover(after: Sequence[dict[str, Any]]) -> int | None:
-    """Until the last second that had a failure, no answer or a p99 over 1 s. None if it ends so."""
+    """Until the last second that had a failure, no answer or a p99 over 2 s. None if it ends so."""
     unwell = [
         number
         for number, second in enumerate(after, 1)
@@ -80,7 +78,6 @@ def _report(figures: dict[str, Any]) -> None:
     recovery = figures["seconds_to_recover"]
     print_summary(figures["results"])
     print(
-        f"Sent in the overload: {figures['times_sent']:.1f} times capacity",
         f"Requests that nodes refused: {refused or 'none'}",
         f"The largest heap: {heaps[0]:,.0f} MB at first, {max(heaps):,.0f} at most, "
         f"{heaps[-1]:,.0f} at last",
@@ -89,7 +86,7 @@ def _report(figures: dict[str, Any]) -> None:
         *(f"A problem at the end: {line}" for line in figures["problems"]),
         "It had not recovered by the end"
         if recovery is None
-        else f"From {recovery} s after the overload, no call failed and p99 was under 1 s",
+        else f"From {recovery} s after the overload, no call failed and p99 was under 2 s",
         sep="\n",
     )
 
@@ -98,44 +95,44 @@ def main(
     nodes: Annotated[int, typer.Option(min=1)] = 3,
     times: Annotated[float, typer.Option(min=1, help="The load, in capacities.")] = 5,
     seconds: Annotated[int, typer.Option(min=1, help="Of overload.")] = 60,
-    after: Annotated[int, typer.Option(min=1, help="Seconds at half of capacity after it.")] = 45,
-    capacity_seconds: Annotated[int, typer.Option(min=2)] = 10,
-    players: Annotated[int, typer.Option(min=1_000, help="Each is on four boards.")] = 100_000,
-    processes: Annotated[int, typer.Option(min=1, help="That make the calls.")] = 2,
+    after: Annotated[int, typer.Option(min=1, help="Seconds at half of capacity after it.")] = 60,
+    capacity_seconds: Annotated[int, typer.Option(min=2)] = 16,
+    players: Annotated[int, typer.Option(min=1_000)] = 100_000,
+    processes: Annotated[int, typer.Option(min=1, help="That make the calls.")] = 1,
     clients: Annotated[
         int, typer.Option(min=1, help="In each. A few would hold the overload back themselves.")
-    ] = 16,
+    ] = 32,
     partitions: Annotated[int | None, typer.Option(min=1, help="By default, as in init.")] = None,
     timeout: Annotated[float, typer.Option(help="Of each call.")] = 10,
     json_file: machine.JsonFile = None,
 ) -> None:
-    """Overloads a cluster with batches of submits. Memory is that of the largest node."""
-    flood = Plan(steady(_MIX), 1, capacity_seconds, processes, clients, _IN_FLIGHT, 60)
+    """Overloads a cluster with batches of submits. Memory is that of the largest node.
+
+    So that the nodes give way before the generators do, each side has half of the cores, and
+    every submit changes twelve boards.
+    """
+    batches = replace(steady({"submit-batch": 1}), sets_records=True)
+    flood = Plan(batches, 1, capacity_seconds, processes, clients, _IN_FLIGHT, _PATIENT_SECONDS)
     phases = (
         Phase("before", _CALM_SECONDS, _CALM, _MIX),
         Phase("overload", seconds, times, _MIX),
         Phase("after", after, _CALM, _MIX),
     )
-    end = _CALM_SECONDS + seconds
-    plan = replace(flood, workload=Workload("overload", phases), seconds=end + after)
-    with (
-        machine.serving(nodes, partitions) as started,
-        filled_arena(on_loopback(started), players) as arena,
-    ):
-        most = capacity(arena, flood)
-        print(f"Capacity: {most:,.0f} calls a second, with {most * _SUBMITS_A_CALL:,.0f} submits")
-        asyncio.run(machine.until_quiet(started))
-        room = min(math.ceil(2 * times * most * timeout / processes), MOST_IN_FLIGHT)
-        figures = _measure(
-            started, arena, replace(plan, rate=most, in_flight=room, timeout=timeout)
-        )
-    results = figures["results"]
-    due = sum(
-        each["answered"] + each["failed"] for each in results["phases"][1]["operations"].values()
+    end, workload = _CALM_SECONDS + seconds, replace(batches, name="overload", phases=phases)
+    plan = Plan(workload, 1, end + after, processes, clients, MOST_IN_FLIGHT, timeout)
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[len(cores) // 2 :])  # Children inherit it.
+    with machine.serving(nodes, partitions) as started:
+        os.sched_setaffinity(0, cores[: len(cores) // 2] or cores)
+        with filled_arena(on_loopback(started), players, more_windows=_WINDOWS) as arena:
+            most = capacity(arena, flood)
+            print(f"Capacity: {most * BATCH:,.0f} submits a second, in batches of {BATCH:,}")
+            asyncio.run(machine.until_quiet(started))
+            figures = _measure(started, arena, replace(plan, rate=most * sum(_MIX.values())))
+    figures["submits_a_second"] = most * BATCH
+    figures["seconds_to_recover"] = seconds_to_recover(
+        figures["results"]["timeline"][end : end + after]
     )
-    figures["capacity"] = most
-    figures["times_sent"] = (due - results["failures"].get(NOT_SENT, 0)) / seconds / most
-    figures["seconds_to_recover"] = seconds_to_recover(results["timeline"][end : end + after])
     _report(figures)
     machine.write_json(json_file, figures)
 

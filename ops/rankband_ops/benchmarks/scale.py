@@ -36,7 +36,8 @@ Figures = dict[str, Any]
 
 
 def _write_file(file: Path, population: Population, numbers: range) -> None:
-    schema = pa.schema({"player": pa.string(), "score": pa.int64()})
+    types: dict[str, Any] = {"player": pa.string(), "score": pa.int64()}
+    schema = pa.schema(types)
     with pq.ParquetWriter(file, schema) as writer:
         for start in range(0, len(numbers), _FILE_ROWS):
             part = numbers[start : start + _FILE_ROWS]

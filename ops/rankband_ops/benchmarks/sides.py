@@ -25,9 +25,9 @@ from rankband_ops.processes import Child, NodeProcess, find_program, free_ports
 
 SCORE_BITS = 24
 WINDOWS = ("all", "daily")
+TASKS = 1_000
 
 _TIME_BITS = 53 - SCORE_BITS  # Valkey's score is a double, which must hold both.
-_CONNECTIONS = 64
 _START_SECONDS = 30.0
 _SCRIPT = """
 if not redis.call('SET', KEYS[1], '1', 'NX', 'EX', '604800') then return -1 end
@@ -142,8 +142,8 @@ class Valkey:
         options: dict[str, Any] = {"host": "127.0.0.1", "port": server.port, "socket_timeout": None}
         self._blocking: Any = redis.Redis(**options)
         self._alone: Any = None
-        pool = redis.asyncio.BlockingConnectionPool(max_connections=_CONNECTIONS, **options)
-        self._asyncio: Any = redis.asyncio.Redis.from_pool(pool)
+        self._asyncio: Any = redis.asyncio.Redis(max_connections=TASKS, **options)
+        self._idle: list[Any] = []  # A connection for each task, which is faster than any pool.
         self._clock = itertools.count(2**_TIME_BITS - 1, -1)  # The earlier, the higher.
         self._script = self.version = ""
         self._empty_bytes = 0
@@ -161,8 +161,13 @@ class Valkey:
         info = self._blocking.info()
         self.version, self._empty_bytes = info["valkey_version"], info["used_memory"]
 
+    async def connect_tasks(self) -> None:
+        """Only once memory has been read, as each connection has buffers."""
+        self._idle = [await self._asyncio.client() for _ in range(TASKS)]
+
     async def aclose(self) -> None:
-        await self._asyncio.aclose()
+        for client in (*self._idle, self._asyncio):
+            await client.aclose()
         self._blocking.close()
 
     def _command(self, row: Row) -> tuple[object, ...]:
@@ -176,6 +181,13 @@ class Valkey:
             pipeline.execute_command(*command)
         return pipeline.execute()
 
+    async def _in_task(self, *command: object) -> Any:
+        client = self._idle.pop()
+        try:
+            return await client.execute_command(*command)
+        finally:
+            self._idle.append(client)
+
     async def submit_many(self, rows: list[Row]) -> None:
         _require(-1 not in await asyncio.to_thread(self._pipelined, list(map(self._command, rows))))
 
@@ -184,10 +196,10 @@ class Valkey:
         _require(None not in await asyncio.to_thread(self._pipelined, commands))
 
     async def submit(self, row: Row) -> None:
-        _require(await self._asyncio.execute_command(*self._command(row)) >= 0)
+        _require(await self._in_task(*self._command(row)) >= 0)
 
     async def rank(self, player: str) -> None:
-        _require(await self._asyncio.zrevrank("all:", player) is not None)
+        _require(await self._in_task("ZREVRANK", "all:", player) is not None)
 
     async def submit_alone(self, row: Row) -> None:
         _require(self._alone.execute_command(*self._command(row)) >= 0)

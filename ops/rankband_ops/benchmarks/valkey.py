@@ -19,6 +19,7 @@ from rankband_ops.benchmarks import machine
 from rankband_ops.benchmarks.closed_loop import call_each, in_batches, latency
 from rankband_ops.benchmarks.sides import (
     SCORE_BITS,
+    TASKS,
     WINDOWS,
     Rankband,
     Row,
@@ -29,7 +30,6 @@ from rankband_ops.benchmarks.sides import (
 from rankband_ops.loadtest.population import REGIONS, player_id, region_of
 from rankband_ops.processes import NodeProcess
 
-_TASKS = 1_000
 _BOARDS = 4
 _SAMPLE = 100
 _TIED = 10
@@ -188,11 +188,11 @@ async def _ranks(side: Side, rows: list[Row]) -> Figures:
 
 
 async def _task_submits(side: Side, rows: list[Row]) -> Figures:
-    return await _rate(side, len(rows), call_each(side.submit, rows, _TASKS))
+    return await _rate(side, len(rows), call_each(side.submit, rows, TASKS))
 
 
 async def _task_ranks(side: Side, rows: list[Row]) -> Figures:
-    return await _rate(side, len(rows), call_each(side.rank, _players(rows), _TASKS))
+    return await _rate(side, len(rows), call_each(side.rank, _players(rows), TASKS))
 
 
 async def _top(side: Side, rows: list[Row]) -> Figures:
@@ -243,6 +243,7 @@ def main(
             await contest.fill()
             if Measure.MEMORY in measures:
                 await contest.memory(settle)
+            await theirs.connect_tasks()
             for measure in filter(measures.__contains__, _WORK):
                 await contest.measure(measure, calls)
             await contest.check()

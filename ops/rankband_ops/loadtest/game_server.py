@@ -3,6 +3,7 @@
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from rankband import Page, Submit, aio
 from rankband_ops.loadtest import checks
@@ -53,6 +54,11 @@ class GameServer:
         # Players stay with one client, as only a client's own writes are sure to be in its reads.
         self._share = process * plan.clients + client, plan.processes * plan.clients
         self._draw = random.Random(f"{plan.seed} {process} {client}")
+        self._play: Callable[[int], int] = (
+            population.set_record
+            if plan.workload.sets_records
+            else partial(population.play, self._draw)
+        )
         self._is_all_time = plan.workload.reads == "all-time"
         self.board = {
             "all-time": arena.board("all"),
@@ -73,7 +79,7 @@ class GameServer:
         return self._population.pick(self._draw, *self._share)
 
     async def _submit(self, number: int) -> bool:
-        score, scope = self._population.play(self._draw, number), _SCOPES[region_of(number)]
+        score, scope = self._play(number), _SCOPES[region_of(number)]
         await self._arena.submit(player_id(number), score, scope=scope, timeout=self._timeout)
         self._population.acknowledge(number, score)
         return True
@@ -85,7 +91,7 @@ class GameServer:
 
     async def _submit_batch(self) -> bool:
         numbers = [self._pick() for _ in range(BATCH)]
-        played = [(number, self._population.play(self._draw, number)) for number in numbers]
+        played = [(number, self._play(number)) for number in numbers]
         submits = [Submit(player_id(n), score, scope=_SCOPES[region_of(n)]) for n, score in played]
         receipts = await self._arena.submit_many(submits, timeout=self._timeout)
         for (number, score), receipt in zip(played, receipts, strict=True):

@@ -51,6 +51,11 @@ class Population:
         self.sent[number] = max(self.sent[number], score)
         return score
 
+    def set_record(self, number: int) -> int:
+        """As `play`, but she beats her best, which is the most work for the cluster."""
+        self.sent[number] += _STEP
+        return int(self.sent[number])
+
     def acknowledge(self, number: int, score: int) -> None:
         self.acknowledged[number] = max(self.acknowledged[number], score)
 

@@ -10,6 +10,8 @@ from rankband_ops.loadtest.tally import Outcomes, Tally, combined
 from rankband_ops.loadtest.workloads import OPERATIONS, Plan
 
 _FORMAT = 1
+_BEHIND_MS = 250
+_BEHIND = "the generators fell behind, so these figures are not the cluster's alone"
 _CURVE = [25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.95, 99.99]
 
 
@@ -110,6 +112,7 @@ def remarks(results: dict[str, Any]) -> list[str]:
         *(f"wrong: {example}" for example in checks["examples"]),
         f"each generator used {generator['core_share']:.0%} of a core, and began calls "
         f"{milliseconds(generator['late_p99_ms'])} ms late at p99",
+        *([_BEHIND] if (generator["late_p99_ms"] or 0) > _BEHIND_MS else []),
     ]
 
 

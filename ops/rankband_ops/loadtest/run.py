@@ -6,7 +6,7 @@ import random
 import secrets
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -26,23 +26,26 @@ from rankband_ops.loadtest.workloads import MOST_PLAYERS, Plan
 from rankband_ops.processes import STOP_SIGNALS, uninterrupted
 
 _LEAD_SECONDS = 0.2  # From telling the generators when to start, to that start.
-_PATIENT_SECONDS = 60.0  # For the calls around a run, which may meet its backlog.
+_PATIENT_SECONDS = 60.0  # For the calls around a run.
+_BACKLOG_SECONDS = 300.0  # For the cluster to work off what a run has left waiting.
 _FINAL_PLAYERS = 2_000
 
 
 @contextlib.contextmanager
-def filled_arena(connect: Mapping[str, Any], players: int, seed: int = 1) -> Iterator[Arena]:
+def filled_arena(
+    connect: Mapping[str, Any], players: int, seed: int = 1, more_windows: Sequence[str] = ()
+) -> Iterator[Arena]:
     """A new leaderboard with four boards for each player, which is deleted however the block ends.
 
     A season stands for the day, as it can end at any moment of a run. Its grace outlasts the run,
     so that nothing is written to the cluster's archive.
     """
-    name = f"loadtest-{secrets.token_hex(6)}"
+    name, windows = f"loadtest-{secrets.token_hex(6)}", ["all", "season", *more_windows]
     with rankband.connect(**connect) as client:
         client.leaderboards()  # If no node answers, there will be nothing to remove.
         try:
             with uninterrupted():
-                client.create(name, windows=["all", "season"], scopes=["region"], grace="1d")
+                client.create(name, windows=windows, scopes=["region"], grace="1d")
             population = Population(players, seed)
             yield Arena(connect, name, population, _fill(client.leaderboard(name), population))
         finally:
@@ -167,9 +170,9 @@ def check_at_end(
     draw, bounds = random.Random(0), RankBounds(population, at_end=True)
     numbers = list({population.pick(draw, 0, 1) for _ in range(_FINAL_PLAYERS)})
     # Any change of a definition returns only once this client has heard from every partition.
-    leaderboard.update(timeout=_PATIENT_SECONDS)
+    leaderboard.update(timeout=_BACKLOG_SECONDS)
     board = leaderboard.board("all")
-    board.count(timeout=_PATIENT_SECONDS)
+    board.count(timeout=_BACKLOG_SECONDS)
     standings = board.ranks(map(player_id, numbers), ties="shared", timeout=_PATIENT_SECONDS)
     for number, standing in zip(numbers, standings, strict=True):
         if standing is None or standing.exact:

@@ -33,6 +33,7 @@ class Workload:
     name: str
     phases: tuple[Phase, ...]
     reads: Literal["all-time", "first season", "current season"] = "all-time"
+    sets_records: bool = False  # With every submit.
 
     def with_mix(self, weights: Mapping[str, str]) -> Self:
         for operation, weight in weights.items():
