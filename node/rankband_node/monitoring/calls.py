@@ -36,7 +36,7 @@ _SUBMITS = {
     Outcome.IMPROVED: "applied",
     Outcome.DUPLICATE: "duplicate",
     Outcome.DUPLICATE_OF_IMPROVED: "duplicate",
-    Outcome.REFUSED: "refused",
+    Outcome.REFUSED: "rejected",
     Outcome.HELD: "held",
 }
 

@@ -1,6 +1,7 @@
 """The HTTP port for metrics and probes.
 
-It runs on the node's own event loop, so an answer shows that the loop turns.
+It runs on the node's own event loop, so an answer shows that the loop turns. It is not
+aiohttp's, which cannot bound its connections: strangers could take the ledger's file descriptors.
 """
 
 import asyncio

@@ -33,7 +33,7 @@ class Scraper:
         self._folder = folder
         self._process = ProcessCollector(registry=None)
         self._turn = asyncio.Lock()  # Many scrapers at once must not crowd out the node's work.
-        about = {"node": node.id, "version": version("rankband")}
+        about = {"id": node.id, "version": version("rankband")}
         self._constant: list[Metric] = [InfoMetricFamily("rankband", "Who this node is.", about)]
         if own:
             chain = x509.load_pem_x509_certificates(own.certificate)

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 import re
+import resource
 import signal
 from collections.abc import Callable
 from dataclasses import replace
@@ -161,6 +162,7 @@ def serve(
     if clock_file:
         options = replace(options, clock=FileClock(clock_file))
     start_logging(log_format)
+    _allow_open_files()
     try:
         uvloop.run(_run(options))
     except Exception as failure:
@@ -199,6 +201,13 @@ async def _run(options: "ServerOptions") -> None:
     on_signal(serving.cancel)
     with contextlib.suppress(asyncio.CancelledError):
         await serving
+
+
+def _allow_open_files() -> None:
+    """Each client takes one. Supervisors often allow 1,024, and Kubernetes cannot ask for more."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # The kernel's own limit may be lower.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _parse_size(text: str) -> int:
