@@ -204,6 +204,16 @@ def test_reviewing_held_scores(page, visit, admin, name):
     assert [entry.player for entry in arena.board().top()] == ["bo"]
 
 
+def test_a_phone_shows_rank_player_and_score_on_one_line(page, visit, admin, name):
+    admin.create(name).submit("mighty-badger-15", 3098)
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit(name=name)
+    score = card(page, "Top").locator("td.number").bounding_box()
+    assert score["x"] + score["width"] < 390
+    assert players(page).bounding_box()["height"] < 25
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_an_outage_is_shown_and_ends_by_itself(page, visit, admin, guarded_node, name):
     admin.create(name).submit("ana", 5)
     visit(name=name)

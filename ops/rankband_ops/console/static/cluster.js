@@ -51,7 +51,12 @@ function report(status) {
     ["Epoch", (partition) => partition.epoch, "number"],
     ["Records", (partition) => whole(partition.records), "number"],
   ]);
-  const waiting = [...status.pending, ...status.blocked];
+  const waiting = [
+    ...status.pending,
+    ...status.blocked,
+    ...status.periods,
+    ...status.rollbacks.map((id) => `rollback ${id} is going on`),
+  ];
   return [
     h("div", status.problems.map((problem) => h("p.notice.bad", sentence(problem)))),
     h("div", waiting.map((what) => h("p.notice.warn", `Waiting: ${what}`))),
