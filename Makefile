@@ -13,6 +13,7 @@ test: .venv/installed-dev etcd
 	scripts/fetch-tool buf || true
 	scripts/fetch-tool minio minio-server || true
 	for tool in kustomize docker-compose promtool; do scripts/fetch-tool $$tool || true; done
+	scripts/fetch-chromium || true
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
