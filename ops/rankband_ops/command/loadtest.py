@@ -43,19 +43,20 @@ def loadtest(
     as_json: Json = False,
 ) -> None:
     """Drive made-up players at a cluster, on a leaderboard that is removed afterwards."""
+    # Before `until_stopped`, which heeds one Ctrl-C: a compiled module can swallow it as it loads.
+    from rankband_ops.loadtest import run
+    from rankband_ops.loadtest.results import progress_line
+    from rankband_ops.loadtest.workloads import WORKLOADS, Plan
+    from rankband_ops.local_cluster import LocalCluster, temporary_node
+    from rankband_ops.processes import on_loopback
+
+    chosen = WORKLOADS[workload].with_mix(parse_pairs(mix, "--mix"))
+    plan = Plan(chosen, rate, seconds, processes, clients, in_flight, timeout, seed)
+    run.check_players(players, plan)
+    if report:
+        _check_writable(report)
     results = None
     with until_stopped(), contextlib.ExitStack() as cleanup:
-        from rankband_ops.loadtest import run
-        from rankband_ops.loadtest.results import progress_line
-        from rankband_ops.loadtest.workloads import WORKLOADS, Plan
-        from rankband_ops.local_cluster import LocalCluster, temporary_node
-        from rankband_ops.processes import on_loopback
-
-        chosen = WORKLOADS[workload].with_mix(parse_pairs(mix, "--mix"))
-        plan = Plan(chosen, rate, seconds, processes, clients, in_flight, timeout, seed)
-        run.check_players(players, plan)
-        if report:
-            _check_writable(report)
         connect: dict[str, Any] = {"address": address}
         if nodes == 1:
             connect = on_loopback([cleanup.enter_context(temporary_node())])

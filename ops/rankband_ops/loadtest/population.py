@@ -5,6 +5,7 @@ import multiprocessing
 import random
 
 import numpy as np
+from numpy.random import default_rng  # Now, as NumPy would load it later and might lose a Ctrl-C.
 from numpy.typing import NDArray
 
 REGIONS = ("eu", "na", "asia", "sa")
@@ -33,7 +34,7 @@ class Population:
     """
 
     def __init__(self, size: int, seed: int) -> None:
-        skills = np.random.default_rng(seed).lognormal(np.log(_MEDIAN_SKILL), _SKILL_SIGMA, size)
+        skills = default_rng(seed).lognormal(np.log(_MEDIAN_SKILL), _SKILL_SIGMA, size)
         self.size = size
         self.first, self.acknowledged, self.sent = (
             multiprocessing.RawArray(ctypes.c_int32, size) for _ in range(3)

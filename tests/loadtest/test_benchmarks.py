@@ -1,0 +1,62 @@
+"""The instruments and the arithmetic of the benchmarks."""
+
+import sys
+
+import pytest
+
+import rankband
+from rankband_ops.benchmarks import machine
+from rankband_ops.benchmarks.costs import Cost, parts
+from rankband_ops.benchmarks.overload import seconds_to_recover
+from rankband_ops.benchmarks.served import calls_served
+from rankband_ops.processes import Child, on_loopback
+
+MAPPER = """
+import mmap, sys, time
+maps = [mmap.mmap((file := open(name, "r+b")).fileno(), 0) for name in sys.argv[1:]]
+print(flush=True)
+time.sleep(240)
+"""
+
+
+def test_memory_counts_a_mapped_run_whole_and_history_not(tmp_path):
+    files = [tmp_path / "entries-1.run", tmp_path / "history-2.run"]
+    for path in files:
+        with path.open("wb") as file:
+            file.truncate(10**9)
+    with Child([sys.executable, "-c", MAPPER, *files], tmp_path / "log") as child:
+        child.process.stdout.readline()
+        beside = machine.memory_bytes(child) - 10**9
+        assert 0 < machine.status_bytes(child, "RssAnon") < beside < 10**8
+
+
+def test_the_requests_of_a_node_are_counted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with machine.serving(1) as nodes, rankband.connect(**on_loopback(nodes)) as client:
+        arena = client.create("arena")
+        for score in range(3):
+            arena.submit("ana", score)
+        assert calls_served(nodes)["submit"] == 3
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_recovery_is_when_the_last_bad_second_ends():
+    well = {"answered": 9, "failed": 0, "p99_ms": 80}
+    for bad in ({"failed": 1}, {"p99_ms": 2_001}, {"answered": 0, "p99_ms": None}):
+        assert seconds_to_recover([well | bad, well, well | bad, well]) == 3
+        assert seconds_to_recover([well, well | bad]) is None
+    assert seconds_to_recover([well, well]) == 0
+
+
+def test_the_parts_of_a_known_model_are_found():
+    def costs(bands, rounds):
+        pulls = {"pull": rounds}
+        return {
+            **{f"submit {n}": Cost(900 + 20 * n + 300 * rounds, 0, pulls) for n in (1, 100, 1000)},
+            **{f"rank {n}": Cost(498 + 2 * n + 500 * bands, 0, {}) for n in (1, 100, 1000)},
+            "top 100": Cost(700 * bands, 0, {}),
+        }
+
+    found = parts(costs(1, 3), costs(4, 6), 4)
+    assert list(found.values()) == pytest.approx([20, 2, 500, 500, 700, 300])
+    assert "a feed round" not in parts(costs(1, 3), costs(4, 3), 4)
