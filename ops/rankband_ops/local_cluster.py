@@ -3,9 +3,7 @@
 import contextlib
 import fcntl
 import http.client
-import signal
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +12,7 @@ from typing import Self
 import rankband
 from rankband.errors import Error, InvalidArgument
 from rankband.wire.credentials import is_loopback
-from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports
+from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports, uninterrupted
 
 DEFAULT_NODES = 3
 
@@ -64,7 +62,7 @@ class LocalCluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with _uninterrupted():
+        with uninterrupted():
             for node in self.nodes:
                 node.process.terminate()  # All save their state at once, while etcd is still up.
             self._cleanup.close()
@@ -88,7 +86,7 @@ class LocalCluster:
                 f"a local cluster has no TLS and no tokens, so it cannot listen on {self._listen}; "
                 "use loopback, or `rankband serve`"
             )
-        with _uninterrupted():
+        with uninterrupted():
             data = self._data or self._cleanup.enter_context(_temporary_directory())
             self._cleanup.enter_context(_locked(data))
             folders = _node_folders(data, self._count)
@@ -109,7 +107,7 @@ class LocalCluster:
             )
 
     def _start_node(self, folder: Path, listen: str, options: Sequence[str] = ()) -> NodeProcess:
-        with _uninterrupted():
+        with uninterrupted():
             options = [f"--archive={folder.with_name('archive')}", *self._options, *options]
             node = NodeProcess(folder, listen, [self.etcd.address], options)
             return self._cleanup.enter_context(node)
@@ -119,7 +117,7 @@ class LocalCluster:
 def temporary_node(options: Sequence[str] = ()) -> Iterator[NodeProcess]:
     """One serving node without etcd, whose data is thrown away."""
     with contextlib.ExitStack() as cleanup:
-        with _uninterrupted():
+        with uninterrupted():
             data = cleanup.enter_context(_temporary_directory()) / "node"
             node = NodeProcess(data, options=options)
             cleanup.callback(node.kill)
@@ -166,22 +164,3 @@ def _locked(data: Path) -> Iterator[None]:
         except BlockingIOError:
             raise Error(f"{data} is locked: it is in use by another local cluster") from None
         yield
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds signals back, so that none falls between starting a child and noting it for cleanup.
-
-    Blocking them would not do: a child inherits the mask.
-    """
-    held: list[int] = []
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if on_main_thread else ()
-    handlers = {n: signal.signal(n, lambda number, _: held.append(number)) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for pending in held:
-            signal.raise_signal(pending)
