@@ -34,7 +34,7 @@ class Settings:
 
     # The ledger
     batch_rows: int = 4_000  # Submits in one record.
-    queue_rows: int = 50_000  # Submits that may wait for a partition. More are refused.
+    queue_entries: int = 100_000  # That a node's waiting submits may change. More are refused.
     forget_rows: int = 2_000  # Rows of history that one step of forgetting looks at.
     segment_bytes: int = 16 * 2**20
     snapshot_log_bytes: int = 32 * 2**20  # Log written between snapshots.

@@ -186,7 +186,7 @@ def test_the_largest_rows_are_spread_over_records_that_fit_in_a_message():
 
 def test_overload_is_refused_and_retried_until_all_is_applied():
     async def scenario():
-        async with SimulatedCluster(settings=tiny(queue_rows=20)) as cluster:
+        async with SimulatedCluster(settings=tiny(queue_entries=20)) as cluster:
             arena = await cluster.client().create("arena", keep="sum")
             calls = []
             cluster.wires.watch = lambda _, method, __: calls.append(method)

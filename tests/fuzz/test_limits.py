@@ -25,7 +25,7 @@ NOT_LIMITS = {"EXACT_RANKS", "DEFAULT_TIMEOUT_SECONDS", "LONG_TIMEOUT_SECONDS"}
 VALUES = {
     **{name: v for name, v in vars(limits).items() if name.isupper() and name not in NOT_LIMITS},
     **dataclasses.asdict(Capacity()),
-    **{name: getattr(Settings, name) for name in ("queue_rows", "most_pins", "pin_seconds")},
+    **{name: getattr(Settings, name) for name in ("queue_entries", "most_pins", "pin_seconds")},
     "MOST_BYTES": record.MOST_BYTES,
     "MOST_BODY_BYTES": outbox.MOST_BODY_BYTES,
 }

@@ -24,6 +24,7 @@ from rankband.waiting import Signal
 from rankband.wire.submits import Row, Verdicts
 from rankband_coordinator.state import Catalog
 from rankband_node.ledger.forget import Pass, pass_number
+from rankband_node.ledger.intake import Intake, entries_in
 from rankband_node.ledger.judge import judge_submits
 from rankband_node.ledger.recent import Committed, Recent
 from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
@@ -63,6 +64,10 @@ class _Write:
     def rows(self) -> int:
         return len(self.submits) or 1
 
+    @property
+    def entries(self) -> int:
+        return entries_in(self.definition, self.rows)
+
 
 class Primary:
     def __init__(
@@ -73,6 +78,7 @@ class Primary:
         settings: Settings,
         clock: Clock,
         news: Signal,
+        intake: Intake,
     ) -> None:
         """`news` is notified of every commit."""
         self.replica = replica
@@ -91,8 +97,7 @@ class Primary:
         self._catalog = self.ledger.catalog
         self._queue: deque[_Write] = deque()
         self._in_flight: list[_Write] = []
-        self._queued_rows = 0
-
+        self._intake = intake
         self._changed = Signal()
 
     @property
@@ -109,6 +114,7 @@ class Primary:
         self, definition: Definition, submits: list[Row], evidence: Evidence
     ) -> Verdicts:
         """Takes more than one record if the rows might not fit in one."""
+        self.check_room()
         verdicts, step = Verdicts(), most_rows(definition)
         for start in range(0, len(submits), step):
             try:
@@ -131,8 +137,14 @@ class Primary:
         self, definition: Definition | None, decide: Callable[[], tuple[Record | None, Result]]
     ) -> Result:
         """Calls `decide` in its turn among the submits, and commits the record that it returns."""
+        self.check_room()
         result: Result = await self._enqueue(definition, [], Evidence(), decide)
         return result
+
+    def check_room(self) -> None:
+        """A partition with no queue takes a write anyway, so that others cannot starve it."""
+        if self._queue and (queued := self._intake.queued_entries) >= self._settings.queue_entries:
+            raise Busy(f"the node is overloaded: submits to {queued:,} entries are waiting")
 
     def _enqueue(
         self,
@@ -143,13 +155,11 @@ class Primary:
     ) -> asyncio.Future[Any]:
         if self.stall or not self.serving:
             raise Moved(self.stall or _GAVE_WAY)
-        if self._queued_rows >= self._settings.queue_rows:
-            raise Busy(f"the node is overloaded: {self._queued_rows:,} submits are waiting")
         write = _Write(
             definition, asyncio.get_running_loop().create_future(), submits, evidence, decide
         )
         self._queue.append(write)
-        self._queued_rows += write.rows
+        self._intake.queued_entries += write.entries
         self._changed.notify()
         return write.result
 
@@ -205,7 +215,7 @@ class Primary:
                 break
             writes.append(self._queue.popleft())
             room -= share
-            self._queued_rows -= write.rows
+            self._intake.queued_entries -= write.entries
         return writes
 
     def _is_current(self, write: _Write) -> bool:
@@ -220,7 +230,8 @@ class Primary:
         if not writes:
             return
         try:
-            record, results = self._judge(writes)
+            async with self._intake.turn(sum(write.entries for write in writes)):
+                record, results = self._judge(writes)
         except Error as error:
             _fail(writes, error)
             return
@@ -290,8 +301,8 @@ class Primary:
     def _turn_away(self, why: str) -> None:
         _fail(self._in_flight, Unreachable(why))
         _fail(list(self._queue), Moved(why))
+        self._intake.queued_entries -= sum(write.entries for write in self._queue)
         self._queue.clear()
-        self._queued_rows = 0
 
     async def log_opening(self, *, alone: bool) -> None:
         """Starts the epoch with an empty record. When that commits, so has the whole log.

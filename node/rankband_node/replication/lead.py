@@ -15,6 +15,7 @@ from rankband_coordinator.failover import can_commit, intact_replicas
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
+from rankband_node.ledger.intake import Intake
 from rankband_node.ledger.primary import Clock, Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import contained
@@ -45,6 +46,7 @@ class Host:
     clock: Clock
     roles: Signal = field(default_factory=Signal)  # The map has changed, or a primary has called.
     news: Signal = field(default_factory=Signal)  # A primary has started, stopped or committed.
+    intake: Intake = field(default_factory=Intake)
 
 
 async def lead(
@@ -107,7 +109,9 @@ class _Spell:
             self._number, partition.epoch, replica, in_sync, host.peers, host.mirror, settings
         )
         replicator = Replicator(term, self._me)
-        primary = Primary(replica, replicator, partition.epoch, settings, host.clock, host.news)
+        primary = Primary(
+            replica, replicator, partition.epoch, settings, host.clock, host.news, host.intake
+        )
         primary.learn(host.mirror.state.catalog)
         started(primary)
         async with asyncio.TaskGroup() as tasks:

@@ -57,6 +57,7 @@ class DataService:
     async def _submit(self, request: pb.SubmitRequest) -> pb.SubmitReply:
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
+        primary.check_room()  # A refusal must cost next to nothing.
         rows = unpack_submits(definition, request)
         if SKIPS_RULES in request.signatures:
             current_caller().require("admin")

@@ -1,0 +1,36 @@
+"""What a node's primaries share under overload: one bound on their queues, and turns to judge."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from rankband.definition import Definition
+
+_REST_SECONDS = 0.5e-6  # For each entry: about a sixth of the time that judging it takes.
+_BRIEF_ENTRIES = 1_000
+
+
+def entries_in(definition: Definition | None, rows: int) -> int:
+    """How many entries so many submits may change. A decision counts as one submit."""
+    return rows * (len(definition.windows) * (len(definition.scopes) + 1) if definition else 1)
+
+
+class Intake:
+    def __init__(self) -> None:
+        self.queued_entries = 0
+        self._turn = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def turn(self, entries: int) -> AsyncIterator[None]:
+        """Judging holds up the event loop, so large batches do it one by one, with a rest between.
+
+        Otherwise each step of renewing the node's lease would wait for a batch of every partition.
+        """
+        if entries < _BRIEF_ENTRIES:
+            yield
+            return
+        await self._turn.acquire()
+        try:
+            yield
+        finally:
+            asyncio.get_running_loop().call_later(entries * _REST_SECONDS, self._turn.release)
