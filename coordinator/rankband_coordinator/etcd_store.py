@@ -173,13 +173,18 @@ class EtcdStore:
 
     async def renew_lease(self, lease: int) -> bool:
         async def renew(metadata: Metadata) -> bool:
-            requests = iter([rpc.LeaseKeepAliveRequest(ID=lease)])
-            stream = stub.LeaseKeepAlive(requests, timeout=_RENEW_SECONDS, metadata=metadata)
+            reply = await keep_alive(request, timeout=_RENEW_SECONDS, metadata=metadata)
             # Renewing a lease that has lapsed is no error: the reply says that it has 0 s to live.
-            return any([reply.TTL > 0 async for reply in stream])
+            return bool(reply.TTL > 0)
 
+        request = rpc.LeaseKeepAliveRequest(ID=lease)
         with self._member() as channel:
-            stub = rpc.LeaseStub(channel)
+            # As a stream it would take a dozen turns of the event loop, which are slow under load.
+            keep_alive: Any = channel.unary_unary(
+                "/etcdserverpb.Lease/LeaseKeepAlive",
+                rpc.LeaseKeepAliveRequest.SerializeToString,
+                rpc.LeaseKeepAliveResponse.FromString,
+            )
             return await self._login.call(channel, renew)
 
     async def revoke_lease(self, lease: int) -> None:

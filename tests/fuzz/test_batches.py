@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from random import Random
 
+import pytest
+
 import rankband
 from rankband import Submit
 from rankband.wire import methods
@@ -99,3 +101,18 @@ def test_a_row_that_the_token_may_not_send_fails_no_other_caller(monkeypatch):
         assert plain.status == "applied"
 
     run()
+
+
+@scene(nodes=1, partitions=2)
+async def test_a_client_cannot_put_a_player_into_another_partition(scene):
+    arena = await scene.client.create("arena")
+    await arena.submit("ana", 1)
+
+    def misroute(address, method, request):
+        if method is methods.SUBMIT:
+            request.partition = 1 - request.partition
+
+    scene.cluster.wires.watch = misroute
+    with pytest.raises(rankband.InvalidArgument, match="outside partition"):
+        await arena.submit("ana", 2)
+    assert await rows(arena.board()) == [("ana", 1)]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from rankband.errors import CutTooOld
 from rankband_node.sorted_set import Level, View
 
+_JOINED_KEYS = 128  # It costs less to search a larger change by itself than to sort it in.
+
 
 class _Applied(NamedTuple):
     position: int
@@ -48,7 +50,11 @@ class Undo:
             if position < floor:
                 raise CutTooOld("the read took longer than the undo period")
             later += _after(applied, position)
-        return view.without([Level.joined(later)]) if later else view
+        if not later:
+            return view
+        small = [level for level in later if len(level) < _JOINED_KEYS]
+        large = [level for level in later if len(level) >= _JOINED_KEYS]
+        return view.without([*large, Level.joined(small)] if small else large)
 
 
 def _after(applied: deque[_Applied], position: int) -> list[Level]:

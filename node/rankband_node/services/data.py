@@ -2,7 +2,7 @@
 
 from rankband import limits
 from rankband.definition import Definition
-from rankband.errors import Moved, Outdated, Unavailable
+from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
 from rankband.keys import Marks
 from rankband.text import split_texts
 from rankband.wire import methods
@@ -59,6 +59,9 @@ class DataService:
         primary = self._partitions.primary(request.partition)
         primary.check_room()  # A refusal must cost next to nothing.
         rows = unpack_submits(definition, request)
+        map = self._mirror.state.map
+        if map and map.by_partition([row[0] for row in rows]).keys() != {request.partition}:
+            raise InvalidArgument(f"the batch has a player outside partition {request.partition}")
         if SKIPS_RULES in request.signatures:
             current_caller().require("admin")
         scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)

@@ -47,6 +47,8 @@ class Storage:
     disk: Disk
     settings: Settings
     long_jobs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    # More threads than these would take the processor from the event loop.
+    short_merges: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
 
 
 class Shelf:
@@ -135,7 +137,8 @@ class Shelf:
 
         try:
             if sum(level.nbytes for level in levels) < self._settings.run_file_bytes:
-                merged = await offload(lambda: merge(levels, chunk_keys, keep=keep))
+                async with self._storage.short_merges:
+                    merged = await offload(lambda: merge(levels, chunk_keys, keep=keep))
             else:
                 async with self._storage.long_jobs:
                     merged = await offload(to_files, stop)
