@@ -113,6 +113,16 @@ async def test_an_erasure_waits_for_a_node_that_is_away(s):
     assert in_scene(s) == set()
 
 
+@scene(partitions=1)
+async def test_a_batch_of_many_records_does_not_bring_her_back(s):
+    windows, keys = ["all", "hourly", "daily", "weekly", "monthly", "season"], "abcdefgh"
+    arena = await s.client.create("arena", windows=windows, scopes=[*keys, "+".join(keys)])
+    await arena.submit(HER, 1)
+    batch = asyncio.ensure_future(arena.submit_many([*[Submit("a", 1)] * 1990, Submit(HER, 5)]))
+    await s.client.erase(HER)
+    assert ((await batch)[-1].rule, await rows(arena.board())) == ("erase", [("a", 1)])
+
+
 def erase_for_real(addresses, *folders):
     with rankband.connect(addresses) as client:
         arena = client.create("arena", windows=["all", "season"], grace="0s")

@@ -2,7 +2,7 @@
 
 import hmac
 from collections import ChainMap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -37,7 +37,8 @@ class Evidence:
 
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # By key id.
     spreads: Mapping[bytes, Spread] = field(default_factory=dict)  # By board.
-    erasing: Collection[str] = ()
+    # Asked when a record is judged: an erasure may come between the records of one batch.
+    erasing: Callable[[], Collection[str]] = frozenset
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -57,6 +58,7 @@ class Screen:
     ) -> None:
         self._definition = definition
         self._evidence = evidence
+        self._erasing = evidence.erasing()
         self._marks = Marks(definition)
         self._better = 1 if definition.order == "high" else -1
         self._leaderboard = leaderboard = leaderboard_prefix(definition.id)
@@ -74,14 +76,14 @@ class Screen:
         return bool(
             definition.rules
             or definition.signed
-            or evidence.erasing
+            or evidence.erasing()
             or ledger.view(Table.BANS).runs
             or {submit[7] for submit in submits} - {b"", SKIPS_RULES}
         )
 
     def admit(self, submit: Row, received: bytes) -> None:
         player, signature = submit[0], submit[7]
-        if player.decode() in self._evidence.erasing:
+        if player.decode() in self._erasing:
             raise rejection(rules.ERASED, "the player is being erased")
         if is_banned(self._bans[leaderboard_slot(player, self._leaderboard)]):
             raise rejection(rules.BANNED, f"player {quoted(player.decode())} is banned")

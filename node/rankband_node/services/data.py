@@ -66,8 +66,8 @@ class DataService:
             current_caller().require("admin")
         scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)
         spreads = await self._spreads.of(definition, scopes, self._time_us(primary))
-        state = self._mirror.state
-        evidence = Evidence(state.secrets_of(definition.id), spreads, state.erasing)
+        secrets = self._mirror.state.secrets_of(definition.id)
+        evidence = Evidence(secrets, spreads, lambda: self._mirror.state.erasing)
         verdicts = await primary.submit(definition, rows, evidence)
         return verdicts.pack(primary.ledger.position, self._time_us(primary))
 
