@@ -78,6 +78,15 @@ async def test_a_ban_hides_her_from_every_open_board(s):
 
 
 @scene()
+async def test_a_removal_says_that_it_dropped_what_a_ban_hides(s):
+    arena, _ = await forged(s)
+    await arena.ban("x")
+    assert [await arena.remove("x") for _ in range(2)] == [True, False]
+    await arena.unban("x")
+    assert await rows(arena.board()) == [("a", 100)]
+
+
+@scene()
 async def test_moderation_leaves_a_final_period_alone(s):
     arena = await s.client.create("arena", windows=["daily"])
     await arena.submit("x", 1, match_id="first")
@@ -93,11 +102,13 @@ async def test_moderation_leaves_a_final_period_alone(s):
 
 @scene()
 async def test_a_retraction_that_would_overflow_changes_nothing(s):
-    arena = await s.client.create("arena", keep="sum")
+    arena = await s.client.create("arena", keep="sum", windows=["daily"])
     for match_id, score in enumerate((-5, 2**63 - 1, 5)):
         await arena.submit("x", score, match_id=str(match_id))
-    with pytest.raises(rankband.InvalidArgument, match="overflow"):
-        await arena.retract("x", "0")
+    for _ in ("open", "final"):
+        with pytest.raises(rankband.InvalidArgument, match="overflow"):
+            await arena.retract("x", "0")
+        await s.advance(days=1)
     assert {event.status for event in await arena.history("x")} == {"applied"}
 
 

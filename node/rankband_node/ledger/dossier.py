@@ -99,6 +99,19 @@ class Dossier:
         bases = Draft(self._ledger, self._definition, BASES).slots_of(self._player)
         return {*bases, *(slot for row in self.rows() for slot in self.counter.slots(row))}
 
+    def has_earned(self, reach: Reach) -> bool:
+        """Whether she would have an entry in these periods if she were not banned."""
+        slots = (slot for slot in self.every_slot() if reach.includes(self.counter.span_of(slot)))
+        return any(self._earned(slots).values())
+
+    def _earned(self, slots: Iterable[bytes]) -> dict[bytes, bytes]:
+        bases = Draft(self._ledger, self._definition, BASES)
+        bases.load(slots)
+        values = bases.values
+        for row in self.rows() if values else ():
+            self.counter.apply(values, row, list(values) if row.kind in REMOVALS else ())
+        return values
+
     def recount(
         self, slots: Iterable[bytes], *, amend: bool = False
     ) -> dict[bytes, tuple[bytes, bytes]]:
@@ -110,11 +123,10 @@ class Dossier:
         schedule = definition.schedule
         distinct = sorted(set(slots))
         final = [slot for slot in distinct if not schedule.reach.includes(span_of(slot))]
-        bases = Draft(ledger, definition, BASES)
-        bases.load(distinct if amend else sorted(set(distinct) - set(final)))
-        values = bases.values
-        for row in self.rows() if values else ():
-            self.counter.apply(values, row, list(values) if row.kind in REMOVALS else ())
+        # A final period's sum must not overflow either, or history could never fold its submits.
+        values = self._earned(distinct)
+        for slot in () if amend else final:
+            del values[slot]
         values = {s: b"" if self.bans.hide(span_of(s)) else value for s, value in values.items()}
         entries, patches = Draft(ledger, definition, ENTRIES), Draft(ledger, definition, PATCHES)
         entries.load(slot for slot in values if not schedule.is_gone(span_of(slot).prefix))

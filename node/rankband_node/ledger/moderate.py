@@ -58,7 +58,8 @@ def _remove(ledger: Ledger, definition: Definition, dossier: Dossier, order: Ord
     for _, match_id in held_of(ledger, order.player, leaderboard_prefix(definition.id)):
         if row := dossier.find(match_id):
             dossier.change(row, kind=history.DECLINED)
-    had_entries = dossier.clear(definition.schedule.reach)
+    reach = definition.schedule.reach
+    had_entries = dossier.clear(reach) or (dossier.bans.in_force and dossier.has_earned(reach))
     dossier.add_removal(order.match_id, had_entries)
     return had_entries
 
