@@ -34,6 +34,8 @@ def begin(state: ClusterState, name: str, job: RollbackJob, now_us: int) -> Tran
         raise Outdated(f"leaderboard {quoted(name)} has been deleted")
     if job.since_us >= job.until_us:
         raise InvalidArgument("until must be later than since")
+    if job.min_steps is not None and job.max_steps is not None and job.min_steps > job.max_steps:
+        raise InvalidArgument("min_score is above max_score")
     if job.since_us < _horizon_us(definition, now_us):
         raise InvalidArgument(
             f"a rollback reaches back only as far as history, which is {definition.history}: "
@@ -49,12 +51,13 @@ def begin(state: ClusterState, name: str, job: RollbackJob, now_us: int) -> Tran
 
 
 def undo(
-    state: ClusterState, name: str, job_id: str, by: str, reason: str, now_us: int
+    state: ClusterState, name: str, job_id: str, amend: bool, by: str, reason: str, now_us: int
 ) -> Transaction | None:
+    """One that was undone without `amend` can be undone again with it."""
     definition, job = catalog.find(state, name), state.rollbacks.get(job_id)
     if not job or job.leaderboard != definition.id:
         raise NotFound(f"leaderboard {quoted(name)} has no rollback {quoted(job_id)}")
-    if job.state in ("undoing", "undone"):
+    if job.state in ("undoing", "undone") and (job.amend or not amend):
         return None
     _idle_jobs(state, definition)
     if job.submits and job.oldest_us < _horizon_us(definition, now_us):
@@ -62,7 +65,9 @@ def undo(
             f"rollback {job.id} can no longer be undone: some of its submits are older than "
             f"history, which is {definition.history}"
         )
-    return _put(state, replace(job, state="undoing", by=by, reason=reason))
+    return _put(
+        state, replace(job, state="undoing", amend=job.amend or amend, by=by, reason=reason)
+    )
 
 
 def _idle_jobs(state: ClusterState, definition: Definition) -> list[RollbackJob]:
@@ -81,7 +86,7 @@ def end(
 ) -> Transaction | None:
     """`amended` are the periods whose archives need a new revision. `cut` has all its changes."""
     job, definition = state.rollbacks.get(swept.id), state.catalog.by_id.get(swept.leaderboard)
-    if not (job and definition and job.state == swept.state):
+    if not (job and definition and (job.state, job.amend) == (swept.state, swept.amend)):
         return None
     ended = replace(
         swept, players=job.players, state="done" if job.state == "running" else "undone"

@@ -93,3 +93,6 @@ def test_status_names_what_is_unfinished_and_only_amend_changes_a_final_period(c
         assert board.count() == 1
         assert "amended: daily/2026-03-08" in command.text(*rollback, "--amend")
         assert board.count(min_cut=arena.submit("di", 1).cut) == 0
+        undo = ("rollbacks", "undo", "arena", arena.rollbacks()[-1].id, "--amend")
+        assert "amended: daily/2026-03-08" in command.text(*undo)
+        assert board.count(min_cut=arena.submit("di", 2).cut) == 1

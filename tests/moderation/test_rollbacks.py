@@ -1,10 +1,11 @@
 import asyncio
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 
 import rankband
-from rankband import Submit
+from rankband import Submit, limits
 from tests.live.scene import events, fill, rows, scene
 
 
@@ -64,6 +65,7 @@ async def test_a_rollback_names_what_is_wrong_with_it(s):
         ({"until": span["since"]}, "later than"),
         ({"since": s.now - timedelta(days=8)}, "history, which is 7d"),
         ({"scope": {"mode": "duel"}}, "mode"),
+        ({"min_score": 9, "max_score": 1}, "above max_score"),
     ]:
         with pytest.raises(rankband.InvalidArgument, match=why):
             await arena.rollback(**span | wrong)
@@ -134,3 +136,41 @@ async def test_an_amendment_reaches_an_archive_that_waited_for_a_held_submit(s):
     assert await rows(final) == [("ana", 1)]
     await arena.undo_rollback(done.id, timeout=30)
     assert await rows(final) == [("bo", 10), ("ana", 1)]
+
+
+@scene()
+async def test_an_undo_changes_a_final_period_only_with_amend(s):
+    arena, span, fair = await exploited(s, windows=["daily"])
+    forged = await rows(arena.board())
+    done = await arena.rollback(**span)
+    await s.advance(days=1)
+    final = arena.board(periods_ago=1)
+    spared = await arena.undo_rollback(done.id)
+    assert (spared.final_periods, await rows(final)) == (["daily/2030-01-01"], fair)
+    for _ in range(2):
+        amended = await arena.undo_rollback(done.id, amend=True)
+        assert (amended.state, amended.submits, await rows(final)) == ("undone", 3, forged)
+
+
+@scene(partitions=1, forget_rows=4)
+async def test_an_undo_counts_what_it_restored_in_earlier_steps(s):
+    arena, since = await s.client.create("arena", keep="sum"), s.now
+    await arena.submit_many([Submit(player, 1) for player in "ab" * 9])
+    for _ in range(2):
+        done = await arena.rollback(since=since, until=since + timedelta(hours=1))
+        assert (done.submits, (await arena.undo_rollback(done.id)).submits) == (18, 18)
+
+
+@scene(partitions=1, forget_rows=4)
+async def test_archived_entries_that_stay_crowd_no_move_out_of_a_dry_run(s):
+    arena = await s.client.create("arena", windows=["daily"])
+    await fill(arena, 20)
+    s.jump(minutes=1)
+    since = s.now
+    await arena.submit_many([*(Submit(f"p{n}", -1) for n in range(20)), Submit("z", 999)])
+    await s.advance(days=1)
+    wanted = {"until": s.now, "amend": True, "dry_run": True}
+    with mock.patch.object(limits, "LISTED", 8):
+        dry = await arena.rollback(since=since, **wanted)
+        everyone = await arena.rollback(since=since - timedelta(hours=1), **wanted)
+    assert ([move.player for move in dry.moves], len(everyone.moves)) == (["z"], 8)

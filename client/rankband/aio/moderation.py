@@ -186,21 +186,27 @@ class Moderation:
         if not dry_run:
             return await self._finished(job.id, ("running",), timeout)
         swept = await sweeping.sweep(self._session, self.name, job, brief)
-
-        async def read_moves() -> Rollback:
-            current = await router.definition(self.name)
-            return sweeping.describe(
-                swept.job, await sweeping.moves_of(self._session, current, swept)
-            )
-
-        return await router.retrying(timeout, read_moves)
+        return sweeping.describe(swept.job, swept.moves)
 
     async def undo_rollback(
-        self, id: str, *, reason: str = "", timeout: float = LONG_TIMEOUT_SECONDS
+        self,
+        id: str,
+        *,
+        amend: bool = False,
+        reason: str = "",
+        timeout: float = LONG_TIMEOUT_SECONDS,
     ) -> Rollback:
-        """Restores what a rollback retracted, while history has it. Returns as `rollback` does."""
+        """Restores what a rollback retracted, while history has it. Returns as `rollback` does.
+
+        It changes final periods if the rollback did, or with `amend`, which may also come later.
+        """
         encode_text(id, "a rollback's id")
-        arguments = {"name": self.name, "id": id, "reason": check_reason(reason)}
+        arguments = {
+            "name": self.name,
+            "id": id,
+            "amend": bool(amend),
+            "reason": check_reason(reason),
+        }
         await ask(self._session.router, timeout, methods.UNDO_ROLLBACK, **arguments)
         return await self._finished(id, ("done", "undoing"), timeout)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from rankband import limits
@@ -11,7 +12,6 @@ from rankband.calls.partitioned import ask_partition
 from rankband.calls.ranks import RankQuery
 from rankband.calls.session import Session
 from rankband.calls.target import Target
-from rankband.definition import Definition
 from rankband.errors import NotFound
 from rankband.keys import Marks
 from rankband.rollbacks import Move, Rollback, RollbackJob
@@ -25,14 +25,14 @@ _PARTITIONS_AT_ONCE = 4
 class Swept:
     job: RollbackJob  # With its counts.
     final_periods: set[bytes] = field(default_factory=set)
-    # For a dry run: each board, and the marks that players would have on it.
-    marks: dict[bytes, dict[bytes, bytes]] = field(default_factory=dict)
+    moves: list[Move] = field(default_factory=list)  # For a dry run.
 
 
 async def sweep(session: Session, name: str, job: RollbackJob, timeout: float) -> Swept:
     """Done again, it changes nothing and gives the same counts. `timeout` is for each step."""
     router, turns = session.router, asyncio.Semaphore(_PARTITIONS_AT_ONCE)
-    swept, submits, refused, moves, oldest_us = Swept(job), 0, 0, 0, job.until_us
+    swept, submits, refused, oldest_us = Swept(job), 0, 0, job.until_us
+    preview = _Preview(session, name, timeout)
 
     async def step(partition: int, cursor: str) -> Any:
         definition = await router.definition(name)
@@ -42,7 +42,7 @@ async def sweep(session: Session, name: str, job: RollbackJob, timeout: float) -
         return await ask_partition(router, definition, partition, methods.SWEEP, **arguments)
 
     async def through(partition: int) -> None:
-        nonlocal submits, refused, moves, oldest_us
+        nonlocal submits, refused, oldest_us
         reply: Any = {"cursor": ""}
         async with turns:
             while (cursor := reply["cursor"]) is not None:
@@ -50,10 +50,7 @@ async def sweep(session: Session, name: str, job: RollbackJob, timeout: float) -
                 submits, refused = submits + reply["submits"], refused + reply["refused"]
                 oldest_us = min(oldest_us, reply["oldest_us"])
                 swept.final_periods.update(map(bytes.fromhex, reply["final_periods"]))
-                for move in reply["moves"][: limits.LISTED - moves]:
-                    board, player, mark = map(bytes.fromhex, move)
-                    swept.marks.setdefault(board, {})[player] = mark
-                    moves += 1
+                await preview.add(reply["moves"])
 
     partitions = (await router.retrying(timeout, router.map)).partitions
     unwrap(await settle([through(partition.number) for partition in partitions]))
@@ -63,24 +60,58 @@ async def sweep(session: Session, name: str, job: RollbackJob, timeout: float) -
     swept.job = replace(
         job, submits=submits, refused=refused, oldest_us=oldest_us, final_periods=names
     )
+    swept.moves = await preview.moves()
     return swept
 
 
-async def moves_of(session: Session, definition: Definition, swept: Swept) -> list[Move]:
-    """One attempt."""
-    moves, decode = [], Marks(definition).decode
-    for board, marks in sorted(swept.marks.items()):
-        span = definition.schedule.of(board)
+class _Preview:
+    """The moves of a dry run.
+
+    A partition no longer has an archived entry, so it also reports those that would stay as they
+    are. Only what differs from the board counts towards the limit.
+    """
+
+    def __init__(self, session: Session, name: str, timeout: float) -> None:
+        self._session = session
+        self._name = name
+        self._timeout = timeout
+        self._unchecked: list[list[str]] = []
+        self._found: list[tuple[bytes, Move]] = []  # Each with its board.
+
+    async def add(self, reported: list[list[str]]) -> None:
+        """Each is a board, a player and the mark that she would have, in hex."""
+        if len(self._found) < limits.LISTED:
+            self._unchecked += reported
+        if len(self._unchecked) >= limits.LISTED:
+            await self._check()
+
+    async def moves(self) -> list[Move]:
+        await self._check()
+        found = sorted(self._found[: limits.LISTED], key=lambda each: (each[0], each[1].rank))
+        return [move for _, move in found]
+
+    async def _check(self) -> None:
+        boards: dict[bytes, dict[bytes, bytes]] = {}
+        for reported in self._unchecked:
+            board, player, mark = map(bytes.fromhex, reported)
+            boards.setdefault(board, {})[player] = mark
+        self._unchecked = []
+        for board, marks in boards.items():
+            read = partial(self._moves_on, board, marks)
+            moves = await self._session.router.retrying(self._timeout, read)
+            self._found += [(board, move) for move in moves]
+
+    async def _moves_on(self, board: bytes, marks: dict[bytes, bytes]) -> list[Move]:
+        definition = await self._session.router.definition(self._name)
+        span, decode = definition.schedule.of(board), Marks(definition).decode
         query = RankQuery(Target(definition, span, board), "ordinal", False, None)
-        standings = zip(await session.ranks.read(query, list(marks)), marks.values(), strict=True)
+        standings = await self._session.ranks.read(query, list(marks))
         where = definition.windows[span.window], span.id, scope_of(definition, board)
-        found = [
+        return [
             Move(now.player, *where, now.rank, now.score, new[0][0] if mark else None)
-            for now, mark in standings
+            for now, mark in zip(standings, marks.values(), strict=True)
             if now and (new := decode(mark)) != ([now.score], [now.subscores], [now.at])
         ]
-        moves += sorted(found, key=lambda move: move.rank)
-    return moves
 
 
 def describe(job: RollbackJob, moves: list[Move] | None = None) -> Rollback:

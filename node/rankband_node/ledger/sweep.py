@@ -1,6 +1,7 @@
 """One step of a rollback on one partition. Steps take turns with submits."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -80,7 +81,8 @@ class Sweep:
         """Returns how many submits it changed. She is counted once there are fewer than `room`."""
         job, swept = self._job, self._swept
         dossier = Dossier(self._ledger, self._definition, player, times_us)
-        matching = list(filter(self._matches, dossier.rows()))
+        rows = dossier.rows()
+        matching = list(filter(self._matches, rows))
         undoing, dry = job.state == "undoing", job.state == "dry run"
         hers = [row for row in matching if row.rollback == self._id]
         due = hers if undoing else [row for row in matching if row.kind not in history.RESTORED]
@@ -96,7 +98,8 @@ class Sweep:
             return 0
         edits.extend(dossier.edits())
         if dry or len(due) < room:
-            self._count(matching, len(due) + (0 if undoing else len(hers)))
+            earlier = sum(map(self._notes_a_restore, rows)) if undoing else len(hers)
+            self._count(matching, len(due) + earlier)
         for slot, (_, new) in moves.items() if dry else ():
             swept.moves.append((slot[len(player) + 1 :], player, new[: self._marks.mark_bytes]))
         return 0 if dry else len(due)
@@ -113,6 +116,11 @@ class Sweep:
             and (job.max_steps is None or score <= job.max_steps)
             and job.scope.items() <= decode_scope(self._definition, row.scope).items()
         )
+
+    def _notes_a_restore(self, row: HistoryRow) -> bool:
+        """A restored submit no longer names the rollback, so only its note is left to count."""
+        note = json.loads(row.data) if row.kind == history.BULK_NOTE else {}
+        return (note.get("kind"), note.get("rollback")) == ("restore", self._job.id)
 
     def _flip(self, dossier: Dossier, row: HistoryRow) -> None:
         job, undoing = self._job, row.kind in history.RESTORED

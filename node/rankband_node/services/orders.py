@@ -35,10 +35,11 @@ class OrderService:
             rollbacks.key_of(wanted.id), lambda s: rollbacks.begin(s, name, wanted, self._clock())
         )
 
-    async def _undo(self, name: str, id: str, reason: str) -> None:
+    async def _undo(self, name: str, id: str, reason: str, amend: bool = False) -> None:
         who = current_caller().name, check_reason(reason)
         await self._mirror.change(
-            rollbacks.key_of(id), lambda state: rollbacks.undo(state, name, id, *who, self._clock())
+            rollbacks.key_of(id),
+            lambda state: rollbacks.undo(state, name, id, amend, *who, self._clock()),
         )
 
     async def _rollbacks(self, name: str, id: str = "") -> dict[str, Any]:

@@ -22,6 +22,10 @@ from rankband_ops.command.output import print_json, print_result, print_table, p
 if TYPE_CHECKING:
     from rankband import Move, Rollback
 
+_Amend = Annotated[
+    bool, typer.Option("--amend", help="Also change final periods and their archives.")
+]
+
 
 def rollback(
     name: Name,
@@ -36,9 +40,7 @@ def rollback(
     scope: Scope = None,
     min_score: Annotated[str | None, typer.Option(metavar="S", help="The lowest to take.")] = None,
     max_score: Annotated[str | None, typer.Option(metavar="S", help="The highest to take.")] = None,
-    amend: Annotated[
-        bool, typer.Option("--amend", help="Also change final periods and their archives.")
-    ] = False,
+    amend: _Amend = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show who would move, and change nothing.")
     ] = False,
@@ -67,13 +69,14 @@ def rollback(
 def undo(
     name: Name,
     id: Annotated[str, typer.Argument(metavar="ID", help="The rollback's id.")],
+    amend: _Amend = False,
     reason: Reason = "",
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """Restore what a rollback retracted."""
     with open_leaderboard(address, name) as leaderboard:
-        _print_rollback(leaderboard.undo_rollback(id, reason=reason), as_json)
+        _print_rollback(leaderboard.undo_rollback(id, amend=amend, reason=reason), as_json)
 
 
 def list_rollbacks(name: Name, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
