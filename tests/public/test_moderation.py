@@ -227,13 +227,16 @@ def test_only_an_amendment_or_an_erasure_changes_a_final_period():
             api.submit("arena", player, score)
         server.advance("2d")
         wanted = {"leaderboard": "arena", "since": since, "until": server.now, "min_score": "2"}
-        assert api.Rollback(**wanted).rollback.final_periods == ["daily/2026-03-08"]
+        spared = api.Rollback(**wanted).rollback
+        assert spared.final_periods == ["daily/2026-03-08"]
         assert api.Count(board=board).count == 2
         assert api.Rollback(**wanted, amend=True, timeout=60).rollback.amend
         assert rows(api.Top(board=board).page) == [(1, "bo", "1")]
+        api.UndoRollback(leaderboard="arena", id=spared.id, amend=True, timeout=60)
+        assert api.Count(board=board).count == 2
 
         api.Erase(player="bo", reason="asked", timeout=60)
-        assert api.Count(board=board).count == 0
+        assert rows(api.Top(board=board).page) == [(1, "ana", "2")]
         events = [e for each in api.WatchEvents(follow=False) for e in each.events]
         assert [e.reason for e in events if e.kind == events_pb2.EVENT_KIND_ERASE] == ["asked"]
         assert "erase" in refusal(api.submit, "arena", "bo", "1")

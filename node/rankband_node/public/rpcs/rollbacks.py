@@ -40,7 +40,7 @@ class RollbackRpcs:
         self, request: pb.UndoRollbackRequest, deadline: Deadline
     ) -> pb.UndoRollbackResponse:
         rollback = await self._client.leaderboard(request.leaderboard).undo_rollback(
-            request.id, reason=request.reason, timeout=deadline.timeout
+            request.id, amend=request.amend, reason=request.reason, timeout=deadline.timeout
         )
         return pb.UndoRollbackResponse(rollback=_message(rollback))
 
