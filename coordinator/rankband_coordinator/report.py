@@ -43,6 +43,10 @@ class Report:
     duty_trouble: str = ""
     archive_trouble: str = ""
 
+    @property
+    def used_bytes(self) -> int:
+        return sum(b.nbytes for b in self.bands) + sum(p.nbytes for p in self.partitions)
+
     def partition(self, number: int) -> PartitionReport:
         found = (report for report in self.partitions if report.number == number)
         return next(found, PartitionReport(number))

@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from rankband.errors import quoted
 from rankband.map import Band, Node, Partition
 from rankband.times import from_us
-from rankband_coordinator import catalog, timeline
+from rankband_coordinator import timeline
 from rankband_coordinator.balance import duties
 from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
-from rankband_coordinator.failover import intact_replicas
-from rankband_coordinator.founding import NOT_FOUNDED
-from rankband_coordinator.placement import host_groups
+from rankband_coordinator.problems import problems_of
 from rankband_coordinator.report import NO_REPORT, Reports
 from rankband_coordinator.rollbacks import UNFINISHED
 from rankband_coordinator.state import ClusterState
@@ -23,7 +20,7 @@ _MOST_PERIODS = 20
 
 
 def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
-    problems = list(dict.fromkeys(_problems(state, reports)))
+    problems = list(dict.fromkeys(problems_of(state, reports)))
     return {
         "cluster": state.cluster.id if state.cluster else None,
         "replicas": state.cluster.replicas if state.cluster else None,
@@ -89,8 +86,7 @@ def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
         "bands": [band.id for band in bands],
         "entries": sum(band.entries for band in bands),
         "load": sum(band.writes + band.reads for band in bands),
-        "used_bytes": sum(b.nbytes for b in report.bands)
-        + sum(p.nbytes for p in report.partitions),
+        "used_bytes": report.used_bytes,
         "memory_bytes": report.memory_bytes,
     }
 
@@ -113,80 +109,3 @@ def _band(state: ClusterState, band: Band, reports: Reports) -> dict[str, Any]:
         "reads": piece.reads,
         "lag": max(0, logged - min(followed, default=0)),
     }
-
-
-def _problems(state: ClusterState, reports: Reports) -> Iterator[str]:
-    """Causes come before their effects."""
-    for node in state.nodes.values():
-        name = state.name_of(node.id)
-        if node.id in reports:
-            yield from (f"{name}: {problem}" for problem in reports[node.id].problems[:2])
-        else:
-            alive = node.id in state.live
-            yield (
-                f"{name} is alive in etcd, but does not answer there"
-                if alive
-                else f"{name} is down"
-            )
-    if not state.cluster:
-        yield NOT_FOUNDED
-    elif not state.map:
-        yield "the coordinator has not placed the partitions yet"
-    yield from _archive_problems(state, reports)
-    if state.restoring:
-        yield catalog.unfinished_restore(state)
-    if not state.coordinator:
-        yield "no coordinator is elected"
-    elif trouble := reports.get(state.coordinator.node, NO_REPORT).duty_trouble:
-        yield trouble
-    wanted = state.cluster.replicas if state.cluster else 0
-    for group, nodes in host_groups(state, list(state.nodes)).items():
-        if state.pins and len(nodes) < wanted:
-            yield f"a pin cannot be kept: {group} has {len(nodes)} nodes for {wanted} replicas"
-    for node in state.nodes.values():
-        usage = _node(state, node, reports)
-        if usage["used_bytes"] > usage["memory_bytes"]:
-            yield f"{state.name_of(node.id)} holds more than its --memory"
-    troubled: dict[str, list[str]] = {}
-    for partition in state.partitions.values():
-        trouble = _partition_trouble(partition, reports, wanted)
-        troubled.setdefault(trouble, []).append(str(partition.number))
-    for band in state.bands:
-        troubled.setdefault(_band_trouble(band, reports, wanted), []).append(str(band.id))
-    yield from (trouble.format(", ".join(ids)) for trouble, ids in troubled.items() if trouble)
-
-
-def _archive_problems(state: ClusterState, reports: Reports) -> Iterator[str]:
-    answering = {state.name_of(node): reports[node] for node in state.nodes if node in reports}
-    places = {report.archive: name for name, report in answering.items()}
-    if len(places) > 1:
-        each = ", ".join(f"{name} has {place or 'none'}" for place, name in places.items())
-        yield f"all nodes must have the same --archive, but {each}"
-    elif "" in places:
-        for definition in state.catalog.by_id.values():
-            if definition.timeline.archived_us > definition.timeline.expired_us:
-                yield f"{quoted(definition.name)} has archived periods, but no node has --archive"
-                break
-    troubled = {report.archive_trouble: name for name, report in answering.items()}
-    yield from (f"{name}: {trouble}" for trouble, name in troubled.items() if trouble)
-
-
-def _partition_trouble(partition: Partition, reports: Reports, wanted: int) -> str:
-    intact = intact_replicas(partition, reports)
-    if partition.in_sync and not intact:
-        return (
-            "partitions down, with no in-sync replica left: {}; bring one back, "
-            "or see `rankband cluster force`"
-        )
-    if not reports.get(partition.primary, NO_REPORT).partition(partition.number).serving:
-        return "partitions not serving: {}"
-    return (
-        f"partitions with {len(intact)} of {wanted} replicas in sync: {{}}"
-        if len(intact) < wanted
-        else ""
-    )
-
-
-def _band_trouble(band: Band, reports: Reports, wanted: int) -> str:
-    serving = sum(reports.get(node, NO_REPORT).band(band.id).serving for node in band.nodes)
-    return f"bands with {serving} of {wanted} replicas serving: {{}}" if serving < wanted else ""

@@ -22,8 +22,8 @@ from rankband_coordinator.store import Store
 from rankband_node import identity as names
 from rankband_node import peer_methods
 from rankband_node.archive.archivist import Archivist
-from rankband_node.archive.export import ExportSource
 from rankband_node.archive.probe import Probe
+from rankband_node.archive.source import ExportSource
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.backups.service import BackupService, RestoreService
 from rankband_node.bands.bands import Bands

@@ -21,7 +21,7 @@ from rankband_coordinator import journal, records, timeline
 from rankband_coordinator.state import Catalog, ClusterState
 from rankband_node.archive import dumps, names
 from rankband_node.archive.comparing import Moderated, Summary, check_found
-from rankband_node.archive.export import fetch, sorted_contents
+from rankband_node.archive.fetching import fetch, sorted_contents
 from rankband_node.archive.manifest import (
     has_manifest,
     read_manifest,

@@ -19,7 +19,7 @@ from rankband.wire.packing import Keys
 from rankband_coordinator import journal, records, timeline
 from rankband_node.archive import names
 from rankband_node.archive.columns import DATA, KEY, PLAYER, from_binary
-from rankband_node.archive.export import add_entries, fetch, sorted_contents
+from rankband_node.archive.fetching import add_entries, fetch, sorted_contents
 from rankband_node.archive.manifest import (
     has_manifest,
     read_manifest,

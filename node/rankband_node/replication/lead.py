@@ -23,7 +23,7 @@ from rankband_node.peer_methods import Peers
 from rankband_node.replication import rules
 from rankband_node.replication.replicator import Replicator
 from rankband_node.replication.rules import InSync, Member
-from rankband_node.replication.sender import Deposed, RecordsMissing, Term
+from rankband_node.replication.term import Deposed, RecordsMissing, Term
 from rankband_node.storage.disk import Damaged
 from rankband_node.storage.position import index_of, position_of
 from rankband_node.storage.shelf import Storage

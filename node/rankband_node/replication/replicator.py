@@ -10,7 +10,8 @@ from rankband_coordinator.decision import rewrite
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node.replication.rules import Member
-from rankband_node.replication.sender import Deposed, Sender, Term
+from rankband_node.replication.sender import Sender
+from rankband_node.replication.term import Deposed, Term
 
 log = logging.getLogger(__name__)
 

@@ -5,20 +5,16 @@ import json
 import logging
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NoReturn
 
 import numpy as np
 
 from rankband.errors import Error
 from rankband.keys import END_OF_KEYS
-from rankband.waiting import Signal
-from rankband.wire.methods import Method, Reply, Request
-from rankband_coordinator.mirror import Mirror
-from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.ledger.rows import Table
-from rankband_node.peer_methods import APPEND, INSTALL, Peers
-from rankband_node.replication.rules import InSync, Member
+from rankband_node.peer_methods import APPEND, INSTALL
+from rankband_node.replication.rules import Member
+from rankband_node.replication.term import Deposed, RecordsMissing, Term
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, Run, View
 from rankband_protos.internal import peer_pb2 as pb
@@ -30,34 +26,6 @@ _SLOW_SECONDS = 1.0  # A backup that takes longer is dropped from the in-sync se
 _NOTICE_SECONDS = 0.1  # How long news of a commit waits for a record to travel with.
 _FIRST_RETRY_SECONDS = 0.02
 _LONGEST_RETRY_SECONDS = 1.0
-
-
-class Deposed(Exception):
-    """A backup has heard of a later epoch."""
-
-
-class RecordsMissing(Exception):
-    """An in-sync backup has a committed record that this primary's log lacks."""
-
-
-@dataclass
-class Term:
-    """What a primary shares with its senders during one epoch."""
-
-    number: int
-    epoch: int
-    replica: LedgerReplica
-    rules: InSync
-    peers: Peers
-    mirror: Mirror
-    settings: Settings
-    changed: Signal = field(default_factory=Signal)  # The log, the rules or the map.
-    heard_at: float = 0.0  # When any backup last answered.
-
-    async def call(self, node: str, method: Method[Request, Reply], request: Request) -> Reply:
-        reply = await self.peers.call(node, method, request)
-        self.heard_at = asyncio.get_running_loop().time()
-        return reply
 
 
 class Sender:

@@ -1,0 +1,88 @@
+"""What makes a cluster degraded: a pure function of the state and the nodes' reports."""
+
+from collections.abc import Iterator
+
+from rankband.errors import quoted
+from rankband.map import Band, Partition
+from rankband_coordinator import catalog
+from rankband_coordinator.failover import intact_replicas
+from rankband_coordinator.founding import NOT_FOUNDED
+from rankband_coordinator.placement import host_groups
+from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.state import ClusterState
+
+
+def problems_of(state: ClusterState, reports: Reports) -> Iterator[str]:
+    """Causes come before their effects."""
+    for node in state.nodes.values():
+        name = state.name_of(node.id)
+        if node.id in reports:
+            yield from (f"{name}: {problem}" for problem in reports[node.id].problems[:2])
+        else:
+            alive = node.id in state.live
+            yield (
+                f"{name} is alive in etcd, but does not answer there"
+                if alive
+                else f"{name} is down"
+            )
+    if not state.cluster:
+        yield NOT_FOUNDED
+    elif not state.map:
+        yield "the coordinator has not placed the partitions yet"
+    yield from _archive_problems(state, reports)
+    if state.restoring:
+        yield catalog.unfinished_restore(state)
+    if not state.coordinator:
+        yield "no coordinator is elected"
+    elif trouble := reports.get(state.coordinator.node, NO_REPORT).duty_trouble:
+        yield trouble
+    wanted = state.cluster.replicas if state.cluster else 0
+    for group, nodes in host_groups(state, list(state.nodes)).items():
+        if state.pins and len(nodes) < wanted:
+            yield f"a pin cannot be kept: {group} has {len(nodes)} nodes for {wanted} replicas"
+    for node_id in state.nodes:
+        if (report := reports.get(node_id, NO_REPORT)).used_bytes > report.memory_bytes:
+            yield f"{state.name_of(node_id)} holds more than its --memory"
+    troubled: dict[str, list[str]] = {}
+    for partition in state.partitions.values():
+        trouble = _partition_trouble(partition, reports, wanted)
+        troubled.setdefault(trouble, []).append(str(partition.number))
+    for band in state.bands:
+        troubled.setdefault(_band_trouble(band, reports, wanted), []).append(str(band.id))
+    yield from (trouble.format(", ".join(ids)) for trouble, ids in troubled.items() if trouble)
+
+
+def _archive_problems(state: ClusterState, reports: Reports) -> Iterator[str]:
+    answering = {state.name_of(node): reports[node] for node in state.nodes if node in reports}
+    places = {report.archive: name for name, report in answering.items()}
+    if len(places) > 1:
+        each = ", ".join(f"{name} has {place or 'none'}" for place, name in places.items())
+        yield f"all nodes must have the same --archive, but {each}"
+    elif "" in places:
+        for definition in state.catalog.by_id.values():
+            if definition.timeline.archived_us > definition.timeline.expired_us:
+                yield f"{quoted(definition.name)} has archived periods, but no node has --archive"
+                break
+    troubled = {report.archive_trouble: name for name, report in answering.items()}
+    yield from (f"{name}: {trouble}" for trouble, name in troubled.items() if trouble)
+
+
+def _partition_trouble(partition: Partition, reports: Reports, wanted: int) -> str:
+    intact = intact_replicas(partition, reports)
+    if partition.in_sync and not intact:
+        return (
+            "partitions down, with no in-sync replica left: {}; bring one back, "
+            "or see `rankband cluster force`"
+        )
+    if not reports.get(partition.primary, NO_REPORT).partition(partition.number).serving:
+        return "partitions not serving: {}"
+    return (
+        f"partitions with {len(intact)} of {wanted} replicas in sync: {{}}"
+        if len(intact) < wanted
+        else ""
+    )
+
+
+def _band_trouble(band: Band, reports: Reports, wanted: int) -> str:
+    serving = sum(reports.get(node, NO_REPORT).band(band.id).serving for node in band.nodes)
+    return f"bands with {serving} of {wanted} replicas serving: {{}}" if serving < wanted else ""
