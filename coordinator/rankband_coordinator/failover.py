@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rankband.map import Partition
 from rankband_coordinator.decision import Decision, Situation, rewrite
-from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.state import ClusterState
 
 # When etcd stalls, every lease lapses at once. A primary that still answers gets time to rejoin.
@@ -60,7 +60,7 @@ def _why_change(situation: Situation, partition: Partition) -> str:
     state, primary = situation.state, partition.primary
     if not primary:
         return "it had none"
-    serving = situation.reports.get(primary, NO_REPORT).partition(partition.number).serving
+    serving = primary_report(situation.reports, partition).serving
     if primary not in state.live:
         rejoining = serving and situation.absent_seconds.get(primary, 0) < _REJOIN_SECONDS
         return "" if rejoining else f"{state.name_of(primary)} was lost"

@@ -8,7 +8,7 @@ from rankband_coordinator import catalog
 from rankband_coordinator.failover import intact_replicas
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.placement import host_groups
-from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.state import ClusterState
 
 
@@ -74,7 +74,7 @@ def _partition_trouble(partition: Partition, reports: Reports, wanted: int) -> s
             "partitions down, with no in-sync replica left: {}; bring one back, "
             "or see `rankband cluster force`"
         )
-    if not reports.get(partition.primary, NO_REPORT).partition(partition.number).serving:
+    if not primary_report(reports, partition).serving:
         return "partitions not serving: {}"
     return (
         f"partitions with {len(intact)} of {wanted} replicas in sync: {{}}"

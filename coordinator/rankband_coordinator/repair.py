@@ -8,7 +8,7 @@ from rankband_coordinator.balance.layout import Layout
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.decision import Decision, Situation, rewrite
 from rankband_coordinator.placement import Placement, hosts_for
-from rankband_coordinator.report import NO_REPORT
+from rankband_coordinator.report import primary_report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steering import holds_anything, without_drain
 from rankband_coordinator.store import Transaction
@@ -38,7 +38,7 @@ def _repair_partitions(situation: Situation, lost: Sequence[str]) -> Iterator[De
             or len(kept) >= situation.cluster.replicas
         ):
             continue
-        source = situation.reports.get(partition.primary, NO_REPORT).partition(partition.number)
+        source = primary_report(situation.reports, partition)
         hosts = _roomy(situation, state.hosts, source.nbytes)
         if added := placement.complete(kept, situation.cluster.replicas, hosts)[len(kept) :]:
             # A lost node keeps its place until another takes it, in case it returns.

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from rankband.map import Partition
+
 
 @dataclass(frozen=True)
 class PartitionReport:
@@ -74,3 +76,8 @@ class Report:
 
 NO_REPORT = Report((), (), ())
 Reports = Mapping[str, Report]  # By node id. A node that did not answer is missing.
+
+
+def primary_report(reports: Reports, partition: Partition) -> PartitionReport:
+    """What its primary says of a partition. Empty if that node did not answer."""
+    return reports.get(partition.primary, NO_REPORT).partition(partition.number)

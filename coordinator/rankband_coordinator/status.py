@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from rankband.map import Band, Node, Partition
+from rankband.map import Band, Node
 from rankband.times import from_us
 from rankband_coordinator import timeline
 from rankband_coordinator.balance import duties
 from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.problems import problems_of
-from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.rollbacks import UNFINISHED
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import progress
@@ -31,7 +31,8 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         "paused": state.tuning.paused,
         "nodes": [_node(state, node, reports) for node in state.nodes.values()],
         "partitions": [
-            {**p.to_json(), "records": _records(p, reports)} for p in state.partitions.values()
+            {**p.to_json(), "records": primary_report(reports, p).records}
+            for p in state.partitions.values()
         ],
         "bands": [_band(state, band, reports) for band in state.bands],
         "steps": [
@@ -69,9 +70,7 @@ def _pending_periods(state: ClusterState, reports: Reports) -> Iterator[str]:
 
 
 def _held(state: ClusterState, reports: Reports) -> set[bytes]:
-    primaries = (
-        reports.get(p.primary, NO_REPORT).partition(n) for n, p in state.partitions.items()
-    )
+    primaries = (primary_report(reports, partition) for partition in state.partitions.values())
     return {bytes.fromhex(prefix) for report in primaries for prefix in report.held}
 
 
@@ -91,14 +90,10 @@ def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
     }
 
 
-def _records(partition: Partition, reports: Reports) -> int:
-    return reports.get(partition.primary, NO_REPORT).partition(partition.number).records
-
-
 def _band(state: ClusterState, band: Band, reports: Reports) -> dict[str, Any]:
     piece = Piece.of(band, reports)
     followed = [reports[node].band(band.id).records for node in band.nodes if node in reports]
-    logged = sum(_records(partition, reports) for partition in state.partitions.values())
+    logged = sum(primary_report(reports, p).records for p in state.partitions.values())
     return {
         "id": band.id,
         "nodes": band.nodes,

@@ -9,7 +9,7 @@ from rankband.map import Band, Partition
 from rankband_coordinator import records
 from rankband_coordinator.decision import Decision, Situation
 from rankband_coordinator.records import Counter, Relocation, Step
-from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 
@@ -98,9 +98,7 @@ def progress(state: ClusterState, step: Step, reports: Reports) -> float:
         reports.get(n, NO_REPORT).band(band.id).built for band in step.new for n in band.nodes
     ]
     if move := step.relocation:
-        source = reports.get(state.partitions[move.partition].primary, NO_REPORT).partition(
-            move.partition
-        )
+        source = primary_report(reports, state.partitions[move.partition])
         copies = (reports.get(node, NO_REPORT).partition(move.partition) for node in move.added)
         shares = [min(1, copy.nbytes / source.nbytes) if source.nbytes else 1 for copy in copies]
     return sum(shares) / len(shares) if shares else 1

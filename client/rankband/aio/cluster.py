@@ -1,7 +1,7 @@
 """A handle on the cluster itself, for operators."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from rankband.access import NewToken, Role, TokenInfo
@@ -12,6 +12,7 @@ from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict, Unavailable, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.text import encode_text
+from rankband.times import from_us
 from rankband.wire import methods
 
 _MOST_ID = 2**62
@@ -159,7 +160,7 @@ class Cluster:
     async def log(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[tuple[datetime, str]]:
         """The last 200 things that the coordinator and operators did, and why. The oldest first."""
         lines = await ask(self._router, timeout, methods.JOURNAL)
-        return [(datetime.fromtimestamp(time_us / 1e6, UTC), line) for time_us, line in lines]
+        return [(from_us(time_us), line) for time_us, line in lines]
 
     async def drain(self, node: str, *, timeout: float = LONG_TIMEOUT_SECONDS) -> None:
         """Moves everything off a node, and keeps it empty until `undrain`."""

@@ -100,9 +100,7 @@ async def read_page(
 
 
 async def read_around(reading: Reading, player: bytes, k: int, ties: Ties, with_data: bool) -> Page:
-    found = await reading.look_up([player], with_data=False)
-    for error in found.errors.values():
-        raise error
+    found = (await reading.look_up([player], with_data=False)).complete()
     if not found.marks[0]:
         tally = await reading.count()
         return Page([], tally.total, reading.exact, reading.cut.token)
@@ -148,9 +146,7 @@ async def _entries(
         for index in range(1, len(keys)):
             if keys[index][:points_end] == keys[index - 1][:points_end]:
                 ranks[index] = ranks[index - 1]
-    found = await reading.look_up(players, with_data=True) if with_data else None
-    for error in found.errors.values() if found else ():
-        raise error
+    found = (await reading.look_up(players, with_data=True)).complete() if with_data else None
     columns = reading.marks.decode(b"".join([key[board_end:mark_end] for key in keys]))
     data = found.data if found else itertools.repeat(None)
     return list(map(Entry, ranks, map(bytes.decode, players), *columns, data))

@@ -62,9 +62,8 @@ class Ranks:
         for call in calls:
             end = start + len(call)
             # A partition that is down fails only the calls that need it.
-            errors = (found.errors.get(index) for index in range(start, end) if found.errors)
-            error = next(filter(None, errors), None) if found.errors else None
-            outcomes.append(error or standings[start:end])
+            errors = map(found.errors.get, range(start, end)) if found.errors else ()
+            outcomes.append(next(filter(None, errors), None) or standings[start:end])
             start = end
         return outcomes
 
@@ -76,9 +75,7 @@ def encode_players(players: Iterable[str]) -> list[bytes]:
 
 
 async def read_friends(reading: Reading, players: list[bytes], ties: Ties, with_data: bool) -> Page:
-    found = await reading.look_up(players, with_data=with_data)
-    for error in found.errors.values():
-        raise error
+    found = (await reading.look_up(players, with_data=with_data)).complete()
     standings = await _standings(reading, players, found, ties, with_data)
     ranked = sorted(zip(found.marks, players, standings, strict=True), key=lambda row: row[:2])
     entries: list[FriendEntry] = []

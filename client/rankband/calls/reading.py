@@ -8,6 +8,7 @@ If any step fails, the whole reading is dropped and the caller starts another.
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -53,6 +54,12 @@ class Found:
     marks: list[bytes]  # Empty for a player with no entry.
     data: list[bytes]
     errors: dict[int, Exception]  # For the players whose partition did not answer.
+
+    def complete(self) -> Self:
+        """For a read that needs every player. Raises the first error."""
+        for error in self.errors.values():
+            raise error
+        return self
 
 
 class Reading:

@@ -8,7 +8,7 @@ from rankband.map import Partition
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.placement import hosts_for, zone_clashes
 from rankband_coordinator.records import Relocation
-from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import Proposal, is_moving, step_of
 
@@ -57,7 +57,7 @@ class Layout:
             self._bytes[node] += sign * piece.nbytes
 
     def partition_bytes(self, partition: Partition) -> int:
-        return self._reports.get(partition.primary, NO_REPORT).partition(partition.number).nbytes
+        return primary_report(self._reports, partition).nbytes
 
     def shares(self, piece: Piece) -> tuple[float, float]:
         """One replica's entries and load, over the mean of the nodes."""

@@ -226,15 +226,11 @@ class LocalPartition:
             return PartitionReport(self._number)
         last, serving = self.replica.wal.last, bool(self.primary and self.primary.serving)
         ledger = self.replica.ledger
-        nbytes = sum(ledger.view(table).nbytes for table in (Table.ENTRIES, Table.EXTRAS))
-        if self._incoming:
-            nbytes = sum(
-                self._incoming[0].shelf.sets[t].view().nbytes for t in (Table.ENTRIES, Table.EXTRAS)
-            )
-        log_id = self.replica.log_id
+        shelf = self._incoming[0].shelf if self._incoming else self.replica.shelf
+        nbytes = sum(shelf.sets[table].view().nbytes for table in (Table.ENTRIES, Table.EXTRAS))
         return PartitionReport(
             self._number,
-            log_id,
+            self.replica.log_id,
             last,
             index_of(last),
             serving,

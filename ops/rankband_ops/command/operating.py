@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankband_ops.command.output import printable
+from rankband_ops.command.output import complain, printable
 
 if TYPE_CHECKING:
     from rankband import Cluster
@@ -36,8 +36,7 @@ def showing_steps(address: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        hint = "the cluster goes on: see `rankband bands steps` and `bands cancel`"
-        print(f"rankband: {hint}", file=sys.stderr)
+        complain("the cluster goes on: see `rankband bands steps` and `bands cancel`")
         raise
     finally:
         done.set()
