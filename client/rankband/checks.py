@@ -18,8 +18,9 @@ def check_whole(what: str, value: object, lowest: int, highest: int) -> None:
 
 
 def check_number(what: str, value: object, lowest: float, highest: float) -> None:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not (is_number and isinstance(value, int | float) and lowest <= value <= highest):
+    if isinstance(value, bool) or not (
+        isinstance(value, int | float) and lowest <= value <= highest
+    ):
         raise InvalidArgument(
             f"{what} must be a number from {lowest:,} to {highest:,}, not {quoted(value)}"
         )

@@ -264,14 +264,14 @@ def _checked(option: str, value: object) -> object:
 def _checked_named(option: str, value: Any) -> tuple[tuple[str, str], ...]:
     try:
         given = len(value or ())
-        tiers = tuple(dict(() if value is None else value).items())
+        pairs = tuple(dict(() if value is None else value).items())
     except (TypeError, ValueError):
-        tiers = ((None, None),)
-    if not all(isinstance(text, str) for tier in tiers for text in tier):
+        pairs = ((None, None),)
+    if not all(isinstance(text, str) for pair in pairs for text in pair):
         raise InvalidArgument(f"{option} must be like {_NAMED[option]}, not {quoted(value)}")
-    if len(tiers) < given:
+    if len(pairs) < given:
         raise InvalidArgument(f"{option} {quoted(value)} use one name twice")
-    return tiers
+    return pairs
 
 
 def _checked_instant(option: str, value: Any) -> datetime:

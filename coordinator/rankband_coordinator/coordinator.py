@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from rankband.errors import Unavailable
 from rankband_coordinator import journal, planner, records, steps
-from rankband_coordinator.balance import balance, duties
+from rankband_coordinator.balance import balance, required
 from rankband_coordinator.decision import Decision, Situation
 from rankband_coordinator.membership import Membership
 from rankband_coordinator.mirror import Mirror
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _ABSENT_POLL_SECONDS = 1.0
-_DUTY_SECONDS = 0.5
+_EARLY_SECONDS = 0.5  # What a drain or a pin requires does not wait for a round.
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class Coordinator:
             state = await self.elected()
             loop = asyncio.get_running_loop()
             due = loop.time() + state.tuning.period_seconds
-            pause = _DUTY_SECONDS if any(duties.unmet(state)) else state.tuning.period_seconds
+            pause = _EARLY_SECONDS if any(required.unmet(state)) else state.tuning.period_seconds
             while await self._stays_still(state, pause):
-                early = pause == _DUTY_SECONDS and loop.time() < due
-                await self._balance(only_duties=early or state.tuning.paused)
+                early = pause == _EARLY_SECONDS and loop.time() < due
+                await self._balance(only_required=early or state.tuning.paused)
                 if not early:
                     break
 
@@ -91,9 +91,11 @@ class Coordinator:
             not await self.mirror.changed.until(stirred, seconds) and self.membership.is_coordinator
         )
 
-    async def _balance(self, *, only_duties: bool) -> None:
+    async def _balance(self, *, only_required: bool) -> None:
         state = self.mirror.state
-        if proposals := balance(state, await self.ask_nodes(state.live), only_duties=only_duties):
+        if proposals := balance(
+            state, await self.ask_nodes(state.live), only_required=only_required
+        ):
             decision = steps.begin(state, proposals)
             expect = {**decision.transaction.expect, **state.revisions(records.STEERING)}
             await self._carry_out(

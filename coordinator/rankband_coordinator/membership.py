@@ -94,7 +94,7 @@ class Membership:
         await self._store.commit(Transaction(put=put, lease=holder.lease))
 
     async def begin_leaving(self) -> bool:
-        """Asks the cluster to take over this node's duties. False if the store is away."""
+        """Asks the cluster to take over this node's partitions. False if the store is away."""
         self._leaving = True
         with contextlib.suppress(StoreUnavailable):
             if self._holder:

@@ -7,7 +7,7 @@ from typing import Any
 from rankband.map import Band, Node
 from rankband.times import from_us
 from rankband_coordinator import timeline
-from rankband_coordinator.balance import duties
+from rankband_coordinator.balance import required
 from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.problems import problems_of
@@ -46,11 +46,11 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
                 "leaderboard": state.catalog.by_id[p.leaderboard].name,
                 "label": p.label,
                 "exclusive": p.exclusive,
-                "pending": duties.unmet_by_pin(state, p),
+                "pending": required.unmet_by_pin(state, p),
             }
             for p in state.pins
         ],
-        "pending": list(duties.unmet(state)),  # What drains and pins still require.
+        "pending": list(required.unmet(state)),  # What drains and pins still require.
         "periods": list(islice(_pending_periods(state, reports), _MOST_PERIODS)),
         "blocked": list(islice(timeline.blocked(state, _held(state, reports)), _MOST_PERIODS)),
         "rollbacks": [job.id for job in state.rollbacks.values() if job.state in UNFINISHED],

@@ -9,9 +9,9 @@ from rankband import limits
 from rankband.errors import Conflict, InvalidArgument, NotFound
 from rankband.keys import END_OF_KEYS, FIRST_KEY
 from rankband.map import Band
-from rankband_coordinator.balance.duties import pin_edges
 from rankband_coordinator.balance.layout import Layout, swapped
 from rankband_coordinator.balance.piece import Piece
+from rankband_coordinator.balance.required import pin_edges
 from rankband_coordinator.placement import Placement, hosts_for, suits, zone_clashes
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
@@ -115,11 +115,8 @@ class Move:
         return self.target in band.nodes and self.source not in band.nodes
 
     def propose(self, state: ClusterState, reports: Reports) -> Proposal:
-        (band,), layout, name = (
-            self.bands(state),
-            Layout(state, reports),
-            state.name_of(self.target),
-        )
+        (band,) = self.bands(state)
+        layout, name = Layout(state, reports), state.name_of(self.target)
         if self.target in band.nodes:
             raise Conflict(
                 f"{name} already has a replica of band {band.id}, so it would have one fewer"

@@ -1,1 +1,1 @@
-"""What an operator runs: the `rankband` command, a local cluster, imports and exports."""
+"""What an operator runs: the `rankband` command and all behind it; and a server for tests."""

@@ -9,7 +9,7 @@ from datetime import datetime
 from rankband import limits
 from rankband.aio.board import Board
 from rankband.aio.moderation import Moderation
-from rankband.calls import spans, watching
+from rankband.calls import across_boards, watching
 from rankband.calls.archived import start_reading
 from rankband.calls.barrier import logged_everywhere
 from rankband.calls.gather import settle, unwrap
@@ -144,7 +144,8 @@ class Leaderboard(Moderation):
             left = timeout - (asyncio.get_running_loop().time() - began)
             with contextlib.suppress(Error):  # The submit has counted, and the caller must know.
                 await router.retrying(
-                    left, lambda: spans.rank_changes(router, self.name, player.encode(), changes)
+                    left,
+                    lambda: across_boards.rank_changes(router, self.name, player.encode(), changes),
                 )
         return receipt
 
@@ -180,7 +181,7 @@ class Leaderboard(Moderation):
 
         async def read(target: Target) -> list[BoardStanding]:
             reading = await start_reading(router, target, floor)
-            return await spans.read_player(reading, encoded, ties, bool(with_data))
+            return await across_boards.read_player(reading, encoded, ties, bool(with_data))
 
         async def attempt() -> list[BoardStanding]:
             every_window = window is None and period is None and not periods_ago
@@ -226,13 +227,13 @@ class Leaderboard(Moderation):
     ) -> BoardList:
         """The boards of one period that have entries, from the first or `after` a list's `next`."""
         check_whole("size", size, 1, limits.LISTED)
-        router, selector = (
-            self._session.router,
-            Selector(self.name, window, periods_ago, at, period),
-        )
+        router = self._session.router
+        selector = Selector(self.name, window, periods_ago, at, period)
 
         async def read(target: Target) -> BoardList:
-            return await spans.list_boards(await start_reading(router, target, None), after, size)
+            return await across_boards.list_boards(
+                await start_reading(router, target, None), after, size
+            )
 
         finder = Finder(router, selector, every_board=True)
         return await router.retrying(timeout, lambda: finder.attempt(read))

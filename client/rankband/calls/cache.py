@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sized
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from rankband import limits
 from rankband.calls.router import check_timeout
@@ -17,19 +17,25 @@ Result = TypeVar("Result")
 MISS: Any = object()
 
 
+class _Kept(NamedTuple):
+    answer: Any
+    rows: int
+    asked_at: float
+    clock: Callable[[], float]  # The event loop's, for callers on other threads.
+
+
 class Cache:
     """An answer is as old as the moment it was asked for. When full, the oldest go first."""
 
     def __init__(self, most_rows: int = limits.CACHE_ROWS) -> None:
         self._room = most_rows
-        self._answers: OrderedDict[Hashable, tuple[Callable[[], float], float, Any, int]]
-        self._answers = OrderedDict()
+        self._answers: OrderedDict[Hashable, _Kept] = OrderedDict()
         self._refreshing: dict[Hashable, Signal] = {}
 
     def peek(self, key: Hashable, max_age: float) -> Any:
         """The answer, or `MISS`. It may be called from any thread."""
         kept = self._answers.get(key)
-        return kept[2] if kept and kept[0]() - kept[1] < max_age else MISS
+        return kept.answer if kept and kept.clock() - kept.asked_at < max_age else MISS
 
     async def get(
         self,
@@ -54,19 +60,19 @@ class Cache:
                 answer = await read(left)
             finally:
                 self._refreshing.pop(key).notify()
-            self._keep(key, (clock, asked, answer, rows + _length(answer)))
+            self._keep(key, _Kept(answer, rows + _length(answer), asked, clock))
             break
         result: Result = answer
         return result
 
-    def _keep(self, key: Hashable, kept: tuple[Callable[[], float], float, Any, int]) -> None:
+    def _keep(self, key: Hashable, kept: _Kept) -> None:
         if old := self._answers.get(key):
-            self._room += old[3]
+            self._room += old.rows
             self._answers.move_to_end(key)
         self._answers[key] = kept
-        self._room -= kept[3]
+        self._room -= kept.rows
         while self._room < 0:
-            self._room += self._answers.popitem(last=False)[1][3]
+            self._room += self._answers.popitem(last=False)[1].rows
 
 
 class Cached(Protocol):
@@ -109,10 +115,8 @@ async def _refresh(
     check_max_age(options["max_age"])
     if not options["max_age"] or options.get("approximate"):
         return await method(owner, *args, **options)
-    max_age, timeout = (
-        options.pop("max_age"),
-        options.pop("timeout", limits.DEFAULT_TIMEOUT_SECONDS),
-    )
+    max_age = options.pop("max_age")
+    timeout = options.pop("timeout", limits.DEFAULT_TIMEOUT_SECONDS)
     check_timeout(timeout)
     args, options = tuple(map(_frozen, args)), {o: _frozen(v) for o, v in options.items()}
     key = (owner._identity, method.__name__, args, *options.items())
@@ -134,8 +138,9 @@ def check_max_age(max_age: object) -> None:
 
 
 def _frozen(value: object) -> object:
-    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    return tuple(value) if is_list and isinstance(value, Iterable) else value
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return tuple(value)
+    return value
 
 
 def _length(answer: object) -> int:

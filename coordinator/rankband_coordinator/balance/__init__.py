@@ -2,25 +2,27 @@
 
 from itertools import chain, islice
 
-from rankband_coordinator.balance import ahead, bands, duties, mending, partitions
+from rankband_coordinator.balance import ahead, bands, mending, partitions, required
 from rankband_coordinator.balance.layout import Layout
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import Proposal
 
 
-def balance(state: ClusterState, reports: Reports, *, only_duties: bool = False) -> list[Proposal]:
+def balance(
+    state: ClusterState, reports: Reports, *, only_required: bool = False
+) -> list[Proposal]:
     """The most pressing steps first. Each is planned as if those before it were done.
 
-    While a node is away or another step runs, the reports mislead, so only duties are planned:
-    what a drain or a pin requires.
+    While a node is away or another step runs, the reports mislead, so it plans only what a drain
+    or a pin requires.
     """
     if not state.map:
         return []
     layout = Layout(state, reports)
-    plans = [duties.plan(layout)]
+    plans = [required.plan(layout)]
     settled = not state.steps and all(n in state.staying and n in reports for n in state.nodes)
-    if settled and not only_duties:
+    if settled and not only_required:
         plans += [
             mending.mend(layout),
             ahead.split_ahead(layout),

@@ -11,9 +11,9 @@ from itertools import pairwise
 from rankband.map import Band
 from rankband.periods import LEADERBOARD_BYTES
 from rankband_coordinator.balance.ahead import is_reserved
-from rankband_coordinator.balance.duties import pin_edges
 from rankband_coordinator.balance.layout import Layout, keeps_zones, swapped
 from rankband_coordinator.balance.piece import Piece
+from rankband_coordinator.balance.required import pin_edges
 from rankband_coordinator.placement import hosts_for
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import Proposal

@@ -71,10 +71,8 @@ class RankTables:
 
     def table(self, keys: Keys) -> pa.Table:
         definition, width, ends = self._definition, self._marks.mark_bytes, self._board_ends(keys)
-        boards, players = (
-            np.strings.slice(keys, 0, ends),
-            np.strings.slice(keys, ends + width, None),
-        )
+        boards = np.strings.slice(keys, 0, ends)
+        players = np.strings.slice(keys, ends + width, None)
         marks = np.strings.slice(keys, ends, ends + width).astype(f"S{width}")
         steps, times_us = self._marks.columns(marks.tobytes())
         is_first = np.ones(len(keys), bool)

@@ -18,7 +18,7 @@ _PARTS = 16
 class Meter:
     def __init__(self, now: float) -> None:
         self._writes = self._reads = 0
-        self._marks = deque([(now, 0, 0)])  # The counts at earlier moments.
+        self._counts = deque([(now, 0, 0)])  # Both, at earlier moments.
         self._samples: deque[tuple[bytes, float]] = deque(maxlen=_SAMPLES)  # A key, for so many.
 
     def wrote(self, keys: Keys) -> None:
@@ -37,15 +37,15 @@ class Meter:
     def forget_keys(self) -> None:
         self._samples.clear()
 
-    def mark(self, now: float) -> None:
-        self._marks.append((now, self._writes, self._reads))
-        while self._marks[0][0] < now - _WINDOW_SECONDS:
-            self._marks.popleft()
+    def tick(self, now: float) -> None:
+        self._counts.append((now, self._writes, self._reads))
+        while self._counts[0][0] < now - _WINDOW_SECONDS:
+            self._counts.popleft()
 
     def rates(self, now: float, seconds: float) -> tuple[float, float]:
         """Writes and reads a second, over at most the last `seconds`."""
         since, writes, reads = next(
-            (m for m in self._marks if m[0] >= now - seconds), self._marks[-1]
+            (then for then in self._counts if then[0] >= now - seconds), self._counts[-1]
         )
         span = max(now - since, 0.5)
         return (self._writes - writes) / span, (self._reads - reads) / span

@@ -254,7 +254,7 @@ class BandReplica:
             if self.undo:
                 now = asyncio.get_running_loop().time()
                 self.undo.trim(now - self._settings.undo_seconds)
-                self.meter.mark(now)
+                self.meter.tick(now)
 
     async def _keep_saving(self, shelf: Shelf) -> NoReturn:
         while True:

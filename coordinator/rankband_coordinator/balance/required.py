@@ -18,7 +18,7 @@ def pin_edges(state: ClusterState, band: Band) -> list[bytes]:
 
 def unmet_by_pin(state: ClusterState, pin: Pin) -> list[str]:
     bands = (b for b in state.bands if pin.exclusive or (b.start < pin.end and pin.start < b.end))
-    return [duty for band in bands for duty in _unmet_by_band(state, band)]
+    return [what for band in bands for what in _unmet_by_band(state, band)]
 
 
 def _unmet_by_band(state: ClusterState, band: Band) -> Iterator[str]:
