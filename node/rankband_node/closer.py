@@ -13,7 +13,7 @@ from rankband.errors import Unavailable
 from rankband.periods import NEVER_US
 from rankband_coordinator import records, timeline
 from rankband_coordinator.state import ClusterState
-from rankband_node.replication.lead import Host
+from rankband_node.host import Host
 
 _TICK_SECONDS = 0.2  # It looks at the clock, and does not sleep until a time: a clock can be set.
 _BARRIER_SECONDS = 2.0

@@ -13,7 +13,7 @@ from rankband_coordinator.store import Transaction
 from rankband_node import peer_methods
 from rankband_node.archive.archivist import Archivist
 from rankband_node.duties import Job
-from rankband_node.replication.lead import Host
+from rankband_node.host import Host
 
 
 class Eraser:

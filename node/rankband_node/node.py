@@ -31,11 +31,11 @@ from rankband_node.closer import keep_closing
 from rankband_node.duties import Duty, Job
 from rankband_node.eraser import Eraser
 from rankband_node.feed_source import FeedSource
+from rankband_node.host import Host
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
 from rankband_node.offload import offload
 from rankband_node.peer_methods import Peers
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.roller import rollback_jobs
 from rankband_node.services.archives import ArchiveService

@@ -9,7 +9,7 @@ from rankband.rollbacks import RollbackJob
 from rankband_coordinator import journal, records, rollbacks
 from rankband_coordinator.state import ClusterState
 from rankband_node.duties import Job
-from rankband_node.replication.lead import Host
+from rankband_node.host import Host
 
 
 def rollback_jobs(host: Host, session: Session, state: ClusterState) -> list[Job]:

@@ -33,10 +33,10 @@ from rankband_node.archive.store import ArchiveStore
 from rankband_node.archive.turns import Turns
 from rankband_node.archive.writer import Writer
 from rankband_node.duties import Job, Work
+from rankband_node.host import Host
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
 from rankband_node.peer_methods import OPEN_ARCHIVE
-from rankband_node.replication.lead import Host
 from rankband_node.sorted_set import View
 from rankband_node.storage.shelf import Shelf
 

@@ -14,11 +14,11 @@ from rankband.errors import Unavailable
 from rankband.periods import Span
 from rankband.wire.methods import reference
 from rankband_node.archive.writer import Contents
+from rankband_node.host import Host
 from rankband_node.ledger.draft import ENTRIES, PATCHES
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
 from rankband_node.peer_methods import EXPORT
-from rankband_node.replication.lead import Host
 from rankband_node.sorted_set import Level
 from rankband_node.storage.shelf import Shelf
 from rankband_protos.internal import peer_pb2 as pb

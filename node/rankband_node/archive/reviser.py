@@ -30,10 +30,10 @@ from rankband_node.archive.names import Revision
 from rankband_node.archive.reader import ArchivedTable, Archives
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.archive.writer import Writer
+from rankband_node.host import Host
 from rankband_node.ledger.draft import PATCHES
 from rankband_node.ledger.rows import PLAIN, Table, no_entry
 from rankband_node.offload import offload
-from rankband_node.replication.lead import Host
 from rankband_node.sorted_set import Level, View
 from rankband_node.storage.shelf import Shelf
 

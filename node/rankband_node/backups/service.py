@@ -15,10 +15,10 @@ from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.backups import methods
 from rankband_node.backups.files import ArchiveFiles
 from rankband_node.backups.rows import FrozenLedger, check_pieces, load, table_named
+from rankband_node.host import Host
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
 from rankband_node.pins import Pins
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal import backup_pb2 as pb

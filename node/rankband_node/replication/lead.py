@@ -4,49 +4,31 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from rankband.errors import Error
 from rankband.map import Partition
-from rankband.waiting import Signal
 from rankband_coordinator import records
 from rankband_coordinator.decision import rewrite
 from rankband_coordinator.failover import can_commit, intact_replicas
-from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
-from rankband_node.ledger.intake import Intake
-from rankband_node.ledger.primary import Clock, Primary
+from rankband_node.host import Host
+from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import contained
-from rankband_node.peer_methods import Peers
 from rankband_node.replication import rules
 from rankband_node.replication.replicator import Replicator
 from rankband_node.replication.rules import InSync, Member
 from rankband_node.replication.term import Deposed, RecordsMissing, Term
 from rankband_node.storage.disk import Damaged
 from rankband_node.storage.position import index_of, position_of
-from rankband_node.storage.shelf import Storage
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.1
 _STUCK_SECONDS = 1.5
 _TORN_TRIES = 10
-
-
-@dataclass(frozen=True)
-class Host:
-    """What a node lends to each of its partitions."""
-
-    node_id: str
-    storage: Storage
-    mirror: Mirror
-    peers: Peers
-    clock: Clock
-    roles: Signal = field(default_factory=Signal)  # The map has changed, or a primary has called.
-    news: Signal = field(default_factory=Signal)  # A primary has started, stopped or committed.
-    intake: Intake = field(default_factory=Intake)
 
 
 async def lead(

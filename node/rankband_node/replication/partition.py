@@ -11,6 +11,7 @@ from typing import NoReturn
 from rankband.errors import Busy, Retry
 from rankband.map import Partition
 from rankband_coordinator.report import PartitionReport
+from rankband_node.host import Host
 from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
@@ -18,7 +19,7 @@ from rankband_node.ledger.rows import Table
 from rankband_node.offload import contained, first_cause, offload
 from rankband_node.replication import rules
 from rankband_node.replication.backup import Incoming, take_records
-from rankband_node.replication.lead import Host, lead, step_aside
+from rankband_node.replication.lead import lead, step_aside
 from rankband_node.storage.disk import Damaged, discard
 from rankband_node.storage.position import index_of
 from rankband_node.storage.wal import Wal

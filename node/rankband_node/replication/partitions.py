@@ -10,10 +10,10 @@ from rankband.errors import Busy, Moved
 from rankband_coordinator.failover import can_commit
 from rankband_coordinator.report import PartitionReport
 from rankband_coordinator.state import ClusterState
+from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import offload
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partition import DAMAGED, INCOMING, LocalPartition
 from rankband_node.storage.disk import DISCARDED, discard
 from rankband_protos.internal import peer_pb2 as pb

@@ -13,9 +13,9 @@ from rankband_node.archive import names
 from rankband_node.archive.reader import ArchivedTable, Archives
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.archive.turns import Turns
+from rankband_node.host import Host
 from rankband_node.ledger.lookup import check_board_count, key_of
 from rankband_node.peer_methods import OPEN_ARCHIVE
-from rankband_node.replication.lead import Host
 from rankband_node.services import counting
 from rankband_node.services.data import current_definition
 from rankband_node.services.dispatch import Dispatcher

@@ -14,8 +14,8 @@ from rankband_coordinator.status import cluster_status
 from rankband_coordinator.store import StoreUnavailable
 from rankband_node.access.bounds import confine_map
 from rankband_node.access.caller import current_caller
+from rankband_node.host import Host
 from rankband_node.peer_methods import REPORT
-from rankband_node.replication.lead import Host
 from rankband_node.services.dispatch import Dispatcher
 
 _WATCH_SECONDS = 2.0

@@ -13,13 +13,13 @@ from rankband_node.access.bounds import confine_counts
 from rankband_node.access.caller import current_caller
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.replica import Answerable
+from rankband_node.host import Host
 from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.lookup import look_up, look_up_boards
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.screen import Evidence
 from rankband_node.offload import offload
 from rankband_node.pins import Pins
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services import counting
 from rankband_node.services.dispatch import Dispatcher

@@ -14,6 +14,7 @@ from rankband.rollbacks import RollbackJob
 from rankband.text import SEPARATOR, check_reason, encode_text
 from rankband.wire import methods
 from rankband_node.access.caller import current_caller
+from rankband_node.host import Host
 from rankband_node.ledger.held import held_after
 from rankband_node.ledger.moderate import ACTIONS, Order, moderate
 from rankband_node.ledger.primary import Primary
@@ -22,7 +23,6 @@ from rankband_node.ledger.recount import REMOVALS
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.sweep import Sweep
 from rankband_node.offload import offload
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.data import current_definition
 from rankband_node.services.dispatch import Dispatcher

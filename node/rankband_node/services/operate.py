@@ -14,7 +14,7 @@ from rankband_coordinator.force import force
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.wishes import Move, Reshape, Wish
-from rankband_node.replication.lead import Host
+from rankband_node.host import Host
 from rankband_node.services.dispatch import Dispatcher
 
 _WAIT_SECONDS = 2.0  # A call that takes longer says how far it is, and is then made again.

@@ -11,7 +11,7 @@ from rankband.wire.definitions import foreign_definition
 from rankband_coordinator import catalog, erasures, records, rollbacks
 from rankband_coordinator.records import Erasure
 from rankband_node.access.caller import current_caller
-from rankband_node.replication.lead import Host
+from rankband_node.host import Host
 from rankband_node.services.dispatch import Dispatcher
 
 

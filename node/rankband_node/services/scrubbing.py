@@ -6,8 +6,8 @@ from rankband.errors import Busy, Moved
 from rankband_coordinator.erasures import HIDING
 from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
+from rankband_node.host import Host
 from rankband_node.ledger.erase import erase
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 

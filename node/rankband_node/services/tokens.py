@@ -10,7 +10,7 @@ from rankband.wire import methods
 from rankband_coordinator import records, tokens
 from rankband_coordinator.records import Token
 from rankband_node.access.caller import current_caller
-from rankband_node.replication.lead import Host
+from rankband_node.host import Host
 from rankband_node.services.dispatch import Dispatcher
 
 log = logging.getLogger(__name__)

@@ -17,10 +17,10 @@ from rankband_coordinator.verification import LedgerDigest
 from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
 from rankband_node.gone import Gone
+from rankband_node.host import Host
 from rankband_node.ledger.past import tables_at
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
-from rankband_node.replication.lead import Host
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 from rankband_node.sorted_set import View
