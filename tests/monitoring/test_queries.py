@@ -124,6 +124,7 @@ TROUBLES = [  # A series in place of the node's own, with a value for each minut
     ({"rankband_map_current{}": "0x70"}, "EtcdAway"),
     ({BUCKET % le: "0+60x70" for le in ("2.5", "10.0", "+Inf")}, "SubmitsSlow"),
     ({"rankband_disk_free_bytes{}": "9x70"}, "DiskFilling"),
+    ({"rankband_disk_free_bytes{}": "0x70"}, "DiskFilling DiskFull"),
     ({'rankband_data_bytes{part="bands"}': "1e15x70"}, "MemoryFilling"),
     ({"rankband_certificate_expiry_timestamp_seconds{}": "86400x70"}, "CertificateExpiring"),
 ]
