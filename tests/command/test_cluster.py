@@ -31,12 +31,15 @@ def test_killed_node_degrades_the_cluster_and_ctrl_c_leaves_nothing(tmp_path):
         _, address, _, pid, *_ = [up.stdout.readline() for _ in range(3)][-1].split()
         os.kill(int(pid), signal.SIGKILL)
         assert up.stderr.readline() == f"rankband: node {address} ended with status -9\n"
-        wait_until(lambda: "is down" in command.run("cluster", "status").stderr)  # Its lease ends.
+        wait_until(lambda: "is down" in command.run("cluster", "status").stdout)  # Its lease ends.
+        assert f"\nproblem: node {address} is down\n" in command.run("cluster", "status").stdout
         status = command.run("cluster", "status", "--json")
         assert status.returncode == 1
         (line,) = status.stderr.splitlines()
-        assert f"degraded: node {address} is down" in line
-        nodes = json.loads(status.stdout)["nodes"]
+        report = json.loads(status.stdout)
+        first, *others = report["problems"]
+        assert line == f"rankband: the cluster is degraded: {first}, and {len(others)} more"
+        nodes = report["nodes"]
         assert [node["address"] for node in nodes if not node["up"]] == [address]
 
         up.send_signal(signal.SIGINT)
@@ -102,7 +105,7 @@ def test_init_makes_a_cluster_of_nodes_started_by_hand(tmp_path):
         command = Command(RANKBAND_ADDRESS=nodes[0].wait_ready().address)
         before = command.run("cluster", "status")
         assert before.returncode == 1
-        assert "run `rankband cluster init`" in before.stderr
+        assert "run `rankband cluster init`" in before.stdout
 
         status = command.json("cluster", "init", "--partitions", "6", "--wait-for", "2")
         assert status["healthy"]

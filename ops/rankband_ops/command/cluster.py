@@ -98,7 +98,7 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
         report = client.cluster().status()
     _print_status(report, address, as_json)
     if report["problems"]:
-        raise rankband.Error(f"the cluster is degraded: {'; '.join(report['problems'])}")
+        raise rankband.Error(f"the cluster is degraded: {_first_of(report['problems'])}")
 
 
 def verify(
@@ -123,8 +123,7 @@ def verify(
         for copy in found["unchecked"]:
             print(printable(f"unchecked: {copy}"))
     if faults := ([] if repair else found["differences"]) + found["unchecked"]:
-        more = f", and {len(faults) - 1} more" if len(faults) > 1 else ""
-        raise typer.TyperException(f"{faults[0]}{more}")
+        raise typer.TyperException(_first_of(faults))
 
 
 def force(
@@ -153,6 +152,10 @@ def force(
         raise typer.TyperException("nothing has changed; add --accept-loss to go ahead")
 
 
+def _first_of(faults: list[str]) -> str:
+    return f"{faults[0]}, and {len(faults) - 1} more" if len(faults) > 1 else faults[0]
+
+
 def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     if as_json:
         print_json(report)
@@ -172,6 +175,7 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     if replicas := report["replicas"]:
         copies = f"{replicas} replicas" if replicas > 1 else "1 replica, so a lost disk loses data"
         lines.append(f"partitions: {len(report['partitions'])}, with {copies}")
+    lines += [f"problem: {what}" for what in report["problems"]]
     for line in (*lines, "healthy" if report["healthy"] else "degraded"):
         print(printable(line))
 
