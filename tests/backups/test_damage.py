@@ -78,3 +78,9 @@ def test_a_place_with_something_else_is_neither_written_nor_read(
         BackupFolder(str(tmp_path)).check_empty()
     with pytest.raises(rankband.Error, match=is_no_backup):
         BackupFolder(str(tmp_path)).contents()
+
+
+def test_a_file_is_no_place_for_a_backup(tmp_path):
+    (path := tmp_path / "monday.tar").touch()
+    with pytest.raises(rankband.InvalidArgument, match="is a file, but a backup is a folder"):
+        BackupFolder(str(path))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -98,6 +99,8 @@ class BackupFolder:
             self._store = ArchiveStore(location)
         except InvalidArgument:
             raise InvalidArgument("a backup's place is a folder or s3://BUCKET/PREFIX") from None
+        if os.path.isfile(location):
+            raise InvalidArgument(f"{location} is a file, but a backup is a folder")
         self._location = location.rstrip("/")
 
     def check_empty(self) -> None:
