@@ -109,6 +109,12 @@ def test_what_is_no_number(text):
         "24-Mar-2025 19:30",
         "Monday, March 24th, 2025 at 7:30PM",
         "Mon, 24 Mar 2025 18:30:00 GMT",
+        "Mon Mar 24 2025 14:30:00 GMT-0400 (Eastern Daylight Time)",
+        "Mon Mar 24 18:30:00 UTC 2025",
+        "Mon Mar 24 19:30:00 2025",
+        "3/24/2025 7:30:00\u202fp.m.",
+        "2025-03-24 20:30 UTC+2",
+        "25 Mar 2025 00:00 GMT+5:30",
         "1742841000",
         1742841000000,
         Decimal("1742841000.0"),
@@ -119,11 +125,33 @@ def test_time_spellings(cell):
 
 
 @pytest.mark.parametrize(
-    "cell", ["45740", "202503241830", "2025-02-30", "24.03.2025 13:00 PM", "2025-03-24 18:30 CST"]
+    "cell",
+    [
+        "45740",
+        "202503241830",
+        "2025-02-30",
+        "24.03.2025 13:00 PM",
+        "2025-03-24 18:30 CST",
+        "2025-03-24 18:30 (CST)",
+        "2025-03-24 18:30 0100",
+        "Mon Mar 24 18:30:00 CST 2025",
+    ],
 )
 def test_what_is_no_time(cell):
     with pytest.raises(rankband.InvalidArgument, match="is not a time"):
         Times(None, "UTC").read(cell)
+
+
+def test_september_may_have_four_letters():
+    assert Times(None, "UTC").read("4 Sept 2025") == datetime(2025, 9, 4, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("rounded", ["7.65612E+16", "7,65612E+16"])
+def test_ids_that_a_spreadsheet_rounded_get_a_warning(client, name, save, load, rounded):
+    arena = client.create(name)
+    _, (warning,) = load(save(f"player;score\nE+1;3\n{rounded};2\n{rounded};1\n"))
+    assert f"player '{rounded}' looks like a long id that a spreadsheet has rounded" in warning
+    assert scores(arena) == [("E+1", "3"), (rounded, "2")]
 
 
 def test_day_number_of_a_spreadsheet_is_named():

@@ -80,6 +80,7 @@ class Submits:
                 block.drop(bad)
             if self._finds_totals:
                 block.drop(totals.among(block))
+            self.lookalikes.see_players(block.columns[0])
             yield block
 
     def of(self, block: Block, match_ids: Sequence[str] | None) -> list[Submit]:
@@ -127,7 +128,7 @@ class Submits:
         scope = {key: v for key, v in zip(self.columns.scopes, values, strict=True) if v}
         if not scopes_of(definition, encode_scope(definition, scope), len(definition.scopes)):
             raise no_board(definition)
-        self.lookalikes.see(scope)
+        self.lookalikes.see_scope(scope)
         return scope or None
 
 

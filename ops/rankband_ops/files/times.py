@@ -20,10 +20,15 @@ _UNIX_TIME = re.compile(r"([0-9]{10})((?:[0-9]{3}){0,3})(?:\.([0-9]*))?")
 _DAY_NUMBER = re.compile(r"[0-9]{5}([.,][0-9]+)?")
 _ISO_START = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]|$)|[0-9]{8}(T|$)")
 _CLOCK = re.compile(
-    r"[\sT](?P<hour>[0-9]{1,2})(?P<rest>:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?)\s*(?P<half>[AP]M)?"
-    r"\s*(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[-+][0-9]{2}(:?[0-9]{2})?)?$"
+    r"[\sT](?P<hour>[0-9]{1,2})(?P<rest>:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?)"
+    r"( ?(?P<half>[AP])\.?M\.?)?( ?(?P<utc>Z|UTC|GMT))?"
+    r"( ?(?P<sign>[-+])(?P<hours>[0-9]{1,2})(:?(?P<minutes>[0-9]{2}))?"
+    r"( \([^()]*\))?)?"  # JavaScript names the zone after its offset.
+    r"(?P<year> [0-9]{4})?$"  # Where `date` and `ctime` put it.
 )
-_FILLER = re.compile(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=[0-9])(ST|ND|RD|TH)\b|\bAT$")
+_FILLER = re.compile(
+    r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=[0-9])(ST|ND|RD|TH)\b|(?<=SEP)T\b|\bAT$"
+)
 _PUNCTUATION = re.compile(r"[-/.,\s]+")
 _CERTAIN = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%d %b %y"]
 _BY_ORDER = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
@@ -61,9 +66,9 @@ class Times:
         if unix := _UNIX_TIME.fullmatch(text):
             microseconds = (unix[2] + (unix[3] or "")).ljust(6, "0")[:6]
             return _EPOCH + timedelta(seconds=int(unix[1]), microseconds=int(microseconds))
-        upper = text.upper()
+        upper = " ".join(text.upper().split())
         clock = _CLOCK.search(upper)
-        day = _read_date(upper[: clock.start()] if clock else upper)
+        day = _read_date(upper[: clock.start()] + (clock["year"] or "") if clock else upper)
         if not isinstance(day, date):
             day = self.convention.pick(text, day)
         return datetime.combine(day, _read_clock(clock) if clock else time())
@@ -120,6 +125,8 @@ def _read_clock(clock: re.Match[str]) -> time:
     if clock["half"]:
         if not 1 <= hour <= 12:
             raise ValueError
-        hour = hour % 12 + (12 if clock["half"] == "PM" else 0)
-    offset = clock["offset"] or ("Z" if clock["utc"] else "")
+        hour = hour % 12 + (12 if clock["half"] == "P" else 0)
+    offset = "Z" if clock["utc"] else ""
+    if clock["sign"]:
+        offset = f"{clock['sign']}{clock['hours']:0>2}:{clock['minutes'] or '00'}"
     return time.fromisoformat(f"{hour:02}{clock['rest']}{offset}")
