@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import NoReturn
 
-from rankband.errors import Busy
+from rankband.errors import Busy, Error
 from rankband.waiting import Signal
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.state import ClusterState
@@ -40,6 +40,12 @@ class Mirror:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def _install(self, state: ClusterState) -> None:
+        old, new = self.state.cluster, state.cluster
+        if old and new and old.id == new.id and state.revision < self.state.revision:
+            raise Error(
+                f"the map has revision {state.revision}, but this node has seen revision "
+                f"{self.state.revision}: the map was restored from an older copy"
+            )
         self.state, self.loaded, self.trouble = state, True, ""
         self.changed.notify()
 

@@ -98,9 +98,27 @@ class _Spell:
         started(primary)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._give_way_if_stuck(primary, term))
+            tasks.create_task(self._refuse_older_catalog(primary))
             await primary.log_opening(alone=not partition.has_peers(host.node_id))
             tasks.create_task(replicator.run())
             await primary.run()
+
+    async def _refuse_older_catalog(self, primary: Primary) -> None:
+        """It would give a new leaderboard the id, and so the entries, of one that it lacks."""
+        mirror = self._host.mirror
+        await self._host.news.until(lambda: primary.serving)
+        logged = primary.ledger.catalog.revision
+        while logged > mirror.state.catalog.revision:  # The mirror may only be late.
+            try:
+                state = await mirror.current(records.CATALOG)
+            except StoreUnavailable:
+                await asyncio.sleep(_STUCK_SECONDS)
+                continue
+            if logged > state.catalog.revision:
+                raise Error(
+                    f"the log of partition {self._number} has newer definitions than the map: "
+                    "the map was restored from an older copy"
+                )
 
     async def _longer_log(self) -> str:
         """An in-sync node with more records. What looked torn may have been a damaged commit."""
