@@ -2,19 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
+# A test skips, and says why, if one of these cannot be fetched.
+TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
+
 .PHONY: run test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
-.PHONY: bench-failover bench-split bench-live chaos simulate
+.PHONY: bench-failover bench-split bench-live chaos simulate release-samples
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
 
 test: .venv/installed-dev etcd
-	scripts/fetch-tool grpcurl || true
-	scripts/fetch-tool buf || true
+	for tool in $(TOOLS); do scripts/fetch-tool $$tool || true; done
 	scripts/fetch-tool minio minio-server || true
-	for tool in kustomize docker-compose promtool; do scripts/fetch-tool $$tool || true; done
 	scripts/fetch-chromium || true
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile $(FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -60,6 +61,9 @@ chaos: .venv/installed-dev etcd
 
 simulate: .venv/installed-dev
 	$(BIN)/python -m tests.simulation.faults 0 10000
+
+release-samples: .venv/installed-dev etcd
+	$(BIN)/python -m tests.compatibility
 
 SOURCES := pyproject.toml constraints.txt $(wildcard protos/rankband_protos/*/*.proto)
 

@@ -49,6 +49,7 @@ ARCHIVE_WAIT_SECONDS = 1.0  # and for how long.
 ACCESS_TOKENS = 1_000
 TOKEN_LEADERBOARDS = 100  # The names that one token is limited to.
 
+DEFINITIONS_BYTES = 16 * 2**20  # The file of `apply`.
 SETTINGS_BYTES = 65_536  # The file of `serve --config`.
 MONITORING_REQUEST_BYTES = 8_192
 MONITORING_CONNECTIONS = 64

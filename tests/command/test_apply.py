@@ -46,3 +46,8 @@ def test_impossible_change_stops_the_whole_file(command, client, name, file):
 def test_wrong_file_names_its_fault(command, file, content, cause):
     file.write_text(content)
     assert cause in command.failure("apply", file)
+
+
+def test_a_file_past_the_limit_is_refused(command, tmp_path):
+    (tmp_path / "huge.toml").write_bytes(b"#" * (16 * 2**20 + 1))
+    assert "over 16,777,216 bytes" in command.failure("apply", str(tmp_path / "huge.toml"))

@@ -54,9 +54,14 @@ def _read(file: Path) -> list["Definition"]:
 
     from rankband import Definition, InvalidArgument
     from rankband.errors import quoted
+    from rankband.limits import DEFINITIONS_BYTES
 
+    with file.open("rb") as opened:
+        content = opened.read(DEFINITIONS_BYTES + 1)
+    if len(content) > DEFINITIONS_BYTES:
+        raise InvalidArgument(f"{file} has over {DEFINITIONS_BYTES:,} bytes, the most for `apply`")
     try:
-        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"{file} is not TOML: {error}") from None
     definitions = []

@@ -115,8 +115,8 @@ def verify(
         print_json(found)
     else:
         print(
-            f"compared {found['partition_replicas']} replicas of partitions and "
-            f"{found['band_replicas']} of bands, for {found['entries']:,} entries"
+            f"compared replicas of partitions: {found['partition_replicas']}, "
+            f"of bands: {found['band_replicas']}, entries: {found['entries']:,}"
         )
         for difference in found["differences"]:
             print(printable(f"{'repaired' if repair else 'differs'}: {difference}"))
