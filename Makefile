@@ -15,7 +15,7 @@ test: .venv/installed-dev etcd
 	for tool in $(TOOLS); do scripts/fetch-tool $$tool || true; done
 	scripts/fetch-tool minio minio-server || true
 	scripts/fetch-chromium || true
-	$(BIN)/pytest -n 2 --dist loadfile $(FLAGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

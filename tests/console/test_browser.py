@@ -40,7 +40,8 @@ def page(context):
     opened.on("request", lambda request: origins.add(request.url.split("/")[2]))
     yield opened
     opened.close()
-    assert [each for each in trouble if "responded with a status" not in str(each)] == []
+    # Tests provoke refusals, and may stop their console while the page still polls it.
+    assert [each for each in trouble if "Failed to load resource" not in str(each)] == []
     assert len(origins) == 1
 
 

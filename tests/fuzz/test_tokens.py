@@ -8,7 +8,7 @@ import pytest
 import rankband
 from rankband import Submit, tokens
 from rankband.aio import moderation
-from rankband.calls import pages, spans
+from rankband.calls import across_boards, pages
 from tests.fuzz.mutations import VALUES, check_clear, seeded, spoil_bytes
 from tests.live.scene import scene
 
@@ -34,7 +34,7 @@ async def uses(scene, arena):
             (await arena.history("p1"))[0].id,
             lambda t: arena.history("p1", before=t),
         ),
-        (spans._TOKEN, (await arena.boards(size=1)).next, lambda t: arena.boards(after=t)),
+        (across_boards._TOKEN, (await arena.boards(size=1)).next, lambda t: arena.boards(after=t)),
         (
             None,
             (await drained(arena.finals(follow=False)))[0].id,

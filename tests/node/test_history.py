@@ -6,6 +6,7 @@ import pytest
 
 import rankband
 from rankband import Submit
+from rankband.history import NOTE, HistoryRow
 from rankband_node.ledger.rows import Table
 from tests.simulation.cluster import START, SimulatedCluster
 from tests.simulation.loop import simulate
@@ -58,7 +59,8 @@ def test_forgotten_submits_fold_into_bases_that_equal_the_entries(keep):
                 await asyncio.sleep(0.1)
             assert 50 < len(rows(cluster, Table.HISTORY)) < 150
             await asyncio.sleep(11)
-            assert rows(cluster, Table.HISTORY) == []
+            kept = {HistoryRow.parse(row, 16).kind for row in rows(cluster, Table.HISTORY)}
+            assert kept == {NOTE}  # What moderators did stays.
             assert rows(cluster, Table.BASES) == rows(cluster, Table.ENTRIES) != []
             assert rows(cluster, Table.BASE_EXTRAS) == rows(cluster, Table.EXTRAS) != []
 

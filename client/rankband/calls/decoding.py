@@ -56,7 +56,8 @@ class Decoder:
             events = list(self._events(partition, record))
         except _Undefined:
             return None
-        time = None if record.HasField("catalog") or record.restored else from_us(record.time_us)
+        is_timed = record.time_us and not (record.HasField("catalog") or record.restored)
+        time = from_us(record.time_us) if is_timed else None
         for number, event in enumerate(events):
             event.id, event.time = f"{partition}-{position}-{number}", event.time or time
         return events
