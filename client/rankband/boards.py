@@ -26,7 +26,7 @@ def encode_scope(definition: Definition, scope: object) -> bytes:
     """A submit's scope values in the order of the definition's keys; empty where it gives none."""
     if scope is None:
         return b""
-    if not isinstance(scope, Mapping):
+    if not isinstance(scope, (dict, Mapping)):  # Asking `Mapping` alone is slow.
         raise InvalidArgument(f"scope must map keys to values, not {quoted(scope)}")
     values = dict.fromkeys(definition.scope_keys, b"")
     for key, value in scope.items():

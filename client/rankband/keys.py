@@ -8,6 +8,7 @@
 NumPy pads short byte strings with zeros, so no board, mark or key ends in a zero byte.
 """
 
+import functools
 import struct
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -71,15 +72,19 @@ def after_key(key: bytes) -> bytes:
     return key + b"\x01"
 
 
+@functools.cache
+def _points_format(*orders: str) -> tuple[tuple[int, ...], struct.Struct]:
+    # Flipping the sign bit sorts the low first; flipping all the others sorts the high first.
+    flips = tuple(HIGHEST_STEPS if order == "high" else -(2**63) for order in orders)
+    return flips, struct.Struct(f">{len(orders)}q")
+
+
 class Marks:
     """Encodes and decodes the points and marks of one leaderboard."""
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        orders = (definition.order, *definition.subscores)
-        # Flipping the sign bit sorts the low first; flipping all the others sorts the high first.
-        self._flips = [HIGHEST_STEPS if order == "high" else -(2**63) for order in orders]
-        self._layout = struct.Struct(f">{len(orders)}q")
+        self._flips, self._layout = _points_format(definition.order, *definition.subscores)
         self.points_bytes = self._layout.size
         self.mark_bytes = self.points_bytes + TIME_BYTES
 

@@ -3,8 +3,8 @@
 import itertools
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from rankband import limits
 from rankband.boards import encode_scope
@@ -36,8 +36,7 @@ from rankband.wire.submits import (
 )
 
 
-@dataclass(frozen=True)
-class _Destination:
+class _Destination(NamedTuple):
     cluster: str
     definition: Definition
     partition: int
@@ -119,7 +118,10 @@ class _Delivery:
             for index, error in invalid.items():
                 self._refuse(index, error)
         groups = map.by_partition([row[0] for row in rows])
-        skips_rules = any(row[7] == SKIPS_RULES for row in rows)
+        skips_rules = SKIPS_RULES in [row[7] for row in rows]
+        if len(groups) == 1:
+            to = _Destination(map.cluster, definition, next(iter(groups)), skips_rules)
+            return await self._send(to, indexes, rows)
         sends = [
             self._send(
                 _Destination(map.cluster, definition, partition, skips_rules),

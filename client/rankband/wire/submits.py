@@ -91,6 +91,8 @@ class Verdicts:
 
     def part(self, start: int, count: int) -> Self:
         end = start + count
+        if not (self.refusals or self.missed or self.rules):
+            return type(self)(self.outcomes[start:end], self.changes[start:end])
         sparse = (
             {r - start: v for r, v in each.items() if start <= r < end} for each in self._sparse
         )

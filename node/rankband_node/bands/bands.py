@@ -69,8 +69,8 @@ class Bands:
             raise Moved(f"this node does not hold band {band_id}")
         if len(cut) != len(self._mirror.state.partitions):
             raise InvalidArgument("the cut does not have a position for each partition")
-        if replica.lacks(cut):
-            self.follower.hurry()
+        if lacking := replica.lacks(cut):
+            self.follower.hurry(lacking)
         return await replica.at(cut, fixed)
 
     @property

@@ -28,12 +28,12 @@ class Follower:
         self._mirror = mirror
         self._peers = peers
         self._changed = changed
-        self._waiting_reads = 0
+        self._awaited: set[int] = set()  # Partitions that a read has lacked since their last pull.
         self._hurried = Signal()
 
-    def hurry(self) -> None:
-        """Pulls at once, for a read that is waiting."""
-        self._waiting_reads += 1
+    def hurry(self, partitions: set[int]) -> None:
+        """Pulls these at once, for a read that is waiting."""
+        self._awaited |= partitions
         self._hurried.notify()
 
     def _wanted(self) -> tuple[_Following, dict[str, list[int]]]:
@@ -62,15 +62,11 @@ class Follower:
         self, source: str, partitions: list[int], following: _Following, pause: float
     ) -> NoReturn:
         while True:
-            waiting_reads = self._waiting_reads
-            if await self._pull(source, partitions, following):
-                await self._pause(pause, waiting_reads)
-            else:
+            self._awaited.difference_update(partitions)
+            if not await self._pull(source, partitions, following):
                 await asyncio.sleep(_RETRY_SECONDS)
-
-    async def _pause(self, seconds: float, waiting_reads: int) -> None:
-        if seconds:
-            await self._hurried.until(lambda: self._waiting_reads != waiting_reads, seconds)
+            elif pause:
+                await self._hurried.until(lambda: not self._awaited.isdisjoint(partitions), pause)
 
     async def _pull(self, source: str, partitions: list[int], following: _Following) -> bool:
         """False if the source could not feed every partition."""

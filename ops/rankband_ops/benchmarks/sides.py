@@ -94,6 +94,8 @@ class Rankband:
     async def top(self, count: int) -> None:
         _require(len([(e.player, e.score) for e in await self._board.top(count)]) == count)
 
+    top_alone = top
+
     async def catch_up(self) -> None:
         """A submit's work is not done until a band has it."""
         await self._board.count()
@@ -208,8 +210,10 @@ class Valkey:
         _require(self._alone.zrevrank("all:", player) is not None)
 
     async def top(self, count: int) -> None:
-        page = self._alone.zrevrange("all:", 0, count - 1, withscores=True)
-        _require(len([(p.decode(), int(score) >> _TIME_BITS) for p, score in page]) == count)
+        _decode_top(await self._asyncio.zrevrange("all:", 0, count - 1, withscores=True), count)
+
+    async def top_alone(self, count: int) -> None:
+        _decode_top(self._alone.zrevrange("all:", 0, count - 1, withscores=True), count)
 
     async def catch_up(self) -> None:
         """Valkey has done all the work of a submit when it answers."""
@@ -262,6 +266,10 @@ class Valkey:
 
 
 Side = Rankband | Valkey
+
+
+def _decode_top(page: list[tuple[bytes, float]], count: int) -> None:
+    _require(len([(p.decode(), int(score) >> _TIME_BITS) for p, score in page]) == count)
 
 
 def _require(right: object) -> None:

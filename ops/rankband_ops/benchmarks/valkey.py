@@ -44,6 +44,7 @@ class Measure(enum.StrEnum):
     TASK_SUBMITS = "task-submits"
     TASK_RANKS = "task-ranks"
     TOP = "top"
+    TASK_TOP = "task-top"
     LONE_SUBMIT = "lone-submit"
     LONE_RANK = "lone-rank"
     CEILING = "ceiling"
@@ -196,7 +197,11 @@ async def _task_ranks(side: Side, rows: list[Row]) -> Figures:
 
 
 async def _top(side: Side, rows: list[Row]) -> Figures:
-    return await _rate(side, len(rows), call_each(side.top, [100] * len(rows), tasks=1))
+    return await _rate(side, len(rows), call_each(side.top_alone, [100] * len(rows), tasks=1))
+
+
+async def _task_top(side: Side, rows: list[Row]) -> Figures:
+    return await _rate(side, len(rows), call_each(side.top, [100] * len(rows), _TASKS))
 
 
 async def _lone_submit(side: Side, rows: list[Row]) -> Figures:
@@ -214,6 +219,7 @@ _WORK = {
     Measure.TASK_SUBMITS: ("Single submits from 1,000 tasks", 5, _task_submits),
     Measure.TASK_RANKS: ("Single ranks from 1,000 tasks", 5, _task_ranks),
     Measure.TOP: ("Top 100, not cached, one at a time", 100, _top),
+    Measure.TASK_TOP: ("Top 100, not cached, from 1,000 tasks", 20, _task_top),
     Measure.LONE_SUBMIT: ("Latency of a lone submit", 100, _lone_submit),
     Measure.LONE_RANK: ("Latency of a lone rank", 100, _lone_rank),
 }
