@@ -121,7 +121,8 @@ class _Delivery:
         skips_rules = SKIPS_RULES in [row[7] for row in rows]
         if len(groups) == 1:
             to = _Destination(map.cluster, definition, next(iter(groups)), skips_rules)
-            return await self._send(to, indexes, rows)
+            await self._send(to, indexes, rows)
+            return
         sends = [
             self._send(
                 _Destination(map.cluster, definition, partition, skips_rules),

@@ -201,7 +201,7 @@ async def _top(side: Side, rows: list[Row]) -> Figures:
 
 
 async def _task_top(side: Side, rows: list[Row]) -> Figures:
-    return await _rate(side, len(rows), call_each(side.top, [100] * len(rows), _TASKS))
+    return await _rate(side, len(rows), call_each(side.top, [100] * len(rows), TASKS))
 
 
 async def _lone_submit(side: Side, rows: list[Row]) -> Figures:
