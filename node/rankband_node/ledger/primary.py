@@ -346,7 +346,10 @@ class Primary:
         forgetting = Pass(
             self.ledger, definition, min(self._settings.forget_rows, most_rows(definition))
         )
-        while await self.decide(definition, lambda: forgetting.step(self._clock())):
+        # It is never refused as overload, or history would grow just when submits are many.
+        while await self._enqueue(
+            definition, [], Evidence(), lambda: forgetting.step(self._clock())
+        ):
             pass
 
 

@@ -47,7 +47,7 @@ def _write_file(file: Path, population: Population, numbers: range) -> None:
 
 
 class _Peaks:
-    """The most that was seen, at one look a second."""
+    """The most that was seen during an import, at one look a second."""
 
     def __init__(self, node: NodeProcess) -> None:
         self.bytes = dict.fromkeys(("memory", "heap", "disk", "importer"), 0)
@@ -82,7 +82,7 @@ async def _import(node: NodeProcess, board: aio.Board, file: Path, rows: int) ->
     print(
         f"  Import of {rows:,} rows: {seconds:,.1f} s, {rows / seconds:,.0f}/s; merges ended "
         f"{time.monotonic() - began - seconds:.1f} s later; node CPU {cpu_us:.1f} µs a row",
-        f"  At most: {_sizes(peaks.bytes)}",
+        f"  At most meanwhile: {_sizes(peaks.bytes)}",
         sep="\n",
         flush=True,
     )
