@@ -1,5 +1,6 @@
 """The instruments and the arithmetic of the benchmarks."""
 
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from rankband_ops.benchmarks.costs import Cost, parts
 from rankband_ops.benchmarks.overload import seconds_to_recover
 from rankband_ops.benchmarks.served import calls_served
 from rankband_ops.processes import Child, on_loopback
+from tests.public.programs import program
 
 MAPPER = """
 import mmap, sys, time
@@ -60,3 +62,12 @@ def test_the_parts_of_a_known_model_are_found():
     found = parts(costs(1, 3), costs(4, 6), 4)
     assert list(found.values()) == pytest.approx([20, 2, 500, 500, 700, 300])
     assert "a feed round" not in parts(costs(1, 3), costs(4, 3), 4)
+
+
+def test_the_comparison_with_valkey_runs_to_its_end_and_both_sides_rank_alike(tmp_path):
+    program("valkey-server")
+    flags = "--players=1000", "--calls=2000", "--rounds=1", "--settle=0"
+    command = [sys.executable, "-m", "rankband_ops.benchmarks.valkey", *flags]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Both rank 110 players alike" in done.stdout

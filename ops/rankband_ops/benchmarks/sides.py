@@ -183,10 +183,10 @@ class Valkey:
             pipeline.execute_command(*command)
         return pipeline.execute()
 
-    async def _in_task(self, *command: object) -> Any:
+    async def _in_task(self, *command: object, **options: object) -> Any:
         client = self._idle.pop()
         try:
-            return await client.execute_command(*command)
+            return await client.execute_command(*command, **options)
         finally:
             self._idle.append(client)
 
@@ -210,7 +210,8 @@ class Valkey:
         _require(self._alone.zrevrank("all:", player) is not None)
 
     async def top(self, count: int) -> None:
-        _decode_top(await self._asyncio.zrevrange("all:", 0, count - 1, withscores=True), count)
+        command = "ZREVRANGE", "all:", 0, count - 1, "WITHSCORES"
+        _decode_top(await self._in_task(*command, withscores=True, score_cast_func=float), count)
 
     async def top_alone(self, count: int) -> None:
         _decode_top(self._alone.zrevrange("all:", 0, count - 1, withscores=True), count)
