@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 
 from rankband.boards import leaderboard_prefix
 from rankband.map import Node
@@ -149,6 +150,7 @@ class Season:
         return [len(self.round()) for _ in range(rounds)]
 
 
+@pytest.mark.timeout(600)
 def test_nodes_stay_even_through_a_season_and_the_planner_then_goes_quiet():
     season = Season(seed=0)
     season.settle(10)
