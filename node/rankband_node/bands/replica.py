@@ -284,6 +284,6 @@ class BandReplica:
             self._whole
             and shelf
             and undo
-            and (even_if_idle or shelf.saved_state != {"cut": undo.positions})
+            and (even_if_idle or shelf.trouble or shelf.saved_state != {"cut": undo.positions})
         ):
             await shelf.snapshot(lambda: {"cut": list(undo.positions)})

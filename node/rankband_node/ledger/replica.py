@@ -153,6 +153,7 @@ class LedgerReplica:
             tasks.create_task(self.shelf.keep_merging())
             tasks.create_task(self._keep_applying())
             tasks.create_task(self._keep_saving())
+            tasks.create_task(self._keep_retrying())
             tasks.create_task(self._keep_purging())
             if self._settings.fsync == "everysec":
                 tasks.create_task(self._keep_syncing())
@@ -186,13 +187,21 @@ class LedgerReplica:
             if not await self.snapshot():
                 await asyncio.sleep(_RETRY_SECONDS)
 
+    async def _keep_retrying(self) -> NoReturn:
+        """Only a write shows that the disk has room again, and none may be due."""
+        while True:
+            await self.shelf.troubled()
+            await asyncio.sleep(_RETRY_SECONDS)
+            if self.shelf.trouble and not self._snapshot_is_due():
+                await self.snapshot()
+
     async def snapshot(self) -> bool:
         """Saves the ledger, and only then releases the log that the snapshot covers."""
         covered_bytes = self._unsaved_bytes
         # The log is synced first, so that a snapshot is never ahead of it.
         if not await self.shelf.snapshot(self.state, first=self.wal.sync):
             return False
-        self._unsaved_bytes -= covered_bytes
+        self._unsaved_bytes = max(0, self._unsaved_bytes - covered_bytes)
         covered = self.shelf.saved_state["position"]
         await offload(lambda: self.wal.release(covered, self._settings.kept_log_bytes))
         return True

@@ -108,6 +108,9 @@ class Shelf:
         await self._changed.until(lambda: room() or self.trouble)
         return room()
 
+    async def troubled(self) -> None:
+        await self._changed.until(lambda: self.trouble)
+
     async def keep_merging(self) -> NoReturn:
         patience: float | None = None
         async with asyncio.TaskGroup() as merges:
