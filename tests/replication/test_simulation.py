@@ -19,7 +19,8 @@ def _quiet(caplog):
     caplog.set_level(logging.CRITICAL)
 
 
-@pytest.mark.parametrize("seed", [*range(200), 5375])  # In that one a full disk frees up quietly.
+# In the last three, a full disk has room again after its replica has changed roles.
+@pytest.mark.parametrize("seed", [*range(200), 5375, 7850, 8059])
 def test_the_promises_hold_and_the_cluster_recovers(seed):
     totals = run_seed(seed)
     assert totals["acknowledged"] > 0
