@@ -19,7 +19,7 @@ from rankband.wire.definitions import foreign_definition
 from rankband.wire.shapes import shaped
 from rankband_coordinator import catalog, erasures, records, rollbacks
 from rankband_coordinator.records import Counter, Restore, SigningKeys
-from rankband_coordinator.report import NO_REPORT, Reports
+from rankband_coordinator.report import Reports, primary_report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 from rankband_coordinator.timeline import with_timeline
@@ -142,9 +142,7 @@ def is_loading(state: ClusterState) -> bool:
 
 def lagging(state: ClusterState, reports: Reports) -> Iterator[str]:
     """Why a read might still miss some rows. A band that is not serving catches up first."""
-    primaries = [
-        reports.get(p.primary, NO_REPORT).partition(p.number) for p in state.partitions.values()
-    ]
+    primaries = [primary_report(reports, each) for each in state.partitions.values()]
     yield from (f"partition {each.number} is not serving" for each in primaries if not each.serving)
     logged = sum(each.records for each in primaries)
     for band in state.all_bands:

@@ -18,7 +18,7 @@ from rankband.map import Band, Partition
 from rankband.wire.methods import CLIENTS
 from rankband_coordinator.failover import intact_replicas
 from rankband_coordinator.records import Cluster
-from rankband_coordinator.report import NO_REPORT, Report, Reports
+from rankband_coordinator.report import NO_REPORT, Report, Reports, primary_report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.status import cluster_status
 from rankband_node.monitoring.calls import BOUNDS_SECONDS, Calls
@@ -123,7 +123,7 @@ def of_cluster(state: ClusterState, reports: Reports) -> Iterator[Metric]:
 
 def _of_partition(partition: Partition, cluster: Cluster, reports: Reports) -> str:
     intact = len(intact_replicas(partition, reports))
-    led = reports.get(partition.primary, NO_REPORT).partition(partition.number).serving
+    led = primary_report(reports, partition).serving
     return _condition(intact if led else 0, cluster.least_in_sync, cluster.replicas)
 
 
@@ -138,9 +138,6 @@ def _condition(replicas: int, least: int, wanted: int) -> str:
 
 def _lag(state: ClusterState, reports: Reports) -> int:
     """A band that is still being built is behind by design, and so is left out."""
-    logged = sum(
-        reports.get(partition.primary, NO_REPORT).partition(number).records
-        for number, partition in state.partitions.items()
-    )
+    logged = sum(primary_report(reports, each).records for each in state.partitions.values())
     followed = (b.records for report in reports.values() for b in report.bands if b.serving)
     return max(0, logged - min(followed, default=logged))

@@ -11,7 +11,7 @@ from rankband.wire import methods
 from rankband.wire.methods import content, document
 from rankband.wire.packing import Keys
 from rankband_coordinator import journal, records, verification
-from rankband_coordinator.report import NO_REPORT
+from rankband_coordinator.report import NO_REPORT, primary_report
 from rankband_coordinator.store import StoreUnavailable
 from rankband_coordinator.verification import LedgerDigest
 from rankband_node import peer_methods
@@ -43,9 +43,7 @@ class VerifyService:
     async def _verify(self, repair: bool) -> dict[str, Any]:
         state = await self._mirror.mapped()
         reports = await self._host.peers.reports(list(state.nodes))
-        primaries = [
-            reports.get(p.primary, NO_REPORT).partition(n) for n, p in state.partitions.items()
-        ]
+        primaries = [primary_report(reports, each) for each in state.partitions.values()]
         if down := [report.number for report in primaries if not report.serving]:
             changing = state.partitions[down[0]].primary in state.live and not any(
                 report.problems for report in reports.values()
