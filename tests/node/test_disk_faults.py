@@ -118,3 +118,23 @@ def test_the_log_and_the_files_of_a_deleted_leaderboard_are_released():
             assert await arena.board().count() == 100
 
     simulate(scenario)
+
+
+def test_a_full_disk_is_no_longer_reported_once_it_has_room_though_no_snapshot_is_due():
+    async def scenario():
+        settings = tiny(snapshot_log_bytes=10**6, run_file_bytes=10**6)
+        async with SimulatedCluster(settings=settings) as cluster:
+            await filled(cluster)
+            (machine,), operator = cluster.machines, cluster.client().cluster()
+            machine.disk.full = True
+            assert not await machine.node.partitions.replica(0).snapshot()
+            await machine.node.bands.replicas[1].save(even_if_idle=True)
+            await asyncio.sleep(5)
+            assert (await operator.status())["problems"] == [
+                f"node n1: cannot write to /data/{folder}: No space left on device"
+                for folder in ("partitions/0", "bands/1")
+            ]
+            machine.disk.full = False
+            await cluster.healthy()
+
+    simulate(scenario)
