@@ -1,7 +1,6 @@
 """A whole cluster on this machine, or one throwaway node, that leaves no process behind."""
 
 import contextlib
-import fcntl
 import http.client
 import tempfile
 import time
@@ -12,6 +11,7 @@ from typing import Self
 import rankband
 from rankband.errors import Error, InvalidArgument
 from rankband.wire.credentials import is_loopback
+from rankband_node.storage.disk import locked
 from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports, uninterrupted
 
 DEFAULT_NODES = 3
@@ -88,7 +88,8 @@ class LocalCluster:
             )
         with uninterrupted():
             data = self._data or self._cleanup.enter_context(_temporary_directory())
-            self._cleanup.enter_context(_locked(data))
+            # A second etcd on one directory would wait for the first without a word.
+            self._cleanup.enter_context(locked(data / "cluster.lock"))
             folders = _node_folders(data, self._count)
             if (self._replicas or 1) > len(folders):
                 raise InvalidArgument(f"{self._replicas} replicas need as many nodes")
@@ -152,15 +153,3 @@ def wait_for_etcd(etcd: EtcdProcess) -> None:
 def _temporary_directory() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="rankband-") as name:
         yield Path(name)
-
-
-@contextlib.contextmanager
-def _locked(data: Path) -> Iterator[None]:
-    """A second etcd on one directory would wait for the first without a word."""
-    data.mkdir(parents=True, exist_ok=True)
-    with (data / "cluster.lock").open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Error(f"{data} is locked: it is in use by another local cluster") from None
-        yield
