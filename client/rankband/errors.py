@@ -69,3 +69,8 @@ def quoted(value: object) -> str:
         return f"a number of {value.bit_length()} bits"
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """A number and its noun, for a message: `1 node`, `2,000 nodes`."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -5,7 +5,7 @@ import secrets
 from rankband import limits
 from rankband.checks import check_whole
 from rankband.cut import CLUSTER_ID_BYTES
-from rankband.errors import Busy, Conflict
+from rankband.errors import Busy, Conflict, counted
 from rankband_coordinator import records
 from rankband_coordinator.records import Cluster
 from rankband_coordinator.state import ClusterState
@@ -28,8 +28,8 @@ def found(
     if cluster := state.cluster:
         if partitions not in (None, cluster.partitions) or replicas not in (None, cluster.replicas):
             raise Conflict(
-                f"the cluster already exists, with {cluster.partitions} partitions "
-                f"and {cluster.replicas} replicas"
+                f"the cluster already exists, with {counted(cluster.partitions, 'partition')} "
+                f"and {counted(cluster.replicas, 'replica')}"
             )
         return None
     nodes, needed = len(state.staying), max(wait_for, replicas or 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rankband.errors import quoted
+from rankband.errors import counted, quoted
 from rankband.map import Band, Partition
 from rankband_coordinator import catalog
 from rankband_coordinator.failover import intact_replicas
@@ -39,7 +39,8 @@ def problems_of(state: ClusterState, reports: Reports) -> Iterator[str]:
     wanted = state.cluster.replicas if state.cluster else 0
     for group, nodes in host_groups(state, list(state.nodes)).items():
         if state.pins and len(nodes) < wanted:
-            yield f"a pin cannot be kept: {group} has {len(nodes)} nodes for {wanted} replicas"
+            has = f"{counted(len(nodes), 'node')} for {counted(wanted, 'replica')}"
+            yield f"a pin cannot be kept: {group} has {has}"
     for node_id in state.nodes:
         if (report := reports.get(node_id, NO_REPORT)).used_bytes > report.memory_bytes:
             yield f"{state.name_of(node_id)} holds more than its --memory"

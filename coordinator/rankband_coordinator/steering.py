@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rankband.errors import Busy, Conflict, NotFound, quoted
+from rankband.errors import Busy, Conflict, NotFound, counted, quoted
 from rankband.text import encode_text
 from rankband_coordinator import catalog, records
 from rankband_coordinator.balance.layout import Layout
@@ -119,7 +119,8 @@ def _check_fits(state: ClusterState, steering: Steering, reports: Reports, how: 
         unrelated = group.startswith("the label") and nodes == before.get(group)
         if len(nodes) < layout.replicas and not (unrelated and after.pins == state.pins):
             raise Conflict(
-                f"{how}, {group} would have {len(nodes)} nodes for {layout.replicas} replicas"
+                f"{how}, {group} would have {counted(len(nodes), 'node')} "
+                f"for {counted(layout.replicas, 'replica')}"
             )
     needed = sum(layout.partition_bytes(p) * len(p.replicas) for p in after.partitions.values())
     needed += int(sum(Piece.of(band, reports).nbytes * len(band.nodes) for band in after.bands))

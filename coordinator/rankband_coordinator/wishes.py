@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Protocol
 
 from rankband import limits
-from rankband.errors import Conflict, InvalidArgument, NotFound
+from rankband.errors import Conflict, InvalidArgument, NotFound, counted
 from rankband.keys import END_OF_KEYS, FIRST_KEY
 from rankband.map import Band
 from rankband_coordinator.balance.layout import Layout, swapped
@@ -86,12 +86,11 @@ class Reshape:
             ]
             if len(roomy) < layout.replicas:
                 lack = (
-                    "have room for it"
-                    if len(hosts) >= layout.replicas
-                    else "are up and may hold it"
+                    "with room for it" if len(hosts) >= layout.replicas else "up that may hold it"
                 )
                 raise Conflict(
-                    f"a band needs {layout.replicas} replicas, and only {len(roomy)} nodes {lack}"
+                    f"a band needs {counted(layout.replicas, 'replica')}, "
+                    f"and the cluster has {counted(len(roomy), 'node')} {lack}"
                 )
             new.append(replace(band, nodes=placement.complete([], layout.replicas, roomy)))
         return Proposal(self.reason, old, new)

@@ -4,6 +4,7 @@ from functools import partial
 
 from rankband.calls.session import Session
 from rankband.calls.sweeping import sweep
+from rankband.errors import counted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.rollbacks import RollbackJob
 from rankband_coordinator import journal, records, rollbacks
@@ -21,7 +22,7 @@ def rollback_jobs(host: Host, session: Session, state: ClusterState) -> list[Job
             records.CATALOG, lambda state: rollbacks.end(state, swept.job, amended, cut)
         )
         done = "retracted" if job.state == "running" else "restored"
-        line = f"rollback {job.id} {done} {swept.job.submits:,} submits"
+        line = f"rollback {job.id} {done} {counted(swept.job.submits, 'submit')}"
         await journal.note(host.mirror, host.clock(), [line])
 
     async def tidy() -> None:

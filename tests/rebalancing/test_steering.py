@@ -178,7 +178,7 @@ async def test_removing_a_node_that_is_down_rebuilds_its_copies_at_once(s):
 async def test_a_pinned_leaderboard_has_nodes_of_its_own(s):
     for name in ("before", "arena", "after"):
         await s.fill(10, name)
-    with pytest.raises(rankband.Conflict, match="the label 'eu' would have 1 nodes"):
+    with pytest.raises(rankband.Conflict, match="the label 'eu' would have 1 node for"):
         await s.operator.pin("arena", "eu")
     await s.operator.pin("arena", "cup", exclusive=True)
     await s.board.split(into=2)

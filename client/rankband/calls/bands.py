@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rankband.calls.pages import require_exact
 from rankband.calls.reading import Reading, Walk
 from rankband.calls.router import Router
-from rankband.errors import InvalidArgument, Moved, quoted
+from rankband.errors import InvalidArgument, Moved, counted, quoted
 from rankband.results import BandInfo
 from rankband.wire import methods
 
@@ -68,7 +68,8 @@ async def split(reading: Reading, at_score: object, into: int | None) -> Shape:
         return Shape(boundary, boundary, [boundary])
     total = (await reading.count()).total
     if total < into and into > 1:
-        raise InvalidArgument(f"a board of {total} entries cannot be split into {into} bands")
+        size = counted(total, "entry", "entries")
+        raise InvalidArgument(f"a board of {size} cannot be split into {into} bands")
     boundaries = [await reading.key_at(total * part // into) for part in range(1, into)]
     require_exact(reading)
     return Shape(reading.board, reading.end, boundaries)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rankband import limits
 from rankband.boards import encode_scope
-from rankband.calls.gather import Gatherer, settle
+from rankband.calls.gather import Gatherer, settle, unwrap
 from rankband.calls.router import Router, check_timeout
 from rankband.definition import Definition
 from rankband.errors import (
@@ -119,7 +119,7 @@ class _Delivery:
                 self._refuse(index, error)
         groups = map.by_partition([row[0] for row in rows])
         skips_rules = SKIPS_RULES in [row[7] for row in rows]
-        if len(groups) == 1:
+        if len(groups) == 1:  # As for every single submit, which would feel the copies below.
             to = _Destination(map.cluster, definition, next(iter(groups)), skips_rules)
             await self._send(to, indexes, rows)
             return
@@ -131,9 +131,7 @@ class _Delivery:
             )
             for partition, members in groups.items()
         ]
-        for outcome in await settle(sends):
-            if isinstance(outcome, Exception):
-                raise outcome
+        unwrap(await settle(sends))
 
     def _encode(self, definition: Definition) -> tuple[list[int], list[Row], dict[int, Error]]:
         """The rows of the submits that have no receipt yet, and the errors of malformed ones."""

@@ -64,6 +64,8 @@ def kafka(
     as_json: Json = False,
 ) -> None:
     """Forward the audit stream to a Kafka topic: at least once, and in order for each player."""
+    from rankband.errors import counted
+
     if not find_spec("confluent_kafka"):
         raise typer.TyperException(
             "the Kafka sink needs confluent-kafka: install rankband with its extra, [kafka]"
@@ -79,7 +81,7 @@ def kafka(
         with rankband.connect(address) as client:
             for batch in _reporting_gaps(forward(client, destination, data, follow, complain)):
                 count += len(batch.events)
-    print_result({"events": count}, f"forwarded {count:,} event{'s' * (count != 1)}", as_json)
+    print_result({"events": count}, f"forwarded {counted(count, 'event')}", as_json)
 
 
 def _reporting_gaps(batches: Iterable["EventBatch"]) -> Iterator["EventBatch"]:

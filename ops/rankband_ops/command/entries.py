@@ -36,11 +36,13 @@ def entry_rows(entries: Sequence["Entry"]) -> list[dict[str, object]]:
 
 
 def print_entries(entries: Sequence["Entry"], answer: "Page | Standing", as_json: bool) -> None:
+    from rankband.errors import counted
+
     if as_json:
         print_json([_ranked_json(entry, answer) for entry in entries])
         return
     print_table(entry_rows(entries), numbers={"rank", "score"})
-    print(f"{answer.total:,} {'entry' if answer.total == 1 else 'entries'} on the board")
+    print(f"{counted(answer.total, 'entry', 'entries')} on the board")
     if not answer.exact and not getattr(answer, "rank_error", 0):
         complain(INEXACT)
 

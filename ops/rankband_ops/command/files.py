@@ -206,6 +206,7 @@ def export_file(
     import asyncio
 
     from rankband import aio
+    from rankband.errors import counted
     from rankband_ops.files.exporting import export_pages
     from rankband_ops.files.progress import progress_bar
 
@@ -222,5 +223,5 @@ def export_file(
                 return await export_pages(pages, await leaderboard.definition(), file, progress)
 
     entries = asyncio.run(run())
-    sentence = f"wrote {entries:,} {'entry' if entries == 1 else 'entries'} to {file}"
+    sentence = f"wrote {counted(entries, 'entry', 'entries')} to {file}"
     print_result({"entries": entries, "file": str(file)}, sentence, as_json)

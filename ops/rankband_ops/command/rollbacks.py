@@ -127,8 +127,9 @@ def _print_rollback(rollback: "Rollback", as_json: bool) -> None:
 
 def _summary(rollback: "Rollback") -> list[str]:
     from rankband import limits
+    from rankband.errors import counted
 
-    submits = f"{rollback.submits:,} {'submit' if rollback.submits == 1 else 'submits'}"
+    submits = counted(rollback.submits, "submit")
     lines = ["more entries may move than are shown"] * (len(rollback.moves) >= limits.LISTED)
     if rollback.state == "dry run":
         lines.append(f"would retract {submits}; nothing has changed")
