@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from rankband.errors import Unavailable
-from rankband_coordinator import journal, planner, records, steps
+from rankband_coordinator import failover, journal, planner, records, steps
 from rankband_coordinator.balance import balance, required
 from rankband_coordinator.decision import Decision, Situation
 from rankband_coordinator.membership import Membership
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _ABSENT_POLL_SECONDS = 1.0
+_HELD_UP_SECONDS = 2.5  # Longer than the lease of a node that has just died.
 _EARLY_SECONDS = 0.5  # What a drain or a pin requires does not wait for a round.
 
 
@@ -44,9 +45,10 @@ class Coordinator:
     async def _keep_tending(self) -> NoReturn:
         absent_since: dict[str, float] = {}
         troubled_since: dict[int, float] = {}
+        held_up_since: float | None = None
         while True:
             if not self.membership.is_coordinator:
-                absent_since = {}
+                absent_since, held_up_since = {}, None
             state, now = await self.elected(), asyncio.get_running_loop().time()
             absent_since = {n: absent_since.get(n, now) for n in state.nodes if n not in state.live}
             absent = {node: now - since for node, since in absent_since.items()}
@@ -60,10 +62,12 @@ class Coordinator:
                     if steps.trouble_of(state, step, reports)
                 }
                 troubled = {id_: now - since for id_, since in troubled_since.items()}
-                decisions = planner.plan(
-                    replace(situation, reports=reports, troubled_seconds=troubled)
-                )
+                situation = replace(situation, reports=reports, troubled_seconds=troubled)
+                decisions = planner.plan(situation)
+                held_up_since = (held_up_since or now) if failover.is_held_up(situation) else None
             await self._carry_out(state, decisions)
+            if held_up_since and now - held_up_since >= _HELD_UP_SECONDS:
+                await self.membership.resign("it cannot reach the nodes that a failover needs")
             idle_seconds = _ABSENT_POLL_SECONDS if absent else None
             await self.mirror.next_state(
                 state, _POLL_SECONDS if asked or decisions else idle_seconds

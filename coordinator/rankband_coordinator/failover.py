@@ -1,6 +1,6 @@
 """Choosing each partition's primary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from rankband.map import Partition
@@ -16,6 +16,32 @@ def intact_replicas(partition: Partition, reports: Reports) -> list[str]:
     """The in-sync nodes that answer, and still have the very log that was in sync."""
     logs = {n: reports.get(n, NO_REPORT).partition(partition.number).log for n in partition.in_sync}
     return [node for node, log in partition.in_sync.items() if logs[node] == log]
+
+
+def silent(state: ClusterState, nodes: Iterable[str], reports: Reports) -> list[str]:
+    """Those that are alive in etcd and do not answer. The fault may be the asker's."""
+    return [node for node in nodes if node in state.live and node not in reports]
+
+
+def unheard(state: ClusterState, partition: Partition, reports: Reports) -> list[str]:
+    """The in-sync nodes that have not said which log they hold, and may still do so."""
+    return [
+        node
+        for node in partition.in_sync
+        if not reports.get(node, NO_REPORT).partition(partition.number).log
+        and not state.is_given_up(node)
+    ]
+
+
+def is_held_up(situation: Situation) -> bool:
+    """A partition lacks a primary, and a coordinator that reaches more nodes might find one."""
+    state = situation.state
+    return any(
+        partition.primary not in state.live
+        and silent(state, partition.in_sync, situation.reports)
+        and not electable(situation, partition)
+        for partition in state.partitions.values()
+    )
 
 
 def can_commit(state: ClusterState, partition: Partition, without: str = "") -> bool:

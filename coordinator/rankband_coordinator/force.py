@@ -5,7 +5,7 @@ from dataclasses import replace
 from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict
 from rankband_coordinator.decision import Decision, rewrite
-from rankband_coordinator.failover import intact_replicas
+from rankband_coordinator.failover import intact_replicas, silent
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
 
@@ -16,6 +16,11 @@ def force(state: ClusterState, reports: Reports, number: int) -> Decision:
     partition = state.partitions[number]
     if not partition.in_sync or intact_replicas(partition, reports):
         raise Conflict(f"partition {number} still has an in-sync replica, so it needs no force")
+    if unasked := silent(state, (*partition.in_sync, *partition.replicas), reports):
+        raise Conflict(
+            f"{state.name_of(unasked[0])} is alive in etcd and may hold all of partition {number}, "
+            "but does not answer the node that was asked: ask another node, or stop that one"
+        )
     found = {node: reports[node].partition(number) for node in state.staying if node in reports}
     if opening := [node for node in found if partition.is_on(node) and not found[node].log]:
         raise Busy(f"{state.name_of(opening[0])} is still opening its copy of partition {number}")
@@ -28,13 +33,14 @@ def force(state: ClusterState, reports: Reports, number: int) -> Decision:
         in_sync = {best: found[best].log}
         loss = (
             f"Partition {number} resumes from the log on {state.name_of(best)}, which ends at "
-            f"record {found[best].records:,}. Any submit that was acknowledged after it is lost."
+            f"record {found[best].records:,}. Any submit, ban, retraction or other change that was "
+            "acknowledged after it is lost."
         )
     else:
         in_sync = {}
         loss = (
             f"Partition {number} starts again empty on {state.name_of(best)}. Its players, about 1 "
-            f"in {len(state.partitions)} of all, lose every entry and match id."
+            f"in {len(state.partitions)} of all, lose every entry, match id and ban."
         )
     if away:
         loss += (

@@ -25,6 +25,7 @@ class Membership:
         self._node = node
         self._holder: Holder | None = None
         self._leaving = False
+        self._has_resigned = False
 
     @property
     def has_joined(self) -> bool:
@@ -52,14 +53,17 @@ class Membership:
             )
 
     async def run(self) -> NoReturn:
+        was_vacant = False
         while True:
             with contextlib.suppress(StoreUnavailable):
                 if not (self._holder and await self._store.renew_lease(self._holder.lease)):
                     await self._join()
                 elif self._is_missing(self._holder):
                     await self._register(self._holder)
-                if self._holder and not self._mirror.state.coordinator:
+                vacant = not self._mirror.state.coordinator
+                if self._holder and vacant and (was_vacant or not self._has_resigned):
                     await self._stand_for_election(self._holder)
+                was_vacant = vacant
             await self._pause()
 
     async def _pause(self) -> None:
@@ -106,7 +110,17 @@ class Membership:
         key = records.COORDINATOR
         claim = Transaction({key: ABSENT}, {key: records.encode(holder)}, lease=holder.lease)
         if await self._store.commit(claim):
+            self._has_resigned = False
             log.info("this node is now the coordinator")
+
+    async def resign(self, why: str) -> None:
+        """Gives up the coordinator's seat, and lets the others stand first from now on."""
+        key, state = records.COORDINATOR, self._mirror.state
+        if self.is_coordinator:
+            self._has_resigned = True
+            with contextlib.suppress(StoreUnavailable):
+                if await self._store.commit(Transaction(state.revisions(key), delete=(key,))):
+                    log.warning("this node is no longer the coordinator: %s", why)
 
     async def leave(self) -> None:
         """Gives up the lease, so that the others need not wait for it to lapse."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rankband.errors import counted, quoted
 from rankband.map import Band, Partition
 from rankband_coordinator import catalog
-from rankband_coordinator.failover import intact_replicas
+from rankband_coordinator.failover import intact_replicas, silent, unheard
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.placement import host_groups
 from rankband_coordinator.report import NO_REPORT, Reports, primary_report
@@ -46,7 +46,7 @@ def problems_of(state: ClusterState, reports: Reports) -> Iterator[str]:
             yield f"{state.name_of(node_id)} holds more than its --memory"
     troubled: dict[str, list[str]] = {}
     for partition in state.partitions.values():
-        trouble = _partition_trouble(partition, reports, wanted)
+        trouble = _partition_trouble(state, partition, reports, wanted)
         troubled.setdefault(trouble, []).append(str(partition.number))
     for band in state.bands:
         troubled.setdefault(_band_trouble(band, reports, wanted), []).append(str(band.id))
@@ -68,13 +68,20 @@ def _archive_problems(state: ClusterState, reports: Reports) -> Iterator[str]:
     yield from (f"{name}: {trouble}" for trouble, name in troubled.items() if trouble)
 
 
-def _partition_trouble(partition: Partition, reports: Reports, wanted: int) -> str:
+def _partition_trouble(
+    state: ClusterState, partition: Partition, reports: Reports, wanted: int
+) -> str:
     intact = intact_replicas(partition, reports)
     if partition.in_sync and not intact:
-        return (
-            "partitions down, with no in-sync replica left: {}; bring one back, "
-            "or see `rankband cluster force`"
+        if silent(state, partition.in_sync, reports):
+            return "partitions whose in-sync replicas do not answer the node that was asked: {}"
+        remedy = (
+            "bring one back, or"
+            if unheard(state, partition, reports)
+            else "their logs were lost, or crashed under --fsync everysec:"
         )
+        down = "partitions down, with no in-sync replica left: {}"
+        return f"{down}; {remedy} see `rankband cluster force`"
     if not primary_report(reports, partition).serving:
         return "partitions not serving: {}"
     return (

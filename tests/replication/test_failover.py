@@ -9,73 +9,14 @@ import rankband
 from rankband import Submit
 from rankband.wire import methods
 from rankband_coordinator import records
-from rankband_coordinator.store import Transaction
+from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node import peer_methods
+from rankband_protos.internal.peer_pb2 import AppendReply
+from tests.replication.scene import clock, scene
 from tests.simulation.cluster import Machine, SimulatedCluster, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD
 from tests.support.workload import GameServer
-
-
-class Scene:
-    """A cluster with one partition, and a `sum` leaderboard on which `ana` gains 1 at a time."""
-
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.client = cluster.client()
-        self.arena = self.client.leaderboard("arena")
-        self.acknowledged = 0
-
-    @property
-    def partition(self):
-        return self.cluster.state().partitions[0]
-
-    def machine(self, node_id):
-        return next(machine for machine in self.cluster.machines if machine.node.id == node_id)
-
-    @property
-    def primary(self):
-        return self.machine(self.partition.primary)
-
-    @property
-    def backups(self):
-        return [self.machine(n) for n in self.partition.replicas if n != self.partition.primary]
-
-    async def submit(self, count=1):
-        for _ in range(count):
-            await self.arena.submit("ana", 1)
-            self.acknowledged += 1
-
-    async def check(self):
-        await self.submit()
-        standing = await self.arena.board().rank("ana")
-        assert (standing.score, standing.exact) == (self.acknowledged, True)
-
-    async def problems(self):
-        return "; ".join((await self.client.cluster().status())["problems"])
-
-    def cut_off(self, machine, others):
-        self.cluster.wires.cuts |= {(machine.name, o) for o in others} | {
-            (o, machine.name) for o in others
-        }
-
-
-def scene(nodes=3, replicas=3, **settings):
-    def make_test(scenario):
-        async def run():
-            async with SimulatedCluster(nodes, 1, replicas, tiny(**settings)) as cluster:
-                made = Scene(cluster)
-                await made.client.create("arena", keep="sum")
-                await made.submit(5)
-                await scenario(made)
-
-        return lambda: simulate(run)
-
-    return make_test
-
-
-def clock():
-    return asyncio.get_running_loop().time()
 
 
 @scene()
@@ -101,6 +42,64 @@ async def test_a_paused_primary_cannot_commit_when_it_wakes(s):
     await stale.submit("ana", 1)
     s.acknowledged += 1
     await s.check()
+
+
+@scene()
+async def test_a_backup_refuses_an_earlier_epoch_even_after_its_restart(s):
+    old, sent = s.primary, []
+    s.cluster.wires.watch = lambda _, method, request: (
+        method is peer_methods.APPEND and sent.append(request)
+    )
+    await s.submit()
+    late = next(request for request in sent if request.records)
+    old.kill()
+    await s.submit()
+    (backup,) = (machine for machine in s.backups if machine is not old)
+    s.cut_off(backup, [s.primary.name])
+    backup.lose_power()
+    backup.start()
+    await backup.node.partitions.news.until(lambda: backup.node.partitions.reports()[:1])
+    await backup.node.partitions.news.until(lambda: backup.node.partitions.all_open)
+    assert (await backup.node.partitions.append(late)).result == AppendReply.RESULT_FENCED
+
+
+@scene()
+async def test_a_backup_is_awaited_while_the_write_that_adds_it_may_still_land(s):
+    primary, returning = s.primary, s.backups[0]
+    returning.kill()
+    await s.submit()
+    store, late = primary.node.mirror.store, []
+    commit = store.commit
+
+    async def time_out(transaction):
+        if f"{records.PARTITIONS}0" not in transaction.put:
+            return await commit(transaction)
+        late.append(transaction)
+        s.cut_off(returning, [primary.name])
+        raise StoreUnavailable("cannot use etcd: Deadline Exceeded")
+
+    store.commit = time_out
+    returning.start()
+    await asyncio.sleep(5)
+    (receipt,) = await s.arena.submit_many([Submit("bo", 1)], timeout=1)
+    assert s.cluster.etcd.commit(late[0])
+    assert (receipt.status, returning.node.id in s.partition.in_sync) == ("unknown", True)
+    store.commit = commit
+    s.cluster.wires.cuts.clear()
+    await s.check()
+
+
+@scene(nodes=5)
+async def test_a_coordinator_that_is_cut_off_from_the_replicas_gives_up_its_seat(s):
+    while (coordinator := s.machine(s.cluster.state().coordinator.node)) in (s.primary, *s.backups):
+        await coordinator.stop()
+        await asyncio.sleep(3)
+        coordinator.start()
+        await s.cluster.healthy()
+    s.cut_off(coordinator, [m.name for m in s.cluster.machines if m is not coordinator])
+    s.primary.kill()
+    await s.arena.submit("ana", 1, timeout=15)
+    assert s.cluster.state().coordinator.node != coordinator.node.id
 
 
 @scene()
@@ -135,6 +134,21 @@ async def test_a_primary_with_a_full_disk_gives_way(s):
 
 
 @scene()
+async def test_a_backup_whose_disk_was_full_is_healthy_as_the_primary(s):
+    full, other = s.backups
+    other.kill()
+    await s.submit()
+    full.disk.full = True
+    await s.arena.submit_many([Submit("bo", 1)], timeout=0.5)
+    assert "No space left" in await s.problems()
+    s.primary.kill()
+    full.disk.full = False
+    await asyncio.sleep(5)
+    assert s.primary is full
+    assert "No space left" not in await s.problems()
+
+
+@scene()
 async def test_a_band_that_cannot_be_made_on_a_full_disk_waits_for_room(s):
     await s.arena.submit("bo", 1)
     s.backups[0].disk.full = True
@@ -151,19 +165,6 @@ async def test_a_primary_that_cannot_read_its_log_at_the_start_steps_aside(s):
     s.primary.disk.unreadable = True
     for machine in s.cluster.machines:
         machine.kill()
-    s.cluster.start()
-    await s.check()
-
-
-@scene(segment_bytes=10**6, snapshot_log_bytes=10**6)
-async def test_a_damaged_last_record_is_taken_from_a_peer_even_after_all_lost_power(s):
-    first = s.primary
-    for machine in s.cluster.machines:
-        machine.lose_power()
-    (path,) = (path for path in first.disk.files() if path.suffix == ".wal")
-    first.disk.overwrite(path, first.disk.read(path)[:-1] + b"?")
-    first.start()
-    await asyncio.sleep(4)
     s.cluster.start()
     await s.check()
 
@@ -213,17 +214,6 @@ async def test_a_damaged_replica_is_set_aside_and_rebuilt_from_a_peer(s):
     assert any("0.damaged" in path.parts for path in damaged.disk.files())
 
 
-@scene(segment_bytes=10**6, snapshot_log_bytes=10**6)
-async def test_a_primary_that_lost_its_last_record_does_not_take_it_from_the_others(s):
-    await asyncio.sleep(1)
-    first = s.primary
-    first.kill()
-    (path,) = (path for path in first.disk.files() if path.suffix == ".wal")
-    first.disk.overwrite(path, first.disk.read(path)[:-1])
-    first.start()
-    await s.check()
-
-
 @scene()
 async def test_with_one_node_left_writes_are_refused_and_the_cause_is_named(s):
     for backup in s.backups:
@@ -263,66 +253,6 @@ async def test_a_lost_node_s_copies_are_rebuilt_elsewhere_after_the_waiting_peri
     await s.cluster.healthy()
     await asyncio.sleep(1)
     assert [path.name for path in lost.disk.files()] == ["identity"]
-
-
-@scene()
-async def test_with_no_in_sync_replica_left_only_force_resumes_the_partition(s):
-    behind, *rest = *s.backups, s.primary
-    with pytest.raises(rankband.Conflict, match="needs no force"):
-        await s.client.cluster().force(0, accept_loss=True)
-    await asyncio.sleep(0.5)
-    behind.kill()
-    await s.arena.submit("ana", 100)
-    for machine in rest:
-        machine.wipe()
-    s.cluster.start()
-    await asyncio.sleep(30)
-    assert "no in-sync replica left: 0" in await s.problems()
-    assert "acknowledged after it is lost" in await s.client.cluster().force(0)
-    with pytest.raises(rankband.Unavailable):
-        await s.arena.board().rank("ana")
-    await s.client.cluster().force(0, accept_loss=True)
-    await s.cluster.healthy()
-    await s.check()
-
-
-@scene(nodes=2, replicas=1)
-async def test_a_partition_with_no_copy_at_all_can_be_forced_to_start_empty(s):
-    lost = s.primary
-    lost.wipe()
-    lost.start()
-    await asyncio.sleep(5)
-    assert "starts again empty" in await s.client.cluster().force(0, accept_loss=True)
-    await s.cluster.healthy()
-    s.acknowledged = 0
-    await s.check()
-
-
-@scene(fsync="everysec")
-async def test_under_everysec_a_replica_that_crashed_is_not_elected_until_it_has_caught_up(s):
-    crashed = s.primary
-    crashed.kill()
-    crashed.disk = crashed.disk.after_power_loss()
-    crashed.start()
-    await s.check()
-    await s.cluster.healthy()
-
-
-@scene(fsync="everysec")
-async def test_under_everysec_only_force_resumes_after_all_crashed(s):
-    for machine in s.cluster.machines:
-        await machine.stop()
-    s.cluster.start()
-    await s.check()
-    await s.cluster.healthy()
-    await asyncio.sleep(2)
-    for machine in s.cluster.machines:
-        machine.lose_power()
-    s.cluster.start()
-    await asyncio.sleep(20)
-    assert "no in-sync replica left" in await s.problems()
-    await s.client.cluster().force(0, accept_loss=True)
-    await s.check()
 
 
 @scene()

@@ -42,8 +42,20 @@ class LedgerReplica:
             if saved or self._standing != Standing():
                 raise Damaged(f"the log in {folder} is missing")
             Wal.create(self._disk, folder, START)
-        self._stand(self._standing.restarted(self._settings.fsync == "everysec", has_peers))
-        self.wal = Wal(self._disk, folder, self._settings.segment_bytes)
+        restarted = self._standing.restarted(self._settings.fsync == "everysec", has_peers)
+        if restarted.generation > self._standing.generation:
+            log.warning(
+                "the log in %s was not closed cleanly under --fsync everysec, "
+                "so it is out of sync until it has caught up",
+                folder,
+            )
+        self._stand(restarted)
+        self.wal = Wal(
+            self._disk,
+            folder,
+            self._settings.segment_bytes,
+            on_torn=lambda: self._stand(replace(self._standing, in_doubt=has_peers)),
+        )
         if not self.wal.holds(self.ledger.position):
             self.wal.close()
             raise Damaged(
@@ -75,6 +87,15 @@ class LedgerReplica:
     async def promise(self, epoch: int) -> None:
         if epoch > self._standing.epoch:
             await offload(lambda: self._stand(replace(self._standing, epoch=epoch)))
+
+    @property
+    def in_doubt(self) -> bool:
+        """The log may have lost a committed record to damage that looked like a torn tail."""
+        return self._standing.in_doubt
+
+    async def end_doubt(self) -> None:
+        if self.in_doubt:
+            await offload(lambda: self._stand(replace(self._standing, in_doubt=False)))
 
     async def renounce(self) -> None:
         """Becomes a new replica that happens to have most of the log already."""

@@ -1,6 +1,6 @@
 """What a replica must remember beside its log: the epoch it has promised, and its identity."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +16,8 @@ class Standing:
     # Part of the log's id. It grows when the log may lack records that it had acknowledged.
     generation: int = 0
     unsynced: bool = False  # It acknowledges records before they are synced.
+    # A torn tail was cut off, which may have been a damaged commit. No peer has settled that yet.
+    in_doubt: bool = False
 
     @classmethod
     def load(cls, disk: Disk, folder: Path) -> Self:
@@ -26,7 +28,8 @@ class Standing:
 
         With no peer to catch up from, what is left of it has to do.
         """
-        return type(self)(self.epoch, self.generation + (self.unsynced and has_peers), unsynced)
+        generation = self.generation + (self.unsynced and has_peers)
+        return replace(self, generation=generation, unsynced=unsynced)
 
     def save(self, disk: Disk, folder: Path) -> None:
         write_document(disk, folder / STANDING, STANDING, asdict(self))

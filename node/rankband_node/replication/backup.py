@@ -32,6 +32,8 @@ async def take_records(replica: LedgerReplica, request: pb.AppendRequest) -> pb.
         await replica.store(records[shared:], after=positions[shared])
         replica.commit(min(request.committed, positions[-1]))
         reply.position = positions[-1]
+        if rules.has_every_commit(reply.position, request.epoch, request.committed):
+            await replica.end_doubt()
     return reply
 
 

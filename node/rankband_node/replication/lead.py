@@ -5,12 +5,13 @@ import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from rankband.errors import Error
 from rankband.map import Partition
 from rankband_coordinator import records
 from rankband_coordinator.decision import rewrite
-from rankband_coordinator.failover import can_commit, intact_replicas
+from rankband_coordinator.failover import can_commit, intact_replicas, silent, unheard
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node.host import Host
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.1
 _STUCK_SECONDS = 1.5
-_TORN_TRIES = 10
 
 
 async def lead(
@@ -71,18 +71,24 @@ class _Spell:
         self._epoch: int | None = None
         self._better = ""
 
+    @property
+    def _partition(self) -> Partition:
+        return self._host.mirror.state.partitions[self._number]
+
     def is_over(self) -> bool:
-        epoch = self._host.mirror.state.partitions[self._number].epoch
-        return self._epoch is not None and epoch > self._epoch
+        return self._epoch is not None and self._partition.epoch > self._epoch
 
     async def run(self, started: Callable[[Primary], None]) -> None:
         host, replica = self._host, self._replica
-        self._better = await self._longer_log() if replica.wal.was_torn else ""
+        try:
+            self._better = await self._longer_log()
+        finally:
+            replica.trouble = ""  # Also any that it had as a backup. A primary reports its own.
         partition = await _rewrite(host, self._number, None, self._take_epoch)
         cluster = host.mirror.state.cluster
         if partition.primary != host.node_id or not cluster:
             raise Deposed
-        self._epoch, replica.wal.was_torn = partition.epoch, False
+        self._epoch = partition.epoch
         host.roles.notify()
         opening = position_of(partition.epoch, index_of(replica.wal.last) + 1)
         in_sync = InSync(self._me, rules.members(partition.in_sync), cluster.least_in_sync, opening)
@@ -121,18 +127,32 @@ class _Spell:
                 )
 
     async def _longer_log(self) -> str:
-        """An in-sync node with more records. What looked torn may have been a damaged commit."""
-        host, number = self._host, self._number
-        for _ in range(_TORN_TRIES):
-            partition = host.mirror.state.partitions[number]
+        """An in-sync node that may have more records, or "" if this log is known to be whole.
+
+        It waits for a second in-sync log for as long as one may come back.
+        """
+        host, number, replica = self._host, self._number, self._replica
+        while replica.in_doubt and rules.may_lead(self._me, self._partition.in_sync):
+            state, partition = host.mirror.state, self._partition
             others = [node for node in partition.in_sync if node != host.node_id]
             reports = await host.peers.reports(others)
-            ends = {
-                n: reports[n].partition(number).last for n in intact_replicas(partition, reports)
-            }
-            if ends or not others:
-                return next((n for n, last in ends.items() if last > self._replica.wal.last), "")
+            intact = intact_replicas(partition, reports)
+            for node in intact:
+                if reports[node].partition(number).last > replica.wal.last:
+                    return node
+            awaited = [node for node in unheard(state, partition, reports) if node in others]
+            if intact or not awaited:
+                with contextlib.suppress(OSError):  # On a full disk the doubt merely stays.
+                    await replica.end_doubt()
+                break
+            replica.trouble = (
+                f"the log of partition {number} ended in a torn or damaged record, so it waits "
+                f"until {' or '.join(map(state.name_of, awaited))} is back, replaced or removed"
+            )
             await asyncio.sleep(_STUCK_SECONDS)
+            for node in silent(state, awaited, reports):
+                if node in host.mirror.state.staying:  # Others may reach it, so let it try.
+                    return node
         return ""
 
     def _take_epoch(self, state: ClusterState, partition: Partition) -> Partition:
@@ -157,15 +177,17 @@ class _Spell:
             heard_at = term.heard_at
             await asyncio.sleep(_STUCK_SECONDS)
             if primary.refusal or (primary.stall and term.heard_at == heard_at):
+                why, hand_over = primary.trouble, partial(self._hand_over, primary)
                 with contextlib.suppress(_NoSuccessor):
-                    await _rewrite(self._host, self._number, self._epoch, self._hand_over)
-                    log.warning("%s; giving way to another replica", primary.trouble)
+                    await _rewrite(self._host, self._number, self._epoch, hand_over)
+                    log.warning("%s; giving way to another replica", why)
                     raise Deposed
 
-    def _hand_over(self, state: ClusterState, partition: Partition) -> Partition:
+    def _hand_over(self, primary: Primary, state: ClusterState, partition: Partition) -> Partition:
+        """The trouble may have passed while etcd was away."""
         me = self._me.node
         others = sorted(node for node in partition.in_sync if node != me and node in state.staying)
-        if not others or not can_commit(state, partition, without=me):
+        if not (primary.trouble and others and can_commit(state, partition, without=me)):
             raise _NoSuccessor
         # Going round in order gives each replica its turn.
         successor = next((node for node in others if node > me), others[0])

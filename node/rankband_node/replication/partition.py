@@ -158,7 +158,6 @@ class LocalPartition:
         def started(primary: Primary) -> None:
             self.primary = primary
 
-        replica.trouble = ""  # That was as a backup. A primary reports its own.
         try:
             await lead(
                 self._host, self._number, replica, started, lambda: not self.is_named_primary

@@ -38,9 +38,10 @@ class Partitions:
             primary.learn(self._host.mirror.state.catalog)
             return primary
         if (local := self.local.get(number)) and local.is_named_primary:
-            raise Moved(
-                (local.primary and local.primary.trouble) or f"partition {number} is starting"
-            )
+            raise Moved(next(filter(None, local.problems()), f"partition {number} is starting"))
+        state = self._host.mirror.state
+        if (partition := state.partitions.get(number)) and partition.primary not in state.live:
+            raise Moved(f"partition {number} has no primary that is up")
         raise Moved(f"this node is not the primary of partition {number}")
 
     def replica(self, number: int) -> LedgerReplica:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from rankband_node.storage.position import START, index_of
+from rankband_node.storage.position import START, epoch_of, index_of
 
 
 class Member(NamedTuple):
@@ -26,6 +26,11 @@ def may_lead(me: Member, in_sync: Mapping[str, str]) -> bool:
 def is_fenced(epoch: int, promised: int) -> bool:
     """A replica that has heard of an epoch takes nothing from the primary of an earlier one."""
     return epoch < promised
+
+
+def has_every_commit(matched: int, epoch: int, committed: int) -> bool:
+    """Of a log that matches a primary's. Until its epoch opens, a primary knows of no commit."""
+    return epoch_of(matched) == epoch and matched >= committed
 
 
 class InSync:

@@ -4,6 +4,7 @@ import logging
 import secrets
 import threading
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,15 +17,20 @@ log = logging.getLogger(__name__)
 
 
 class Wal:
-    def __init__(self, disk: Disk, folder: Path, segment_bytes: int) -> None:
-        """Opens a log that exists, and cuts off a torn tail."""
+    def __init__(
+        self,
+        disk: Disk,
+        folder: Path,
+        segment_bytes: int,
+        on_torn: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Opens a log that exists. Calls `on_torn` before it cuts off a torn tail."""
         self._disk = disk
         self._folder = folder
         self._segment_bytes = segment_bytes
         self._lock = threading.Lock()
-        self.was_torn = False
         self.roll_soon = False  # The next record is to start a new segment.
-        self._segments = self._scan()
+        self._segments = self._scan(on_torn)
         self._file = disk.open(self._segments[-1].path)
         self._file.truncate(self._segments[-1].size)
         # After `kill -9` the last records and names may be only in the page cache.
@@ -42,7 +48,7 @@ class Wal:
     def exists(disk: Disk, folder: Path) -> bool:
         return any(name.endswith(segment_file.SUFFIX) for name in disk.names(folder))
 
-    def _scan(self) -> list[Segment]:
+    def _scan(self, on_torn: Callable[[], None]) -> list[Segment]:
         names = [
             name for name in self._disk.names(self._folder) if name.endswith(segment_file.SUFFIX)
         ]
@@ -51,7 +57,7 @@ class Wal:
             data = self._disk.read(self._folder / name)
             segment = Segment.scan(self._folder / name, data, is_last=name == names[-1])
             if torn := len(data) - segment.size:
-                self.was_torn = True
+                on_torn()
                 log.warning(
                     "cut a torn tail of %d bytes off %s at offset %d",
                     torn,
