@@ -6,7 +6,7 @@ import random
 
 from tests.chaos.logs import committed_logs
 from tests.support.checker import Truth, require
-from tests.support.workload import GameServer
+from tests.support.workload import GameServer, introduce
 
 _SERVERS = 4
 _PLAYERS = 120  # Enough for some in every partition.
@@ -24,6 +24,7 @@ class Load:
             GameServer(f"s{number}", client, random.Random(f"{seed}.{number}"), _PLAYERS)
             for number, client in enumerate(clients)
         ]
+        introduce(self.servers)
 
     @contextlib.asynccontextmanager
     async def playing(self):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from rankband import aio
 from rankband_coordinator import failover
 from rankband_node.ledger import judge, primary
 from rankband_node.replication import lead, rules
@@ -80,6 +81,15 @@ def drop_the_match_id_check(patch):
     patch.setattr(judge._Judge, "judge", forgetful)
 
 
+def leave_a_page_s_first_entry_out(patch):
+    page = aio.Board.page
+
+    async def shifted(self, *, start, size, **options):
+        return await page(self, start=start + 1, size=size - 1, **options)
+
+    patch.setattr(aio.Board, "page", shifted)
+
+
 @pytest.mark.parametrize(
     "plant",
     [
@@ -87,6 +97,7 @@ def drop_the_match_id_check(patch):
         ignore_epochs,
         elect_a_replica_that_is_out_of_sync,
         drop_the_match_id_check,
+        leave_a_page_s_first_entry_out,
     ],
 )
 def test_the_checker_catches_a_planted_bug(plant, monkeypatch):

@@ -16,6 +16,7 @@ class FakeEtcd:
         self.updates = []
         self.changed = Signal()
         self.frozen = False
+        self.hang_ups = 0  # Each breaks every watch.
         self._leases = {}
         self._leased = {}
         self._lease_ids = itertools.count(1)
@@ -101,11 +102,11 @@ class FakeStore:
         return await self._call(self._etcd.read, prefix)
 
     async def watch(self, after):
-        seen = [after]
-        while await self._etcd.changed.until(
-            lambda: self._etcd.revision > seen[0] and not self._etcd.frozen
-        ):
-            updates, seen[0] = self._etcd.updates[seen[0] :], self._etcd.revision
+        etcd, seen, hang_ups = self._etcd, [after], self._etcd.hang_ups
+        while await etcd.changed.until(lambda: etcd.revision > seen[0] and not etcd.frozen):
+            if etcd.hang_ups != hang_ups:
+                raise StoreUnavailable("cannot use etcd: the watch has ended")
+            updates, seen[0] = etcd.updates[seen[0] :], etcd.revision
             await self._wires.cross(ETCD, self._process.name)
             for update in updates:
                 yield update

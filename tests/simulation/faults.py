@@ -18,7 +18,7 @@ from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD
 from tests.support.checker import Truth
-from tests.support.workload import GameServer
+from tests.support.workload import GameServer, introduce
 
 PLAYERS = 12
 
@@ -65,9 +65,14 @@ class Faults:
         await asyncio.sleep(self.pick.choice([0.01, 0.3, 1.5, 3, 6]) * self.pick.uniform(0.5, 1.5))
 
     async def crash(self, machine):
-        self.pick.choice([machine.kill, machine.lose_power])()
-        await self._lasts()
-        machine.start()
+        end = self.pick.choice([machine.kill, machine.lose_power])
+        if self.cluster.settings.fsync == "everysec":  # Then a crash costs a replica its place.
+            self.struck["crashes under everysec"] += self._may_lose_disk(machine)
+            await self._lose_disk(machine, end)
+        else:
+            end()
+            await self._lasts()
+            machine.start()
 
     async def stop(self, machine):
         await machine.stop()
@@ -89,12 +94,11 @@ class Faults:
         def flip_a_byte():
             machine.kill()
             files = [p for p in machine.disk.files() if len(p.parts) > 3 and machine.disk.read(p)]
-            # A flipped bit in the last record of a log cannot be told from a torn write.
-            logs = {path.parent: path for path in files if path.suffix == ".wal"}
-            path = self.pick.choice([path for path in files if path not in logs.values()] or [None])
-            if path:
+            newest = {path.parent: path for path in files if path.suffix == ".wal"}
+            at_the_end = self.pick.random() < 0.5  # Of a log, where it looks like a torn write.
+            if path := self.pick.choice((list(newest.values()) if at_the_end else files) or [None]):
                 data = bytearray(machine.disk.read(path))
-                data[self.pick.randrange(len(data))] ^= 0x80
+                data[-1 if at_the_end else self.pick.randrange(len(data))] ^= 0x80
                 machine.disk.overwrite(path, bytes(data))
 
         await self._lose_disk(machine, flip_a_byte)
@@ -144,8 +148,14 @@ class Faults:
         self.cluster.etcd.frozen = False
         self.cluster.etcd.changed.notify()
 
-    async def black_out(self, _):
-        await asyncio.gather(*(self._strike(self.crash, m) for m in self.cluster.machines))
+    async def break_watches(self, _):
+        self.cluster.etcd.hang_ups += 1
+
+    async def black_out(self, unlucky):
+        worse = self.pick.choice([self.crash, self.damage])
+        await asyncio.gather(
+            *(self._strike(worse if m is unlucky else self.crash, m) for m in self.cluster.machines)
+        )
 
     async def split(self, _):
         board = self.cluster.client().leaderboard("arena").board()
@@ -191,7 +201,7 @@ class Faults:
         kinds = [self.crash] * 3 + [self.cut] * 3 + [self.pause] * 2
         kinds += [self.stop, self.wipe, self.damage, self.fill_disk, self.skew, self.split]
         kinds += [self.move, self.drain, self.release]
-        kinds += [self.delay_messages, self.freeze_etcd, self.black_out]
+        kinds += [self.delay_messages, self.freeze_etcd, self.break_watches, self.black_out]
         # Each run has its own mix, so that rare combinations come up.
         kinds = self.pick.sample(kinds, self.pick.randint(3, len(kinds)))
         async with asyncio.TaskGroup() as tasks:
@@ -209,6 +219,7 @@ async def play_through_faults(seed):
     nodes, replicas = pick.choice([(3, 3), (3, 3), (4, 3), (3, 2)])
     settings = tiny(
         rebuild_after_seconds=pick.choice([2, 300]),
+        fsync="everysec" if pick.random() < 0.15 else "always",
         segment_bytes=1_000,
         snapshot_log_bytes=3_000,
         kept_log_bytes=pick.choice([1_000, 20_000]),
@@ -225,6 +236,7 @@ async def play_through_faults(seed):
             GameServer(f"s{n}", c, random.Random(pick.random()), PLAYERS)
             for n, c in enumerate(clients)
         ]
+        introduce(servers)
         await servers[0].enrol()
         await clients[0].cluster().settings(period_seconds=2)
         faults = Faults(cluster, pick)

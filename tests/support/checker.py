@@ -33,14 +33,36 @@ class Acknowledged(NamedTuple):
     cut: tuple
 
 
+class Ranks(NamedTuple):
+    """What a page asks for."""
+
+    start: int
+    size: int
+
+    def of(self, board):
+        return board[self.start - 1 : self.start - 1 + self.size]
+
+
+class Around(NamedTuple):
+    """A player and her neighbours. A rank asks for none of them."""
+
+    player: str
+    reach: int
+
+    def of(self, board):
+        ranks = [rank for rank, player, _ in board if player == self.player]
+        return [row for row in board if ranks and abs(row[0] - ranks[0]) <= self.reach]
+
+
 class Answer(NamedTuple):
     """An exact answer. Its entries are triples of rank, player and score."""
 
     scope: str  # A region, or "" for everyone.
+    asked: Ranks | Around
     entries: tuple
     total: int
     cut: tuple
-    floor: tuple  # The latest positions that its client had seen before it asked.
+    floor: tuple  # The latest positions that its client had seen, or was passed, before it asked.
 
 
 @dataclass
@@ -51,11 +73,15 @@ class Observed:
     answers: list = field(default_factory=list)
     sent: set = field(default_factory=set)
     floor: tuple = ()
+    last_cut: str | None = None
 
     def _saw(self, token):
-        cut = Cut.parse(token).positions
-        self.floor = tuple(map(max, self.floor or cut, cut))
-        return cut
+        self.floor, self.last_cut = self.floor_with(token), token
+        return Cut.parse(token).positions
+
+    def floor_with(self, token):
+        cut = Cut.parse(token).positions if token else self.floor
+        return tuple(map(max, self.floor or cut, cut))
 
     def sending(self, submits):
         self.sent.update((s.player, s.match_id, s.score) for s in submits)
@@ -66,11 +92,12 @@ class Observed:
                 row = submit.player, submit.match_id, submit.score, self._saw(receipt.cut)
                 self.acknowledged.append(Acknowledged(*row))
 
-    def answer(self, scope, result, entries, floor):
-        """`result` is a page or a standing. `floor` is `self.floor` from before the call."""
+    def answer(self, scope, asked, result, entries, floor):
+        """`result` is a page or a standing. `floor` is from before the call."""
         if result.exact:
             rows = tuple((entry.rank, entry.player, entry.score) for entry in entries)
-            self.answers.append(Answer(scope, rows, result.total, self._saw(result.cut), floor))
+            cut = self._saw(result.cut)
+            self.answers.append(Answer(scope, asked, rows, result.total, cut, floor))
 
 
 class Truth:
@@ -118,8 +145,7 @@ class Truth:
             require(position in held, "P3", f"{answer} is at a position that never committed")
         require(all(map(int.__le__, answer.floor, answer.cut)), "P4", f"{answer} went back in time")
         board = self.board(answer.scope, answer.cut)
-        first = answer.entries[0][0] - 1 if answer.entries else 0
-        truth = tuple(board[first : first + len(answer.entries)]), len(board)
+        truth = tuple(answer.asked.of(board)), len(board)
         require((answer.entries, answer.total) == truth, "P3", f"{answer} should be {truth}")
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import rankband
 from rankband import Submit
-from tests.support.checker import Observed, require
+from tests.support.checker import Around, Observed, Ranks, require
 
 REGIONS = ("eu", "us")
 
@@ -17,6 +17,7 @@ class GameServer:
     def __init__(self, name, client, random, players, batch=4):
         self.observed = Observed()
         self.failed = self.inexact = self.calls = 0
+        self.neighbour = self  # Now and then its last cut is passed on as `min_cut`.
         self._name, self._random, self._batch = name, random, batch
         self._arena = client.leaderboard("arena")
         self._players = [f"p{number}" for number in range(players)]
@@ -52,25 +53,31 @@ class GameServer:
             raise error
 
     async def read(self, everything=None):
-        player, floor = self._random.choice(self._players), self.observed.floor
+        player = self._random.choice(self._players)
+        min_cut = self.neighbour.observed.last_cut if self._random.random() < 0.3 else None
+        floor = self.observed.floor_with(min_cut)
         scope = self._random.choice(["", region_of(player)]) if everything is None else everything
         board = self._arena.board(scope={"region": scope} if scope else None)
         kind = self._random.choice(["rank", "around", "page"])
         if everything is not None:
-            result = entries = await board.top(len(self._players))
+            asked = Ranks(1, len(self._players))
+            result = entries = await board.top(asked.size, min_cut=min_cut)
             require(result.exact, "recovery", "the last read was inexact")
         elif kind == "page":
-            result = entries = await board.page(start=self._random.randint(1, 5), size=5)
+            asked = Ranks(self._random.randint(1, 5), 5)
+            result = entries = await board.page(start=asked.start, size=asked.size, min_cut=min_cut)
         elif kind == "around":
-            result = entries = await board.around(player, 2)
+            asked = Around(player, 2)
+            result = entries = await board.around(*asked, min_cut=min_cut)
         else:
-            result = await board.rank(player)
+            asked = Around(player, 0)
+            result = await board.rank(player, min_cut=min_cut)
             seen = any(submit.player == player for submit in self.observed.acknowledged)
             require(result or not seen, "P4", f"{player} has no entry after a submit")
             entries = [result]
         if result is not None:
             self.inexact += not result.exact
-            self.observed.answer(scope, result, entries, floor)
+            self.observed.answer(scope, asked, result, entries, floor)
 
     async def play(self, pause_seconds):
         while True:
@@ -86,3 +93,8 @@ class GameServer:
         await self.enrol()
         for scope in ("", *REGIONS):
             await self.read(everything=scope)
+
+
+def introduce(servers):
+    for server, neighbour in zip(servers, [*servers[1:], servers[0]], strict=True):
+        server.neighbour = neighbour
