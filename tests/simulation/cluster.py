@@ -154,5 +154,9 @@ class SimulatedCluster:
         for machine in self.machines:
             if machine.up:
                 machine.kill()
+        # A write that was under way fails now, which is no error of a process that is dead.
+        await asyncio.gather(
+            *(m.running for m in self.machines if m.running), return_exceptions=True
+        )
         if self.failures:
             raise self.failures[0]
