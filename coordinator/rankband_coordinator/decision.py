@@ -24,10 +24,14 @@ class Situation:
 
     def lost(self, after_seconds: float) -> list[str]:
         """Nodes that have been away so long, were removed, or whose address another has taken."""
+        state = self.state
+        taken = {state.nodes[node].address for node in state.live}
         return [
             node
             for node, seconds in self.absent_seconds.items()
-            if seconds >= after_seconds or self.state.is_given_up(node)
+            if seconds >= after_seconds
+            or state.is_removed(node)
+            or state.nodes[node].address in taken
         ]
 
 

@@ -1,6 +1,6 @@
 """Choosing each partition's primary."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from rankband.map import Partition
@@ -23,13 +23,12 @@ def silent(state: ClusterState, nodes: Iterable[str], reports: Reports) -> list[
     return [node for node in nodes if node in state.live and node not in reports]
 
 
-def unheard(state: ClusterState, partition: Partition, reports: Reports) -> list[str]:
-    """The in-sync nodes that have not said which log they hold, and may still do so."""
+def unheard(partition: Partition, reports: Reports) -> list[str]:
+    """The in-sync nodes that have not said which log they hold."""
     return [
         node
         for node in partition.in_sync
         if not reports.get(node, NO_REPORT).partition(partition.number).log
-        and not state.is_given_up(node)
     ]
 
 
@@ -44,9 +43,9 @@ def is_held_up(situation: Situation) -> bool:
     )
 
 
-def can_commit(state: ClusterState, partition: Partition, without: str = "") -> bool:
+def can_commit(state: ClusterState, partition: Partition, without: Collection[str] = ()) -> bool:
     """Are enough of its nodes up for the partition to take writes, once they have caught up?"""
-    nodes = [node for node in partition.replicas if node != without and node in state.staying]
+    nodes = [node for node in partition.replicas if node not in without and node in state.staying]
     return state.cluster is not None and len(nodes) >= state.cluster.least_in_sync
 
 
@@ -93,7 +92,7 @@ def _why_change(situation: Situation, partition: Partition) -> str:
     if primary not in state.staying:
         return (
             f"{state.name_of(primary)} is stopping"
-            if can_commit(state, partition, without=primary)
+            if can_commit(state, partition, without=[primary])
             else ""
         )
     ready = serving and partition.replicas[0] in intact_replicas(partition, situation.reports)

@@ -1,10 +1,11 @@
-"""Resuming a partition that has no in-sync replica left. Only an operator decides this."""
+"""Resuming a partition that has no sound in-sync replica left. Only an operator decides this."""
 
 from dataclasses import replace
 
 from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict
 from rankband_coordinator.decision import Decision, rewrite
+from rankband_coordinator.doubt import is_stranded
 from rankband_coordinator.failover import intact_replicas, silent
 from rankband_coordinator.report import Reports
 from rankband_coordinator.state import ClusterState
@@ -14,7 +15,8 @@ def force(state: ClusterState, reports: Reports, number: int) -> Decision:
     """Its reason says what may be lost."""
     check_whole("the partition", number, 0, len(state.partitions) - 1)
     partition = state.partitions[number]
-    if not partition.in_sync or intact_replicas(partition, reports):
+    has_one = intact_replicas(partition, reports) and not is_stranded(partition, reports)
+    if has_one or not partition.in_sync:
         raise Conflict(f"partition {number} still has an in-sync replica, so it needs no force")
     if unasked := silent(state, (*partition.in_sync, *partition.replicas), reports):
         raise Conflict(

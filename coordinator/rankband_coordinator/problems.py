@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rankband.errors import counted, quoted
 from rankband.map import Band, Partition
 from rankband_coordinator import catalog
+from rankband_coordinator.doubt import is_stranded
 from rankband_coordinator.failover import intact_replicas, silent, unheard
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.placement import host_groups
@@ -72,16 +73,22 @@ def _partition_trouble(
     state: ClusterState, partition: Partition, reports: Reports, wanted: int
 ) -> str:
     intact = intact_replicas(partition, reports)
-    if partition.in_sync and not intact:
-        if silent(state, partition.in_sync, reports):
-            return "partitions whose in-sync replicas do not answer the node that was asked: {}"
+    gone, stranded = partition.in_sync and not intact, is_stranded(partition, reports)
+    if (gone or stranded) and silent(state, partition.in_sync, reports):
+        return "partitions whose in-sync replicas do not answer the node that was asked: {}"
+    if gone:
         remedy = (
             "bring one back, or"
-            if unheard(state, partition, reports)
+            if unheard(partition, reports)
             else "their logs were lost, or crashed under --fsync everysec:"
         )
         down = "partitions down, with no in-sync replica left: {}"
         return f"{down}; {remedy} see `rankband cluster force`"
+    if stranded:
+        return (
+            "partitions down, whose only in-sync log may have lost its end: {}; "
+            "bring another back, or see `rankband cluster force`"
+        )
     if not primary_report(reports, partition).serving:
         return "partitions not serving: {}"
     return (

@@ -17,6 +17,7 @@ class PartitionReport:
     applied: int = 0  # The position of its ledger.
     nbytes: int = 0  # The memory that its entries take.
     held: Sequence[str] = ()  # The prefixes, in hex, of the periods that have held submits.
+    torn: bool = False  # A tail was cut off its log, and no peer has shown that it was no commit.
 
 
 @dataclass(frozen=True)

@@ -124,13 +124,6 @@ class ClusterState:
     def is_removed(self, node_id: str) -> bool:
         return Drain(node_id, removed=True) in self.steering.drains
 
-    def is_given_up(self, node_id: str) -> bool:
-        """It is down, and was removed, or another node has taken its address."""
-        node, taken = self.nodes.get(node_id), {self.nodes[live].address for live in self.live}
-        return node_id not in self.live and (
-            not node or self.is_removed(node_id) or node.address in taken
-        )
-
     @cached_property
     def pins(self) -> tuple[Pin, ...]:
         return tuple(pin for pin in self.steering.pins if pin.leaderboard in self.catalog.by_id)

@@ -187,7 +187,10 @@ class RankNode:
         await self.partitions.news.until(lambda: self.partitions.all_settled)
         await self.bands.changed.until(lambda: self.bands.all_serving)
 
-    def report(self) -> Report:
+    def report(self, partition: int | None = None) -> Report:
+        if partition is not None:
+            local = self.partitions.local.get(partition)
+            return Report((local.report(),) if local else (), (), ())
         problems = [self.mirror.trouble, *self.partitions.problems(), *self.bands.problems()]
         return Report(
             self.partitions.reports(),

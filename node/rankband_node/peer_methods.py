@@ -47,15 +47,15 @@ class Peers:
         cluster = state.cluster.id if state.cluster else ""
         return await self._network.call(state.nodes[node_id].address, cluster, method, request)
 
-    async def reports(self, node_ids: Sequence[str]) -> Reports:
-        """Of those that answer."""
-        reports = {}
+    async def reports(self, node_ids: Sequence[str], partition: int | None = None) -> Reports:
+        """Of those that answer. With `partition`, they speak of that alone."""
+        reports, request = {}, document({"partition": partition})
 
         async def ask(node_id: str) -> None:
             seconds = _REPORT_SECONDS if node_id in self._mirror.state.live else _LAST_WORD_SECONDS
             with contextlib.suppress(Error, TimeoutError):
                 async with asyncio.timeout(seconds):
-                    reply = content(await self.call(node_id, REPORT, document({})))
+                    reply = content(await self.call(node_id, REPORT, request))
                 if reply["node"] == node_id:  # Another node may have taken over its address.
                     reports[node_id] = Report.from_json(reply["report"])
 

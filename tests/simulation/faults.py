@@ -110,8 +110,30 @@ class Faults:
             lose()
             await self._lasts()
             machine.start()
-            await self.cluster.healthy(120)
+            await self.recovered()
             self.struck["losing a disk"] -= 1
+
+    async def recovered(self):
+        forcing = asyncio.create_task(self._keep_forcing())
+        try:
+            await self.cluster.healthy(120)
+        finally:
+            forcing.cancel()
+
+    async def _keep_forcing(self):
+        """As the runbook says, where a torn log's only peer was wiped. It must lose nothing."""
+        while True:
+            await asyncio.sleep(10)
+            machines = {machine.node.id: machine for machine in self.cluster.machines}
+            for number, partition in self.cluster.state().partitions.items():
+                left = [machines[node] for node in partition.in_sync if node in machines]
+                if len(left) == 1 and any(
+                    report.number == number and report.torn
+                    for report in left[0].node.partitions.reports()
+                ):
+                    with contextlib.suppress(rankband.Conflict, rankband.Unavailable):
+                        await self.cluster.client().cluster().force(number, accept_loss=True)
+                        self.struck["forced"] += 1
 
     async def pause(self, machine):
         machine.process.paused = True
@@ -243,7 +265,7 @@ async def play_through_faults(seed):
         async with asyncio.TaskGroup() as tasks:
             playing = [tasks.create_task(server.play(pause_seconds=0.5)) for server in servers]
             await faults.run(count=6)
-            await cluster.healthy(120)
+            await faults.recovered()
             for task in playing:
                 task.cancel()
         for server in servers:

@@ -54,7 +54,7 @@ class LedgerReplica:
             self._disk,
             folder,
             self._settings.segment_bytes,
-            on_torn=lambda: self._stand(replace(self._standing, in_doubt=has_peers)),
+            on_torn=lambda: self._stand(replace(self._standing, torn=has_peers)),
         )
         if not self.wal.holds(self.ledger.position):
             self.wal.close()
@@ -63,6 +63,8 @@ class LedgerReplica:
                 f"{index_of(self.ledger.position)}, where the snapshot ends"
             )
         self.committed = self.ledger.position  # As far as this replica knows.
+        # Until a peer shows otherwise, the disk may have lost the log's last commits.
+        self.in_doubt = has_peers or self.torn
         self.trouble = ""
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
@@ -89,13 +91,13 @@ class LedgerReplica:
             await offload(lambda: self._stand(replace(self._standing, epoch=epoch)))
 
     @property
-    def in_doubt(self) -> bool:
-        """The log may have lost a committed record to damage that looked like a torn tail."""
-        return self._standing.in_doubt
+    def torn(self) -> bool:
+        return self._standing.torn
 
     async def end_doubt(self) -> None:
-        if self.in_doubt:
-            await offload(lambda: self._stand(replace(self._standing, in_doubt=False)))
+        self.in_doubt = False
+        if self.torn:
+            await offload(lambda: self._stand(replace(self._standing, torn=False)))
 
     async def renounce(self) -> None:
         """Becomes a new replica that happens to have most of the log already."""

@@ -17,7 +17,7 @@ class Standing:
     generation: int = 0
     unsynced: bool = False  # It acknowledges records before they are synced.
     # A torn tail was cut off, which may have been a damaged commit. No peer has settled that yet.
-    in_doubt: bool = False
+    torn: bool = False
 
     @classmethod
     def load(cls, disk: Disk, folder: Path) -> Self:

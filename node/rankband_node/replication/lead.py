@@ -3,15 +3,16 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from rankband.errors import Error
 from rankband.map import Partition
-from rankband_coordinator import records
+from rankband_coordinator import doubt, records
 from rankband_coordinator.decision import rewrite
-from rankband_coordinator.failover import can_commit, intact_replicas, silent, unheard
+from rankband_coordinator.failover import can_commit, silent
+from rankband_coordinator.report import PartitionReport, Report
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node.host import Host
@@ -89,6 +90,8 @@ class _Spell:
         if partition.primary != host.node_id or not cluster:
             raise Deposed
         self._epoch = partition.epoch
+        with contextlib.suppress(OSError):  # On a full disk the doubt returns at the next start.
+            await replica.end_doubt()
         host.roles.notify()
         opening = position_of(partition.epoch, index_of(replica.wal.last) + 1)
         in_sync = InSync(self._me, rules.members(partition.in_sync), cluster.least_in_sync, opening)
@@ -127,33 +130,40 @@ class _Spell:
                 )
 
     async def _longer_log(self) -> str:
-        """An in-sync node that may have more records, or "" if this log is known to be whole.
-
-        It waits for a second in-sync log for as long as one may come back.
-        """
+        """An in-sync node that may have more records, or "" once this log may lead."""
         host, number, replica = self._host, self._number, self._replica
-        while replica.in_doubt and rules.may_lead(self._me, self._partition.in_sync):
-            state, partition = host.mirror.state, self._partition
+        pause = _RETRY_SECONDS
+        while replica.in_doubt and self._me in rules.members(self._partition.in_sync):
+            before, partition = host.mirror.state, self._partition
             others = [node for node in partition.in_sync if node != host.node_id]
-            reports = await host.peers.reports(others)
-            intact = intact_replicas(partition, reports)
-            for node in intact:
-                if reports[node].partition(number).last > replica.wal.last:
-                    return node
-            awaited = [node for node in unheard(state, partition, reports) if node in others]
-            if intact or not awaited:
-                with contextlib.suppress(OSError):  # On a full disk the doubt merely stays.
-                    await replica.end_doubt()
-                break
-            replica.trouble = (
-                f"the log of partition {number} ended in a torn or damaged record, so it waits "
-                f"until {' or '.join(map(state.name_of, awaited))} is back, replaced or removed"
-            )
-            await asyncio.sleep(_STUCK_SECONDS)
-            for node in silent(state, awaited, reports):
-                if node in host.mirror.state.staying:  # Others may reach it, so let it try.
-                    return node
+            reports = {**await host.peers.reports(others, number), host.node_id: self._own_report()}
+            state = host.mirror.state
+            verdict = doubt.judge(state, partition, reports, host.node_id)
+            if not verdict.awaited:
+                return verdict.longer
+            self._note_waiting(verdict.awaited)
+            # Its peers may reach each other, though this node cannot reach them.
+            unreached = [n for n in silent(before, verdict.awaited, reports) if n in state.staying]
+            if unreached and pause == _STUCK_SECONDS:
+                return _next_after(host.node_id, unreached)
+            await asyncio.sleep(pause)
+            pause = min(4 * pause, _STUCK_SECONDS)
         return ""
+
+    def _own_report(self) -> Report:
+        replica = self._replica
+        mine = PartitionReport(self._number, replica.log_id, replica.wal.last, torn=replica.torn)
+        return Report((mine,), (), ())
+
+    def _note_waiting(self, awaited: Sequence[str]) -> None:
+        names = " or ".join(map(self._host.mirror.state.name_of, awaited))
+        cause = (
+            "its log ended in a torn or damaged record" if self._replica.torn else "it restarted"
+        )
+        trouble = f"partition {self._number} waits for {names}, because {cause}"
+        if trouble != self._replica.trouble:
+            log.log(logging.WARNING if self._replica.torn else logging.INFO, "%s", trouble)
+        self._replica.trouble = trouble
 
     def _take_epoch(self, state: ClusterState, partition: Partition) -> Partition:
         """Or steps aside, if this log is not the one that the map knows to be in sync."""
@@ -162,7 +172,9 @@ class _Spell:
                 f"the map has epoch {partition.epoch} for partition {self._number}, but this node "
                 f"has seen epoch {self._replica.promised}: the map was restored from an older copy"
             )
-        if self._better in partition.in_sync:
+        if self._better:
+            if self._better not in partition.in_sync:  # A late write has changed the set.
+                raise Deposed
             return replace(partition, epoch=partition.epoch + 1, primary=self._better)
         if rules.may_lead(self._me, partition.in_sync):
             return replace(partition, epoch=partition.epoch + 1)
@@ -186,12 +198,15 @@ class _Spell:
     def _hand_over(self, primary: Primary, state: ClusterState, partition: Partition) -> Partition:
         """The trouble may have passed while etcd was away."""
         me = self._me.node
-        others = sorted(node for node in partition.in_sync if node != me and node in state.staying)
-        if not (primary.trouble and others and can_commit(state, partition, without=me)):
+        others = [node for node in partition.in_sync if node != me and node in state.staying]
+        if not (primary.trouble and others and can_commit(state, partition, without=[me])):
             raise _NoSuccessor
-        # Going round in order gives each replica its turn.
-        successor = next((node for node in others if node > me), others[0])
-        return replace(partition, epoch=partition.epoch + 1, primary=successor)
+        return replace(partition, epoch=partition.epoch + 1, primary=_next_after(me, others))
+
+
+def _next_after(me: str, others: Sequence[str]) -> str:
+    """Going round in order gives each replica its turn."""
+    return min(others, key=lambda node: (node < me, node))
 
 
 async def step_aside(host: Host, number: int) -> None:

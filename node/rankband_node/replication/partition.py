@@ -238,6 +238,7 @@ class LocalPartition:
             ledger.position,
             nbytes,
             [prefix.hex() for prefix in held_periods(ledger)] if serving else (),
+            self.replica.torn,
         )
 
     def problems(self) -> list[str]:

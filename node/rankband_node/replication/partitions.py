@@ -129,7 +129,7 @@ class Partitions:
         """No partition that could go on without this node still counts on it."""
         state, me = self._host.mirror.state, self._host.node_id
         counting = (p for p in state.partitions.values() if me in p.in_sync or p.primary == me)
-        return not any(can_commit(state, partition, without=me) for partition in counting)
+        return not any(can_commit(state, partition, without=[me]) for partition in counting)
 
     def reports(self) -> tuple[PartitionReport, ...]:
         return tuple(local.report() for local in self.local.values())

@@ -23,7 +23,7 @@ _SPARE_STORE_SECONDS = 5.0  # After etcd has kept a caller waiting, the next one
 
 
 class ControlService:
-    def __init__(self, host: Host, report: Callable[[], Report]) -> None:
+    def __init__(self, host: Host, report: Callable[[int | None], Report]) -> None:
         self._node_id = host.node_id
         self._mirror = host.mirror
         self._peers = host.peers
@@ -120,5 +120,5 @@ class ControlService:
         state = await self._mirror.reach(0)
         return cluster_status(state, await self._peers.reports(list(state.nodes)))
 
-    async def _own_report(self) -> dict[str, Any]:
-        return {"node": self._node_id, "report": self._report().to_json()}
+    async def _own_report(self, partition: int | None = None) -> dict[str, Any]:
+        return {"node": self._node_id, "report": self._report(partition).to_json()}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
@@ -19,6 +20,7 @@ from rankband_node.backups.rows import FrozenLedger
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
+from rankband_node.ledger.standing import Standing
 from rankband_node.offload import offload
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, SortedSet, View
@@ -120,7 +122,11 @@ class StoppedNodes:
         return max(ends, key=ends.__getitem__)
 
     def _log(self, replica: Path) -> contextlib.closing[Wal]:
-        return contextlib.closing(Wal(self._disk, replica, self._storage.settings.segment_bytes))
+        def note_torn() -> None:  # In case the node starts on this directory after all.
+            replace(Standing.load(self._disk, replica), torn=True).save(self._disk, replica)
+
+        segment_bytes = self._storage.settings.segment_bytes
+        return contextlib.closing(Wal(self._disk, replica, segment_bytes, note_torn))
 
     def _replay(self, replica: Path, erased: set[bytes]) -> Ledger:
         """Without its rows. An erasure stays in the log until she is scrubbed out of the files."""

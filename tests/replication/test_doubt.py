@@ -1,20 +1,25 @@
-"""Damage to a log's last record looks like a torn write, though the record may have committed."""
+"""Damage to the end of a log looks like a torn write, or like nothing, yet may take a commit."""
 
 import asyncio
 from functools import partial
 
 from tests.replication.scene import scene as any_scene
+from tests.simulation.network import ETCD
 
 scene = partial(any_scene, segment_bytes=10**6, snapshot_log_bytes=10**6)
 
 
+def log_of(machine):
+    return max(path for path in machine.disk.files() if path.suffix == ".wal")
+
+
 def damage_last_record(machine):
-    (path,) = (path for path in machine.disk.files() if path.suffix == ".wal")
+    path = log_of(machine)
     machine.disk.overwrite(path, machine.disk.read(path)[:-1] + b"?")
 
 
 def tear_a_write(machine):
-    (path,) = (path for path in machine.disk.files() if path.suffix == ".wal")
+    path = log_of(machine)
     machine.disk.overwrite(path, machine.disk.read(path) + b"\xf7re")
 
 
@@ -40,7 +45,7 @@ async def test_a_damaged_last_record_is_taken_from_a_peer_however_late_that_star
     damage_last_record(first)
     first.start()
     await asyncio.sleep(600)
-    assert "ended in a torn or damaged record, so it waits until node n" in await s.problems()
+    assert "because its log ended in a torn or damaged record" in await s.problems()
     s.cluster.start()
     await s.check()
     await s.cluster.healthy()
@@ -98,22 +103,70 @@ async def test_logs_that_are_all_torn_settle_it_among_themselves(s):
 
 
 @scene(nodes=2, replicas=2)
-async def test_a_torn_log_goes_on_once_its_only_peer_has_been_replaced(s):
+async def test_a_torn_log_whose_only_peer_was_wiped_waits_to_be_forced(s):
     black_out(s)
     tear_a_write(s.primary)
+    s.backups[0].wipe()
+    s.cluster.start()
+    await asyncio.sleep(60)
+    assert "whose only in-sync log may have lost its end: 0" in await s.problems()
+    assert "acknowledged after it is lost" in await s.client.cluster().force(0, accept_loss=True)
+    await s.check()
+    await s.cluster.healthy()
+
+
+@scene(nodes=2, replicas=2)
+async def test_a_log_that_is_not_torn_goes_on_when_its_only_peer_was_wiped(s):
+    black_out(s)
     s.backups[0].wipe()
     s.cluster.start()
     await s.check()
 
 
-@scene(nodes=3, replicas=2)
-async def test_a_torn_log_goes_on_once_its_only_peer_has_been_removed(s):
-    (lost,) = s.backups
+@scene()
+async def test_a_log_that_ends_early_at_a_record_s_edge_does_not_lead(s):
+    first = s.primary
+    short = first.disk.read(log_of(first))
+    await s.submit(3)
     black_out(s)
-    tear_a_write(s.primary)
-    for machine in s.cluster.machines:
-        if machine is not lost:
-            machine.start()
-    await asyncio.sleep(5)
-    await s.client.cluster().remove_node(lost.name, timeout=60)
+    first.disk.overwrite(log_of(first), short)
+    first.start()
+    await asyncio.sleep(600)
+    s.cluster.start()
     await s.check()
+
+
+@any_scene(snapshot_log_bytes=10**6)
+async def test_a_log_without_its_newest_file_does_not_lead(s):
+    first = s.primary
+    black_out(s)
+    first.disk.remove(log_of(first))
+    s.cluster.start()
+    await s.check()
+
+
+@scene()
+async def test_a_longer_log_on_a_node_that_has_lost_etcd_is_awaited_quietly(s):
+    first, (longer, behind) = s.primary, s.backups
+    behind.kill()
+    await s.submit()
+    s.cut_off(longer, [ETCD])
+    await asyncio.sleep(3)
+    first.kill()
+    damage_last_record(first)
+    epoch = s.partition.epoch
+    s.cluster.start()
+    await asyncio.sleep(30)
+    assert s.partition.epoch == epoch
+    s.cluster.wires.cuts.clear()
+    await s.check()
+
+
+@scene()
+async def test_a_restarted_primary_that_reaches_no_peer_lets_one_of_them_lead(s):
+    first = s.primary
+    s.cut_off(first, [backup.name for backup in s.backups])
+    first.kill()
+    first.start()
+    await s.arena.submit("ana", 1, timeout=20)
+    assert s.primary is not first
