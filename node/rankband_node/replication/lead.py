@@ -157,9 +157,9 @@ class _Spell:
 
     def _note_waiting(self, awaited: Sequence[str]) -> None:
         names = " or ".join(map(self._host.mirror.state.name_of, awaited))
-        cause = (
-            "its log ended in a torn or damaged record" if self._replica.torn else "it restarted"
-        )
+        cause = "this node has restarted"
+        if self._replica.torn:
+            cause = "its log ended in a torn or damaged record"
         trouble = f"partition {self._number} waits for {names}, because {cause}"
         if trouble != self._replica.trouble:
             log.log(logging.WARNING if self._replica.torn else logging.INFO, "%s", trouble)
