@@ -16,7 +16,7 @@ from rankband.waiting import Signal
 from rankband_node import peer_methods
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
-from tests.simulation.network import ETCD
+from tests.simulation.network import ETCD, LONGEST_DELAY_SECONDS
 from tests.support.checker import Truth
 from tests.support.workload import GameServer, introduce
 
@@ -163,6 +163,7 @@ class Faults:
         self.cluster.wires.slow = self.pick.choice([0.02, 0.2])
         await self._lasts()
         self.cluster.wires.slow = 0
+        await asyncio.sleep(LONGEST_DELAY_SECONDS)  # It lasts until the last of them has arrived.
 
     async def freeze_etcd(self, _):
         self.cluster.etcd.frozen = True

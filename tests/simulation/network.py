@@ -8,6 +8,7 @@ from rankband.wire.methods import from_failure, to_failure
 from rankband_node.access.caller import NODE
 
 SILENCE_SECONDS = 2.5  # How long the real stream takes to give up on a silent node.
+LONGEST_DELAY_SECONDS = 3
 ETCD = "etcd"
 
 
@@ -20,7 +21,9 @@ class Wires:
 
     def delay(self):
         random = asyncio.get_running_loop().random
-        return random.uniform(0, 3) if random.random() < self.slow else random.expovariate(2000)
+        if random.random() < self.slow:
+            return random.uniform(0, LONGEST_DELAY_SECONDS)
+        return random.expovariate(2000)
 
     async def cross(self, source, target):
         """Like TCP, a message waits out a cut, however long ago its sender gave up."""
