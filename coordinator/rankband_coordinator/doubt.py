@@ -16,7 +16,7 @@ class Verdict:
     """With neither field set, the log may lead."""
 
     longer: str = ""  # A node that is to lead instead.
-    awaited: tuple[str, ...] = ()  # Nodes of which one must come back first.
+    awaited: tuple[str, ...] = ()  # Nodes of which one must first show its in-sync log.
 
 
 def judge(state: ClusterState, partition: Partition, reports: Reports, node: str) -> Verdict:
@@ -32,17 +32,15 @@ def judge(state: ClusterState, partition: Partition, reports: Reports, node: str
         return Verdict(longer=max(able, key=ends.__getitem__))
     if ends:
         return Verdict(awaited=tuple(longer) if len(longer) == len(ends) else ())
+    if mine.torn:
+        return Verdict(awaited=tuple(other for other in partition.in_sync if other != node))
     # A log with no sign of damage waits only while its partition could not commit anyway.
     awaited = unheard(partition, reports)
-    waits = mine.torn or not can_commit(state, partition, without=awaited)
-    return Verdict(awaited=tuple(awaited) if waits else ())
+    return Verdict(awaited=() if can_commit(state, partition, without=awaited) else tuple(awaited))
 
 
 def is_stranded(partition: Partition, reports: Reports) -> bool:
-    """Its only in-sync log was torn, and waits for a node that may never come back."""
+    """Its only in-sync log was torn, and waits for another that may never come back."""
     intact = intact_replicas(partition, reports)
-    return (
-        len(intact) == 1
-        and reports[intact[0]].partition(partition.number).torn
-        and bool(unheard(partition, reports))
-    )
+    is_last = len(intact) == 1 < len(partition.in_sync)
+    return is_last and reports[intact[0]].partition(partition.number).torn

@@ -170,3 +170,30 @@ async def test_a_restarted_primary_that_reaches_no_peer_lets_one_of_them_lead(s)
     first.start()
     await s.arena.submit("ana", 1, timeout=20)
     assert s.primary is not first
+
+
+@scene(nodes=2, replicas=2)
+async def test_a_damaged_backup_is_not_healthy_until_it_has_its_record_again(s):
+    first, (damaged,) = s.primary, s.backups
+    s.cut_off(first, [damaged.name])
+    damaged.kill()
+    damage_last_record(damaged)
+    damaged.start()
+    await asyncio.sleep(1)
+    assert "partition 0 has not compared its log with a peer's" in damaged.node.report().problems
+    s.cluster.wires.cuts.clear()
+    await s.cluster.healthy()
+    first.wipe()
+    first.start()
+    await s.check()
+
+
+@scene(nodes=2, replicas=2)
+async def test_a_torn_log_whose_only_peer_is_damaged_too_stays_down_and_says_so(s):
+    black_out(s)
+    damage_last_record(s.primary)
+    (peer,) = s.backups
+    peer.disk.overwrite(log_of(peer), b"x")
+    s.cluster.start()
+    await asyncio.sleep(60)
+    assert "whose only in-sync log may have lost its end: 0" in await s.problems()

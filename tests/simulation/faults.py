@@ -121,16 +121,21 @@ class Faults:
             forcing.cancel()
 
     async def _keep_forcing(self):
-        """As the runbook says, where a torn log's only peer was wiped. It must lose nothing."""
+        """As the runbook says, if a torn log's only peer has lost its own. Nothing may be lost."""
         while True:
             await asyncio.sleep(10)
-            machines = {machine.node.id: machine for machine in self.cluster.machines}
+            logs = {
+                (machine.node.id, report.log): report
+                for machine in self.cluster.machines
+                for report in machine.node.partitions.reports()
+            }
             for number, partition in self.cluster.state().partitions.items():
-                left = [machines[node] for node in partition.in_sync if node in machines]
-                if len(left) == 1 and any(
-                    report.number == number and report.torn
-                    for report in left[0].node.partitions.reports()
-                ):
+                left = [logs[member] for member in partition.in_sync.items() if member in logs]
+                all_back = all(
+                    m.up and m.node.mirror.loaded and m.node.partitions.all_open
+                    for m in self.cluster.machines
+                )
+                if len(left) == 1 and left[0].torn and all_back:
                     with contextlib.suppress(rankband.Conflict, rankband.Unavailable):
                         await self.cluster.client().cluster().force(number, accept_loss=True)
                         self.struck["forced"] += 1

@@ -160,7 +160,7 @@ class _Spell:
         cause = "this node has restarted"
         if self._replica.torn:
             cause = "its log ended in a torn or damaged record"
-        trouble = f"partition {self._number} waits for {names}, because {cause}"
+        trouble = f"partition {self._number} waits for the log of {names}, because {cause}"
         if trouble != self._replica.trouble:
             log.log(logging.WARNING if self._replica.torn else logging.INFO, "%s", trouble)
         self._replica.trouble = trouble

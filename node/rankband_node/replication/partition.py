@@ -167,7 +167,7 @@ class LocalPartition:
             self._host.news.notify()
 
     async def _answer(self, replica: LedgerReplica, call: _Call, tasks: asyncio.TaskGroup) -> None:
-        request, installed = call.request, False
+        request, installed, was_in_doubt = call.request, False, replica.in_doubt
         outcome: pb.AppendReply | Retry = pb.AppendReply()
         try:
             if rules.is_fenced(request.epoch, replica.promised):
@@ -187,6 +187,8 @@ class LocalPartition:
                 call.reply.set_exception(outcome)
             else:
                 call.reply.set_result(outcome)
+        if was_in_doubt:
+            self._host.news.notify()
         if installed:
             raise _Installed
 
@@ -214,13 +216,16 @@ class LocalPartition:
 
     @property
     def is_settled(self) -> bool:
-        """It is in sync, and serves if it is the primary."""
-        in_sync = (
-            self.replica and self._record.in_sync.get(self._host.node_id) == self.replica.log_id
-        )
+        """It is in sync beyond doubt, and serves if it is the primary."""
+        is_sure = self._is_in_sync and self.replica and not self.replica.in_doubt
         return bool(
-            in_sync and (not self.is_named_primary or (self.primary and self.primary.serving))
+            is_sure and (not self.is_named_primary or (self.primary and self.primary.serving))
         )
+
+    @property
+    def _is_in_sync(self) -> bool:
+        log_id = self._record.in_sync.get(self._host.node_id)
+        return self.replica is not None and self.replica.log_id == log_id
 
     def report(self) -> PartitionReport:
         if not self.replica:
@@ -243,6 +248,8 @@ class LocalPartition:
 
     def problems(self) -> list[str]:
         troubles = [self._opening_trouble, self.primary.trouble if self.primary else ""]
-        return troubles + (
-            [self.replica.trouble, self.replica.shelf.trouble] if self.replica else []
-        )
+        if replica := self.replica:
+            troubles += [replica.trouble, replica.shelf.trouble]
+            if replica.in_doubt and self._is_in_sync and not replica.trouble:
+                troubles.append(f"partition {self._number} has not compared its log with a peer's")
+        return troubles
