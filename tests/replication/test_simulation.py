@@ -54,6 +54,7 @@ def acknowledge_before_the_backups_have_it(patch):
 
 def ignore_epochs(patch):
     patch.setattr(rules, "is_fenced", lambda epoch, promised: False)
+    patch.setattr(rules, "has_every_commit", lambda matched, epoch, committed: matched >= committed)
     for module in (lead, primary):
         patch.setattr(module, "position_of", lambda epoch, index: index)
 
