@@ -97,6 +97,7 @@ def test_a_node_that_stops_ends_its_watches_and_says_why(tmp_path):
         api = Stub(channel)
         board = api.create("arena")
         streams = [api.WatchFinals(leaderboard="arena", timeout=60)]
+        streams[0].initial_metadata()  # Headers come at once, before any message.
         for stream in (api.WatchTop(board=board), api.WatchRank(board=board, player="ana")):
             next(stream)
             streams.append(stream)

@@ -27,6 +27,8 @@ Unary = Callable[[Any, Deadline], Awaitable[Message]]
 Scan = Callable[[Any, Deadline], AsyncGenerator[Message, None]]
 Watch = Callable[[Any], AsyncGenerator[Message, None]]
 
+_CLOSED = "the caller has closed the stream"
+
 
 class Handlers:
     """They take and give bytes: gRPC would report a request that it cannot parse as UNKNOWN."""
@@ -80,6 +82,7 @@ class Handlers:
     async def _scan(self, answer: Scan, request: Message, context: Any) -> bytes | None:
         with self._scans.take():
             responses = answer(request, Deadline(context.time_remaining()))
+            await _open(context)
             async with self._gate.while_valid(current_caller()):
                 await _send(responses, context, self._stalled_seconds)
         return None
@@ -87,9 +90,18 @@ class Handlers:
     async def _watch(self, answer: Watch, request: Message, context: Any) -> bytes | None:
         """gRPC cancels it at the deadline. It pins no cut, so its caller may stall for ever."""
         with self._watches.take(), self._watched_rows.take(rows_of(request)):
+            await _open(context)
             async with self._stopping.interrupts(), self._gate.while_valid(current_caller()):
                 await _send(answer(request), context, None)
         return None
+
+
+async def _open(context: Any) -> None:
+    """Were the headers left to a first write that is interrupted, gRPC would send no status."""
+    try:
+        await context.send_initial_metadata(())
+    except grpc.aio.InternalError:
+        raise Unavailable(_CLOSED) from None
 
 
 async def _send(
@@ -104,7 +116,7 @@ async def _send(
             except TimeoutError:
                 raise Stalled(f"the caller took no message for {stalled_seconds:g} s") from None
             except grpc.aio.InternalError:
-                raise Unavailable("the caller has closed the stream") from None
+                raise Unavailable(_CLOSED) from None
 
 
 def _parse(kind: type[Message], body: bytes) -> Message:
