@@ -155,5 +155,8 @@ def _edit(
     drop: Definition | None = None,
 ) -> Transaction:
     put = {records.CATALOG: records.encode(Counter(next_id)), **defined}
-    deleted = (records.LEADERBOARDS + drop.name, f"{records.SIGNING}{drop.id}") if drop else ()
+    deleted: tuple[str, ...] = ()
+    if drop:
+        by_id = (f"{folder}{drop.id}" for folder in (records.SIGNING, records.IMPORTS))
+        deleted = (records.LEADERBOARDS + drop.name, *by_id)
     return Transaction(state.revisions(records.CATALOG), put, deleted)

@@ -27,6 +27,10 @@ class Mirror:
         self.trouble = "the node has not read the map yet"  # Empty while the watch is running.
         self.changed = Signal()
 
+    def problems(self) -> list[str]:
+        """What is wrong with the store, as this node sees it."""
+        return [self.trouble] if self.trouble else []
+
     async def run(self) -> NoReturn:
         while True:
             try:

@@ -11,6 +11,7 @@ from rankband.definition import Definition
 from rankband.errors import Error
 from rankband.map import Band, Node, Partition
 from rankband.rollbacks import RollbackJob
+from rankband_coordinator.import_records import Imports
 from rankband_coordinator.store import Item
 from rankband_coordinator.tuning import Tuning
 
@@ -32,6 +33,7 @@ BANDS = "bands/"
 STEPS = "steps/"
 LEADERBOARDS = "leaderboards/"
 SIGNING = "signing/"
+IMPORTS = "imports/"
 ROLLBACKS = "rollbacks/"
 ERASURES = "erasures/"
 
@@ -193,6 +195,7 @@ Record = (
     | Band
     | Definition
     | SigningKeys
+    | Imports
     | RollbackJob
     | Erasure
     | Restore
@@ -232,6 +235,7 @@ _DECODERS: dict[str, Any] = {
     JOURNAL: lambda value: Journal(**value),
     RESTORE: lambda value: Restore(**value),
     SIGNING: lambda value: SigningKeys(**value),
+    IMPORTS: Imports.from_json,
     ROLLBACKS: RollbackJob.from_json,
     ERASURES: lambda value: Erasure(**value),
     NODES: Node.from_json,

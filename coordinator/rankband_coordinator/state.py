@@ -9,6 +9,7 @@ from rankband.definition import Definition
 from rankband.map import Band, Map, Node, Partition
 from rankband.rollbacks import RollbackJob
 from rankband_coordinator import records
+from rankband_coordinator.import_records import Imports
 from rankband_coordinator.records import (
     Cluster,
     Counter,
@@ -188,6 +189,9 @@ class ClusterState:
 
     def secrets_of(self, leaderboard: int) -> Mapping[str, str]:
         return (self._one(f"{records.SIGNING}{leaderboard}", SigningKeys) or SigningKeys()).secrets
+
+    def imports_of(self, leaderboard: int) -> Imports:
+        return self._one(f"{records.IMPORTS}{leaderboard}", Imports) or Imports()
 
     @cached_property
     def rollbacks(self) -> Mapping[str, RollbackJob]:

@@ -12,5 +12,5 @@ configMapGenerator:
     files: [rankband.toml]
 # Set newName to where you have pushed each.
 images:
-  - {name: rankband, newName: rankband, newTag: 0.1.0}
+  - {name: rankband, newName: rankband, newTag: 0.2.0}
   - {name: rankband-etcd, newName: rankband-etcd, newTag: "3.4"}

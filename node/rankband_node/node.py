@@ -191,7 +191,7 @@ class RankNode:
         if partition is not None:
             local = self.partitions.local.get(partition)
             return Report((local.report(),) if local else (), (), ())
-        problems = [self.mirror.trouble, *self.partitions.problems(), *self.bands.problems()]
+        problems = [*self.mirror.problems(), *self.partitions.problems(), *self.bands.problems()]
         return Report(
             self.partitions.reports(),
             self.bands.reports(),

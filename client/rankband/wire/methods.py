@@ -60,6 +60,7 @@ UNDRAIN = Method(CLIENTS, "undrain", pb.Document, pb.Document)
 REMOVE_NODE = Method(CLIENTS, "remove_node", pb.Document, pb.Document)
 VERIFY = Method(CLIENTS, "verify", pb.Document, pb.Document)
 FORCE = Method(CLIENTS, "force", pb.Document, pb.Document)
+REPLICAS = Method(CLIENTS, "replicas", pb.Document, pb.Document)
 
 
 MODERATE = Method(CLIENTS, "moderate", pb.Document, pb.Document)
@@ -74,6 +75,7 @@ ROLLBACKS = Method(CLIENTS, "rollbacks", pb.Document, pb.Document)
 SIGNING_KEYS = Method(CLIENTS, "signing_keys", pb.Document, pb.Document)
 ERASE = Method(CLIENTS, "erase", pb.Document, pb.Document)
 REPLAY = Method(CLIENTS, "replay", pb.Document, pb.Document)
+IMPORTS = Method(CLIENTS, "imports", pb.Document, pb.Document)
 
 
 class Network(Protocol):
