@@ -19,9 +19,11 @@ from rankband.periods import (
     AllTime,
     Schedule,
     Seasons,
+    Span,
     Timeline,
     Window,
 )
+from rankband.retention import Retention, clock_margin_us
 from rankband.rules import Rule, parse_rules
 from rankband.text import encode_text
 from rankband.tiers import Tiers
@@ -35,7 +37,8 @@ _CALENDAR = ("timezone", "reset_at", "week_start")  # Fixed once a window goes b
 _DURATIONS = {"history": 1, "grace": 0, "retain": 0, "dump_every": 1}  # With their least seconds.
 _OPTIONAL = ("retain", "starts", "ends", "max_attempts", "dump_every")
 _NAMED = {"tiers": {"gold": "top 5%"}, "rules": {"impossible": "reject score > 100000"}}
-_STATE = ("id", "revision", "origin", "timeline")
+_LAG_US = 60 * SECOND_US  # A partition may go by the old definition for a moment longer.
+_STATE = ("id", "revision", "origin", "timeline", "retention")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Definition:
     # The fingerprint that it was created with, so that the same `create` is fine after an update.
     origin: str = field(default="", repr=False)
     timeline: Timeline = field(default=Timeline(), repr=False)
+    retention: Retention = field(default=Retention(), repr=False)
 
     def __hash__(self) -> int:
         return hash((self.id, self.revision))
@@ -139,6 +143,36 @@ class Definition:
     @cached_property
     def history_seconds(self) -> int:
         return parse_duration(self.history, "history")
+
+    @property
+    def history_us(self) -> int:
+        return self.history_seconds * SECOND_US
+
+    def forgets_before_us(self, now_us: int) -> int:
+        """Submits that were received before this time are folded away."""
+        return now_us - self.retention.history.kept_us(self.history_us, now_us)
+
+    def hidden_from_us(self, span: Span) -> int:
+        """When a period can no longer be read. It may be destroyed later."""
+        is_final = span.end_us > self.schedule.opened_us(span.window) and self.schedule.is_final(
+            span
+        )
+        if not is_final or self.retain is None:
+            return NEVER_US
+        return ALWAYS_US if self.schedule.is_expired(span) else span.end_us + self.retain_us
+
+    def retention_after(self, old: Self, now_us: int) -> Retention:
+        """For this definition, as it takes the place of `old`."""
+        before, forgotten_us = old.retention, old.retention.forgotten_us
+        kept_us = before.history.kept_us(old.history_us, now_us)
+        reached_us = now_us - kept_us + clock_margin_us(kept_us)
+        if self.history_us > kept_us and now_us - kept_us > old.schedule.opened_us(0) - _LAG_US:
+            forgotten_us = max(forgotten_us, reached_us)
+        return Retention(
+            forgotten_us,
+            before.history.changed(old.history_us, self.history_us, now_us),
+            before.retain.changed(old.retain_us, self.retain_us, now_us),
+        )
 
     @cached_property
     def grace_us(self) -> int:
@@ -219,6 +253,8 @@ class Definition:
     def to_json(self) -> dict[str, Any]:
         state = {"id": self.id, "revision": self.revision, "origin": self.origin}
         timeline = asdict(self.timeline)
+        if self.retention != Retention():
+            state["retention"] = asdict(self.retention)
         return {"name": self.name, **json_options(self.options()), **state, "timeline": timeline}
 
     @classmethod
@@ -230,6 +266,9 @@ class Definition:
             revision=value["revision"],
             origin=value["origin"],
             timeline=Timeline.from_json(value["timeline"]),
+            retention=Retention.from_json(kept)
+            if (kept := value.get("retention"))
+            else Retention(),
             **options,
         )
 

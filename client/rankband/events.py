@@ -35,8 +35,9 @@ _IMPROVING = (history.IMPROVING_SUBMIT, history.RETRACTED[history.IMPROVING_SUBM
 class Event:
     """One thing that happened. Fields that its `kind` has no use for are None.
 
-    The kinds are "submit"; "approve", "reject", "retract", "restore", "ban", "unban", "remove" and
-    "erase"; and, only in the stream, "entry", "define", "delete" and "gap".
+    The kinds are "submit"; "approve", "reject", "retract", "restore", "ban", "unban", "remove",
+    "disqualify", "reinstate" and "erase"; and, only in the stream, "entry", "withheld", "define",
+    "delete" and "gap".
     """
 
     id: str

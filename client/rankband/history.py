@@ -27,7 +27,8 @@ COUNTED = (SUBMIT, IMPROVING_SUBMIT)
 SUBMITS = (*COUNTED, *RESTORED, HELD, DECLINED)
 LASTING = (HELD, NOTE)
 
-# Rows that have no match id go by one of these, and the time that they were received.
+# Rows that have no match id go by one of these, and the time that they were received or the id of
+# the moderator's request.
 REUSED = b"\x02"  # It has expired, and its match id was used again.
 NOTED = b"\x03"
 
@@ -74,6 +75,11 @@ class HistoryRow:
         return (
             prefix + self.kind + self.mark + boards + remark + b"\x00" + self.data + self.received
         )
+
+
+def prefix_of(row: bytes) -> bytes:
+    """What `row_prefix` gives for a row."""
+    return row[: row.index(SEPARATOR, row.index(SEPARATOR, LEADERBOARD_BYTES) + 1) + 1]
 
 
 def kind_of(row: bytes) -> bytes:

@@ -22,6 +22,8 @@ REASON_BYTES = 512
 ROLLBACK_PLAYERS = 1_000
 ROLLBACKS = 100  # Kept for each leaderboard.
 ERASURES = 10_000  # That have begun and not ended.
+DISQUALIFICATIONS = 1_000  # Periods of one leaderboard, for one player.
+REPRIEVE_SECONDS = 86_400  # From shortening `retain` or `history` until anything is destroyed.
 SCRUB_SECONDS = 3_600  # After an erasure. It lets readers of the audit stream pass it first.
 FUTURE_SECONDS = 300  # How far ahead of the node's clock a submit's time may be.
 

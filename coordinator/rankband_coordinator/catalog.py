@@ -8,6 +8,7 @@ from rankband import limits
 from rankband.definition import FIXED, Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound, Unavailable, quoted
 from rankband.periods import Timeline
+from rankband.retention import Retention
 from rankband.signing import check_key
 from rankband.times import SECOND_US
 from rankband_coordinator import records
@@ -68,7 +69,10 @@ def update(
 ) -> Transaction | None:
     existing = find(state, name)
     updated = existing.updated(options)
-    return None if updated == existing else redefine(state, [_opened(updated, now_us)])
+    if updated == existing:
+        return None
+    updated = replace(updated, retention=updated.retention_after(existing, now_us))
+    return redefine(state, [_opened(updated, now_us)])
 
 
 def _opened(definition: Definition, now_us: int) -> Definition:
@@ -133,7 +137,9 @@ def replay(state: ClusterState, source: Definition, done: bool, now_us: int) -> 
     )
     if existing and any(o in FIXED for o in existing.differences(source)):
         raise Conflict(f"leaderboard {quoted(source.name)} is being replayed from other events")
-    copy = replace(source, id=existing.id if existing else state.catalog.next_id, timeline=timeline)
+    id_ = existing.id if existing else state.catalog.next_id
+    # The copy gets entries, and none of the submits that made them.
+    copy = replace(source, id=id_, timeline=timeline, retention=Retention(forgotten_us=now_us))
     if existing and not done and len(_growth(copy)) < len(_growth(existing)):
         return None  # The replay was started again, and has entries that need the later one.
     return _edit(state, state.catalog.next_id + (not existing), record_of(copy))

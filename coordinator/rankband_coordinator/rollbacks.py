@@ -1,4 +1,4 @@
-"""Beginning, undoing and ending rollbacks. Pure functions of the state and the time."""
+"""Beginning, cancelling, undoing and ending rollbacks. Pure functions of the state and the time."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,11 +7,11 @@ from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import Busy, Conflict, InvalidArgument, NotFound, Outdated, quoted
 from rankband.rollbacks import RollbackJob
-from rankband.times import SECOND_US, from_us
+from rankband.times import from_us
 from rankband_coordinator import catalog, records
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
-from rankband_coordinator.timeline import with_timeline
+from rankband_coordinator.timeline import amending, with_timeline
 
 UNFINISHED = ("running", "undoing")
 
@@ -38,8 +38,7 @@ def begin(state: ClusterState, name: str, job: RollbackJob, now_us: int) -> Tran
         raise InvalidArgument("min_score is above max_score")
     if job.since_us < _horizon_us(definition, now_us):
         raise InvalidArgument(
-            f"a rollback reaches back only as far as history, which is {definition.history}: "
-            f"to {from_us(_horizon_us(definition, now_us))}"
+            f"a rollback reaches back only as far as {_reach(definition, now_us)}"
         )
     if job.state == "dry run":
         return None
@@ -54,20 +53,38 @@ def undo(
     state: ClusterState, name: str, job_id: str, amend: bool, by: str, reason: str, now_us: int
 ) -> Transaction | None:
     """One that was undone without `amend` can be undone again with it."""
-    definition, job = catalog.find(state, name), state.rollbacks.get(job_id)
-    if not job or job.leaderboard != definition.id:
-        raise NotFound(f"leaderboard {quoted(name)} has no rollback {quoted(job_id)}")
+    definition, job = _find(state, name, job_id)
     if job.state in ("undoing", "undone") and (job.amend or not amend):
         return None
     _idle_jobs(state, definition)
     if job.submits and job.oldest_us < _horizon_us(definition, now_us):
         raise Conflict(
             f"rollback {job.id} can no longer be undone: some of its submits are older than "
-            f"history, which is {definition.history}"
+            f"{_reach(definition, now_us)}"
         )
     return _put(
         state, replace(job, state="undoing", amend=job.amend or amend, by=by, reason=reason)
     )
+
+
+def cancel(state: ClusterState, name: str, job_id: str, by: str, reason: str) -> Transaction | None:
+    """History is not forgotten while a rollback runs, so all that it took can be restored."""
+    _, job = _find(state, name, job_id)
+    if job.state == "done":
+        raise Conflict(f"rollback {job.id} has already ended; undo it instead")
+    undoing = replace(job, state="undoing", by=by, reason=reason)
+    return _put(state, undoing) if job.state == "running" else None
+
+
+def _find(state: ClusterState, name: str, job_id: str) -> tuple[Definition, RollbackJob]:
+    definition, job = catalog.find(state, name), state.rollbacks.get(job_id)
+    if not job or job.leaderboard != definition.id:
+        raise NotFound(f"leaderboard {quoted(name)} has no rollback {quoted(job_id)}")
+    return definition, job
+
+
+def is_busy(state: ClusterState, leaderboard: int) -> bool:
+    return any(job.state in UNFINISHED for job in of_leaderboard(state, leaderboard))
 
 
 def _idle_jobs(state: ClusterState, definition: Definition) -> list[RollbackJob]:
@@ -78,7 +95,17 @@ def _idle_jobs(state: ClusterState, definition: Definition) -> list[RollbackJob]
 
 
 def _horizon_us(definition: Definition, now_us: int) -> int:
-    return now_us - definition.history_seconds * SECOND_US
+    return max(now_us - definition.history_us, definition.retention.forgotten_us)
+
+
+def _reach(definition: Definition, now_us: int) -> str:
+    horizon_us = _horizon_us(definition, now_us)
+    if horizon_us == definition.retention.forgotten_us:
+        return (
+            f"{from_us(horizon_us)}: history is {definition.history} now, "
+            "but earlier submits were not kept"
+        )
+    return f"history, which is {definition.history}: to {from_us(horizon_us)}"
 
 
 def end(
@@ -93,10 +120,9 @@ def end(
     )
     if not (job.amend and swept.final_periods):
         return _put(state, ended)
-    timeline = definition.timeline
-    amending = (*timeline.amending, *((p.hex(), f"{job.id} {job.state}") for p in sorted(amended)))
-    final_cut = tuple(map(max, cut, timeline.final_cut or cut))
-    changed = with_timeline(definition, amending=amending, final_cut=final_cut)
+    final_cut = tuple(map(max, cut, definition.timeline.final_cut or cut))
+    changed = amending(definition, amended, f"{job.id} {job.state}")
+    changed = with_timeline(changed, final_cut=final_cut)
     return _put(state, ended).joined(catalog.redefine(state, [changed]))
 
 

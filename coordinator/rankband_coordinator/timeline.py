@@ -50,20 +50,21 @@ def _closes_us(definition: Definition) -> int:
     return closes_us if closes_us > definition.timeline.as_of_us else ALWAYS_US
 
 
-def _remembered_us(definition: Definition) -> int:
-    """For how long after a period's end history may hold one of its submits."""
-    return definition.grace_us + definition.history_seconds * SECOND_US
-
-
 def _seals_us(definition: Definition) -> int:
+    """History may hold one of a period's submits until its grace and `history` have passed."""
     timeline = definition.timeline
     end_us = definition.schedule.next_end_us(max(timeline.sealed_us, timeline.expired_us))
-    return end_us + _remembered_us(definition) if end_us <= timeline.archived_us else NEVER_US
+    if end_us > timeline.archived_us:
+        return NEVER_US
+    reprieve = definition.retention.history
+    return reprieve.lapses_us(definition.history_us, end_us + definition.grace_us)
 
 
 def _expires_us(definition: Definition) -> int:
     end_us = definition.schedule.next_end_us(definition.timeline.expired_us)
-    return end_us + definition.retain_us if end_us <= definition.timeline.final_us else NEVER_US
+    if end_us > definition.timeline.final_us:
+        return NEVER_US
+    return definition.retention.retain.lapses_us(definition.retain_us, end_us)
 
 
 def advance(state: ClusterState, now_us: int, barrier: Barrier | None) -> Transaction | None:
@@ -81,10 +82,13 @@ def _advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> D
         as_of_us = max(timeline.as_of_us, closed_us)
         definition = with_timeline(definition, closed_us=closed_us, as_of_us=as_of_us)
     if _seals_us(definition) <= now_us:
-        sealed_us = min(timeline.archived_us, now_us - _remembered_us(definition))
+        sealed_us = min(
+            timeline.archived_us, definition.forgets_before_us(now_us) - definition.grace_us
+        )
         definition = with_timeline(definition, sealed_us=sealed_us)
     if _expires_us(definition) <= now_us:
-        expired_us = min(timeline.final_us, now_us - definition.retain_us)
+        kept_us = definition.retention.retain.kept_us(definition.retain_us, now_us)
+        expired_us = min(timeline.final_us, now_us - kept_us)
         definition = with_timeline(definition, expired_us=expired_us)
     return definition
 
@@ -162,6 +166,12 @@ def rewritten(state: ClusterState, leaderboard: int, number: int) -> Transaction
     if not definition or definition.timeline.rewrites != number - 1:
         raise Outdated("another coordinator has rewritten an archive meanwhile")
     return catalog.redefine(state, [with_timeline(definition, rewrites=number)])
+
+
+def amending(definition: Definition, periods: Collection[bytes], cause: str) -> Definition:
+    """With these periods' archives due for a new revision. `cause` tells one from the next."""
+    due = dict(definition.timeline.amending) | {period.hex(): cause for period in sorted(periods)}
+    return with_timeline(definition, amending=tuple(due.items()))
 
 
 def amended(

@@ -34,10 +34,11 @@ from rankband_node.feed_source import FeedSource
 from rankband_node.host import Host
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
+from rankband_node.moderation.moderator import Moderator
+from rankband_node.moderation.rollback_job import rollback_jobs
 from rankband_node.offload import offload
 from rankband_node.peer_methods import Peers
 from rankband_node.replication.partitions import Partitions
-from rankband_node.roller import rollback_jobs
 from rankband_node.services.archives import ArchiveService
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
@@ -51,6 +52,7 @@ from rankband_node.services.tokens import TokenService
 from rankband_node.services.verify import VerifyService
 from rankband_node.spreads import Spreads
 from rankband_node.storage.shelf import Storage
+from rankband_node.upkeep import Upkeep
 
 _CATCH_UP_SECONDS = 10.0
 _HAND_OVER_SECONDS = 10.0
@@ -100,12 +102,15 @@ class RankNode:
         self._host, self._session = host, Session([address], self._network, relaying=True)
         spreads = Spreads(self._session.router)
         DataService(host, self.partitions, self.bands, spreads).register(self.dispatcher)
-        ModerationService(host, self.partitions).register(self.dispatcher)
         OrderService(host).register(self.dispatcher)
         ScrubbingService(host, self.partitions, self.bands).register(self.dispatcher)
         HistogramService(mirror, self._session).register(self.dispatcher)
         archive = ArchiveStore(storage.settings.archive) if storage.settings.archive else None
-        ArchiveService(host, archive).register(self.dispatcher)
+        archives = ArchiveService(host, archive)
+        archives.register(self.dispatcher)
+        moderator = Moderator(host, archives.entries_of)
+        ModerationService(host, self.partitions, moderator).register(self.dispatcher)
+        self._upkeep = Upkeep(host, self.partitions, moderator)
         BackupService(host, self.partitions, archive).register(self.dispatcher)
         RestoreService(host, self.partitions, archive).register(self.dispatcher)
         archivist = Archivist(host, archive, folder / names.SCRATCH) if archive else None
@@ -143,6 +148,7 @@ class RankNode:
             tasks.create_task(self._membership.run())
             tasks.create_task(self._coordinator.run())
             tasks.create_task(self.bands.follower.run())
+            tasks.create_task(self._upkeep.run())
             tasks.create_task(
                 keep_closing(self._host, self._session.router, self._coordinator.elected)
             )
@@ -192,6 +198,7 @@ class RankNode:
             local = self.partitions.local.get(partition)
             return Report((local.report(),) if local else (), (), ())
         problems = [*self.mirror.problems(), *self.partitions.problems(), *self.bands.problems()]
+        problems += self._upkeep.problems()
         return Report(
             self.partitions.reports(),
             self.bands.reports(),

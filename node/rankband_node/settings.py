@@ -36,6 +36,7 @@ class Settings:
     batch_rows: int = 4_000  # Submits in one record.
     queue_entries: int = 100_000  # That a node's waiting submits may change. More are refused.
     forget_rows: int = 2_000  # Rows of history that one step of forgetting looks at.
+    edit_rows: int = 500  # Entries or submits that one step of moderation changes.
     segment_bytes: int = 16 * 2**20
     snapshot_log_bytes: int = 32 * 2**20  # Log written between snapshots.
     kept_log_bytes: int = 256 * 2**20  # Log kept for followers that are behind.

@@ -202,7 +202,8 @@ class Leaderboard(Moderation):
     ) -> list[Period]:
         """The periods that can be read, the newest first: from the current one, or `before` one."""
         check_whole("size", size, 0, limits.LISTED)
-        schedule = (await self.definition(timeout=timeout)).schedule
+        definition = await self.definition(timeout=timeout)
+        schedule = definition.schedule
         place, now_us = schedule.window_named(window), self._session.router.time_us
         span: Span | None = schedule.at(place, now_us)
         if before is not None:
@@ -210,6 +211,8 @@ class Leaderboard(Moderation):
         oldest_us = max(schedule.opened_us(place), schedule.timeline.expired_us)
         periods: list[Period] = []
         while span and span.end_us > oldest_us and len(periods) < size:
+            if definition.hidden_from_us(span) <= now_us:
+                break
             periods.append(schedule.describe(span))
             span = schedule.before(span)
         return periods

@@ -15,13 +15,15 @@ from rankband.calls.partitioned import ask_about, ask_partition
 from rankband.calls.ranks import encode_players
 from rankband.calls.router import check_timeout
 from rankband.calls.session import Session
+from rankband.calls.target import Selector, check_readable
 from rankband.checks import check_whole
 from rankband.definition import Definition
-from rankband.errors import Busy, InvalidArgument, NotFound, quoted
+from rankband.errors import Busy, Conflict, InvalidArgument, NotFound, quoted
 from rankband.events import Event, event_of
 from rankband.history import HistoryRow
 from rankband.keys import Marks
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
+from rankband.periods import LEADERBOARD_BYTES
 from rankband.rollbacks import Rollback, RollbackJob
 from rankband.scores import ScoreLike, to_steps
 from rankband.signing import check_key
@@ -35,7 +37,7 @@ _TOKEN = "submit's or note's id"
 class Moderation:
     """Each call that changes something says whether it did, and keeps its `reason` in history.
 
-    None but a rollback with `amend` changes a final period.
+    Only a disqualification, and a rollback with `amend`, change a final period.
     """
 
     _session: Session
@@ -72,6 +74,70 @@ class Moderation:
         request_id = next(self._session.writes.own_ids)
         return await self._moderate("remove", player, request_id, reason, timeout)
 
+    async def disqualify(
+        self,
+        player: str,
+        window: str | None = None,
+        *,
+        period: str | int | None = None,
+        reason: str = "",
+        timeout: float = LONG_TIMEOUT_SECONDS,
+    ) -> bool:
+        """Takes a player off all boards of one period, open or final, until `reinstate`.
+
+        The default is the first window's current period. It returns once any archive is revised.
+        """
+        return await self._in_period("disqualify", player, window, period, reason, timeout)
+
+    async def reinstate(
+        self,
+        player: str,
+        window: str | None = None,
+        *,
+        period: str | int | None = None,
+        reason: str = "",
+        timeout: float = LONG_TIMEOUT_SECONDS,
+    ) -> bool:
+        """Undoes `disqualify`. What the player has earned in the period meanwhile counts too."""
+        return await self._in_period("reinstate", player, window, period, reason, timeout)
+
+    async def _in_period(
+        self,
+        action: str,
+        player: str,
+        window: str | None,
+        period: str | int | None,
+        reason: str,
+        timeout: float,
+    ) -> bool:
+        router, order = self._session.router, self._order(action, reason)
+        encode_text(player, "a player id")
+        check_timeout(timeout)
+        selector = Selector(self.name, window, period=period)
+        brief = min(timeout, DEFAULT_TIMEOUT_SECONDS)
+        definition = await router.retrying(brief, lambda: router.fresh_definition(self.name))
+        span, _ = selector.span(definition, router.time_us)
+
+        async def attempt() -> bool:
+            current = await router.definition(self.name)
+            if current.id != definition.id:
+                raise NotFound(f"leaderboard {quoted(self.name)} was deleted")
+            check_readable(current, span, router.time_us)
+            prefix = span.prefix[LEADERBOARD_BYTES:].hex()
+            _, reply = await ask_about(
+                router, self.name, player, methods.MODERATE, period=prefix, **order
+            )
+            return bool(reply["changed"])
+
+        async def amended() -> None:
+            timeline = (await router.fresh_definition(self.name)).timeline
+            if span.prefix.hex() in dict(timeline.amending):
+                raise Busy("the archive is still being revised; see `rankband cluster status`")
+
+        changed = await router.retrying(timeout, attempt)
+        await router.retrying(timeout, amended)
+        return changed
+
     async def approve(
         self,
         player: str,
@@ -97,13 +163,18 @@ class Moderation:
     async def _moderate(
         self, action: str, player: str, match_id: str | None, reason: str, timeout: float
     ) -> bool:
-        router, order = self._session.router, {"action": action, "reason": check_reason(reason)}
+        router, order = self._session.router, self._order(action, reason)
         if action not in ("ban", "unban"):
             order["match_id"] = encode_text(match_id, "a match id").decode()
         _, reply = await router.retrying(
             timeout, lambda: ask_about(router, self.name, player, methods.MODERATE, **order)
         )
         return bool(reply["changed"])
+
+    def _order(self, action: str, reason: str) -> dict[str, str]:
+        """Its id lets a retry learn what an attempt did whose reply was lost."""
+        request_id = next(self._session.writes.own_ids)
+        return {"action": action, "reason": check_reason(reason), "request_id": request_id}
 
     async def held(
         self, *, after: str | None = None, size: int = 100, timeout: float = DEFAULT_TIMEOUT_SECONDS
@@ -184,7 +255,10 @@ class Moderation:
         )
         await ask(router, timeout, methods.ROLLBACK, name=self.name, job=job.to_json())
         if not dry_run:
-            return await self._finished(job.id, ("running",), timeout)
+            ended = await self._finished(job.id, ("running",), timeout)
+            if ended.state != "done":
+                raise Conflict(f"rollback {job.id} was cancelled or undone")
+            return ended
         swept = await sweeping.sweep(self._session, self.name, job, brief)
         return sweeping.describe(swept.job, swept.moves)
 
@@ -209,6 +283,15 @@ class Moderation:
         }
         await ask(self._session.router, timeout, methods.UNDO_ROLLBACK, **arguments)
         return await self._finished(id, ("done", "undoing"), timeout)
+
+    async def cancel_rollback(
+        self, id: str, *, reason: str = "", timeout: float = LONG_TIMEOUT_SECONDS
+    ) -> Rollback:
+        """Stops a running rollback, and restores what it has retracted. It is then "undone"."""
+        encode_text(id, "a rollback's id")
+        arguments = {"name": self.name, "id": id, "reason": check_reason(reason)}
+        await ask(self._session.router, timeout, methods.CANCEL_ROLLBACK, **arguments)
+        return await self._finished(id, ("running", "undoing"), timeout)
 
     async def rollbacks(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Rollback]:
         """The last 100, the newest first."""

@@ -11,6 +11,7 @@ from rankband.cut import Cut
 from rankband.definition import Definition
 from rankband.errors import Busy, InvalidArgument, Moved, Retry
 from rankband.events import Event, EventBatch
+from rankband.extras import RECORD_FORMAT
 from rankband.wire import methods
 from rankband_protos.internal import client_pb2 as pb
 from rankband_protos.internal.record_pb2 import Record
@@ -111,7 +112,9 @@ class _Reader:
             by_node.setdefault(map.partitions[number].primary, []).append(number)
         calls = []
         for numbers in by_node.values():
-            request = pb.LogsRequest(partitions=numbers, after=[after[n] for n in numbers])
+            request = pb.LogsRequest(
+                partitions=numbers, after=[after[n] for n in numbers], format=RECORD_FORMAT
+            )
             calls.append(router.call_primary(map, numbers[0], methods.LOGS, request))
         replies = await settle(calls)
         logs = [log for reply in replies if not isinstance(reply, Exception) for log in reply.logs]

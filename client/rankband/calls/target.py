@@ -66,6 +66,11 @@ class Selector:
         return span, until_us
 
 
+def check_readable(definition: Definition, span: Span, now_us: int) -> None:
+    if definition.hidden_from_us(span) <= now_us:
+        raise NotFound(f"period {span.id} of leaderboard {quoted(definition.name)} has expired")
+
+
 class Finder:
     """Remembers a selector's target for as long as it holds."""
 
@@ -108,7 +113,7 @@ class Finder:
 
     def _resolve(self, definition: Definition) -> tuple[Target, int]:
         span, until_us = self._selector.span(definition, self._router.time_us)
-        if definition.schedule.is_expired(span):
-            raise NotFound(f"period {span.id} of leaderboard {quoted(definition.name)} has expired")
+        check_readable(definition, span, self._router.time_us)
+        until_us = min(until_us, definition.hidden_from_us(span))
         scope = b"" if self._every_board else scope_for(definition, self._scope)
         return Target(definition, span, span.prefix + scope), until_us

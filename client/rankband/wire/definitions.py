@@ -1,7 +1,7 @@
 """A definition that a caller brings whole, timeline and all, as `replay` does."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any, TypedDict
 
@@ -11,6 +11,7 @@ from rankband.checks import check_whole
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument
 from rankband.periods import Timeline
+from rankband.retention import Retention
 from rankband.wire.shapes import shaped
 
 _ORIGIN_CHARACTERS = 16
@@ -44,10 +45,13 @@ def foreign_definition(value: Mapping[str, Any]) -> Definition:
         or not all(a < b for a, b in pairwise((EARLIEST_US, *ends, LATEST_US)))
     ):
         raise InvalidArgument("the definition has a malformed origin or timeline")
+    retention = shaped(stored.pop("retention", asdict(Retention())), Retention, "the retention")
+    check_whole("the start of history", retention.forgotten_us, 0, LATEST_US)
     return replace(
         Definition.of(stored.pop("name"), stored),
         id=id_,
         revision=revision,
         origin=origin,
         timeline=Timeline(timeline["as_of_us"], opened, ends),
+        retention=retention,
     )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rankband.boards import EVERYONE, keys_of_scope, scope_of
 from rankband.definition import Definition
+from rankband.extras import data_of
 from rankband.keys import Marks
 from rankband.periods import Span
 from rankband.text import SEPARATOR
@@ -54,9 +55,7 @@ def index_table(rows: Keys, extras: View, definition: Definition) -> pa.Table:
 def _data(slots: Keys, extras: View) -> "pa.Array[Any]":
     if not extras.runs:
         return pa.nulls(len(slots), pa.binary())
-    wanted = slots.tolist()
-    found = zip(wanted, extras.find(wanted), strict=True)
-    return pa.array([row[len(slot) : -1] or None for slot, row in found], pa.binary())
+    return pa.array([data or None for data in data_of(slots.tolist(), extras.find)], pa.binary())
 
 
 class RankTables:

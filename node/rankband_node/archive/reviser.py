@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from rankband.definition import Definition
 from rankband.errors import NotFound, Outdated, quoted
+from rankband.extras import PLAIN, data_of
 from rankband.keys import END_OF_KEYS, Marks
 from rankband.periods import Span
 from rankband.text import SEPARATOR
@@ -32,7 +33,7 @@ from rankband_node.archive.store import ArchiveStore
 from rankband_node.archive.writer import Writer
 from rankband_node.host import Host
 from rankband_node.ledger.draft import PATCHES
-from rankband_node.ledger.rows import PLAIN, Table, no_entry
+from rankband_node.ledger.rows import Table, no_entry
 from rankband_node.offload import offload
 from rankband_node.sorted_set import Level, View
 from rankband_node.storage.shelf import Shelf
@@ -153,4 +154,6 @@ class Reviser:
 
 def _patched(patches: Keys, extras: View, mark_bytes: int) -> Rows:
     rows = patches[~np.strings.endswith(patches, no_entry(mark_bytes))].tolist()
-    return rows, list(filter(None, extras.find([row[:-mark_bytes] for row in rows])))
+    slots = [row[:-mark_bytes] for row in rows]
+    found = zip(slots, data_of(slots, extras.find), strict=True)
+    return rows, [slot + data + PLAIN for slot, data in found if data]

@@ -1,33 +1,52 @@
 """Entries as a batch sees them: read from the tables together, then changed in a dict."""
 
-from collections.abc import Iterable
+import functools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Protocol
 
+from rankband import extras
 from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
-from rankband.keys import Marks
-from rankband.periods import is_within
+from rankband.keys import Marks, after_prefix
+from rankband.periods import LEADERBOARD_BYTES, is_within, period_prefix
 from rankband.text import SEPARATOR
 from rankband.wire.packing import to_keys
-from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
 from rankband_node.ledger.rows import Table, dropped_from
+from rankband_node.sorted_set import View
 from rankband_node.sorted_set.runs import order_of
 
 ENTRIES = (Table.ENTRIES, Table.EXTRAS)
 BASES = (Table.BASES, Table.BASE_EXTRAS)
 PATCHES = (Table.PATCHES, Table.PATCH_EXTRAS)
+WITHHELD = (Table.WITHHELD, Table.WITHHELD_EXTRAS)
+
+_PIECE_ROWS = 1_024
+_WORTH_SHARING_BYTES = 256  # That the scopes' boards of one period would save.
+
+
+class Tables(Protocol):
+    def view(self, table: Table) -> View: ...
+
+
+def period_of(slot: bytes) -> bytes:
+    """The prefix of a slot's period."""
+    return period_prefix(slot.partition(SEPARATOR)[2])
 
 
 class Draft:
     """`values` maps a slot, which is a player, 0x01 and a board, to a value as in `keep`."""
 
-    def __init__(self, ledger: Ledger, definition: Definition, tables: tuple[Table, Table]) -> None:
+    def __init__(self, ledger: Tables, definition: Definition, tables: tuple[Table, Table]) -> None:
         self._tables = tables
         self._dropped = dropped_from(tables[0], definition.schedule)
         self._marks, self._extras = map(ledger.view, tables)
         self._leaderboard = leaderboard_prefix(definition.id)
         self._mark_bytes = Marks(definition).mark_bytes
+        self._scopes = len(definition.scopes)
         self._before: tuple[list[bytes], list[bytes]] = [], []  # Slots, and their values.
+        self._references: dict[bytes, bytes] = {}  # By slot, where the data was shared.
         self.values: dict[bytes, bytes] = {}
 
     def load(self, slots: Iterable[bytes]) -> None:
@@ -36,33 +55,110 @@ class Draft:
         keys = to_keys(list(dict.fromkeys(slots)))
         distinct, mark = keys.take(order_of(keys)).tolist(), slice(-self._mark_bytes, None)
         values = [row[mark] for row in self._marks.find(distinct)]
-        if self._extras.runs:
-            rows = zip(values, distinct, self._extras.find(distinct), strict=True)
-            values = [mark + extra[len(slot) :] for mark, slot, extra in rows]
+        find = self._extras.find
+        if self._extras.runs and any(stored := extras.stored_for(distinct, find)):
+            pairs = zip(distinct, stored, strict=True)
+            self._references = {slot: each for slot, each in pairs if extras.is_reference(each)}
+            values = list(map(bytes.__add__, values, extras.tails_of(distinct, stored, find)))
         self._before = distinct, values
         self.values = dict(zip(distinct, values, strict=True))
 
-    def slots_of(self, player: bytes) -> list[bytes]:
-        """The slots in which she has a value in the tables, but for periods that they drop."""
-        rows = self._marks.starting_with(player + SEPARATOR + self._leaderboard)
-        slots = (row[: -self._mark_bytes] for row in rows)
-        return [slot for slot in slots if not is_within(self._dropped, slot[len(player) + 1 :])]
+    def slots_of(self, player: bytes, is_wanted: Callable[[bytes], bool] = bool) -> Iterator[bytes]:
+        """Where the player has a value, in the periods that are wanted and that the tables keep."""
+        is_kept = functools.cache(lambda p: not is_within(self._dropped, p) and is_wanted(p))
+        start = player + SEPARATOR
+        cursor, end = start + self._leaderboard, after_prefix(start + self._leaderboard)
+        while rows := self._marks.walk(cursor, end, _PIECE_ROWS).tolist():
+            slots = [row[: -self._mark_bytes] for row in rows]
+            yield from (slot for slot in slots if is_kept(period_of(slot)))
+            if len(rows) < _PIECE_ROWS:
+                return
+            period = period_of(slots[-1])
+            cursor = after_prefix(slots[-1] if is_kept(period) else start + period)
 
-    def write(self, edits: Edits) -> None:
+    def write(self, edits: Edits, skipped: Collection[bytes] = ()) -> None:
         """An entry's extras are written anew with it, so that a record has the whole entry."""
-        width, (marks, extras) = self._mark_bytes, self._tables
+        width, (marks, _) = self._mark_bytes, self._tables
         removed, added, replaced = edits.removed[marks], edits.added[marks], 0
-        values = self.values
+        values, tails = self.values, []
         for slot, old in zip(*self._before, strict=True):
-            if (new := values[slot]) == old:
+            if (new := values[slot]) == old or (skipped and slot in skipped):
                 continue
             if old:
                 replaced += bool(new)
                 removed.append(slot + old[:width])
-                if len(old) > width:
-                    edits.removed[extras].append(slot + old[width:])
             if new:
                 added.append(slot + new[:width])
-                if len(new) > width:
-                    edits.added[extras].append(slot + new[width:])
+            if len(old) > width or len(new) > width:
+                tails.append((slot, old[width:], new[width:]))
         edits.replaced[marks] += replaced
+        if tails:
+            self._write_extras(edits, tails)
+
+    def _write_extras(self, edits: Edits, tails: Iterable[tuple[bytes, bytes, bytes]]) -> None:
+        """`tails` has slots, each with what followed its mark and what is to."""
+        removed, added = edits.removed[self._tables[1]], edits.added[self._tables[1]]
+        reference_to = functools.cache(extras.reference_to)
+        users: Counter[bytes] = Counter()  # How many more each shared row has, by its prefix.
+        data: dict[bytes, bytes] = {}
+        for slot, old, new in tails:
+            if reference := self._references.get(slot):
+                users[prefix := extras.shared_prefix(slot, reference)] -= 1
+                data[prefix], old = old, reference
+            if (len(new) - extras.DIGEST_BYTES) * self._scopes >= _WORTH_SHARING_BYTES:
+                users[prefix := extras.shared_prefix(slot, reference := reference_to(new))] += 1
+                data[prefix], new = new, reference
+            removed += [slot + old] if old else []
+            added += [slot + new] if new else []
+        prefixes = list(users)
+        found = extras.stored_for(prefixes, self._extras.find)
+        for prefix, stored in zip(prefixes, found, strict=True):
+            removed += [prefix + stored] if stored else []
+            if count := int.from_bytes(stored[: extras.USERS_BYTES]) + users[prefix]:
+                rest = count.to_bytes(extras.USERS_BYTES) + data[prefix][:-1] + extras.PLAIN
+                added.append(prefix + rest)
+
+
+# By player and then by period, without the leaderboard's prefix: whether the player is disqualified
+# there. False while the entries are on their way back.
+Disqualified = Mapping[bytes, Mapping[bytes, bool]]
+
+
+class Entries:
+    """A draft of entries, wherever they are: on the boards, or withheld by a disqualification."""
+
+    def __init__(
+        self,
+        ledger: Tables,
+        definition: Definition,
+        slots: Iterable[bytes],
+        disqualified: Disqualified,
+    ) -> None:
+        self._shown = Draft(ledger, definition, ENTRIES)
+        self._shown.load(slots)
+        self.values = self._shown.values
+        self.withheld: set[bytes] = set()  # The slots that belong off the boards.
+        self._kept: Draft | None = None
+        if disqualified:
+            states = {slot: _state_of(slot, disqualified) for slot in self.values}
+            self.withheld = {slot for slot, state in states.items() if state}
+            self._kept = Draft(ledger, definition, WITHHELD)
+            self._kept.load(slot for slot, state in states.items() if state is not None)
+            self.values.update({slot: value for slot, value in self._kept.values.items() if value})
+
+    def write(self, edits: Edits, archived: Collection[bytes] = ()) -> dict[bytes, bytes]:
+        """Also moves each entry to where it belongs. Returns what the boards are to show.
+
+        The slots in `archived` are of periods that have left `entries`, and stay out of it.
+        """
+        if kept := self._kept:
+            kept.values = {s: self.values[s] if s in self.withheld else b"" for s in kept.values}
+            self.values.update(dict.fromkeys(self.withheld, b""))
+            kept.write(edits)
+        self._shown.write(edits, archived)
+        return self.values
+
+
+def _state_of(slot: bytes, disqualified: Disqualified) -> bool | None:
+    periods = disqualified.get(slot.partition(SEPARATOR)[0])
+    return periods.get(period_of(slot)[LEADERBOARD_BYTES:]) if periods else None

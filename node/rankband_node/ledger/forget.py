@@ -1,102 +1,115 @@
 """Forgetting expired history: its submits fold into one base for each entry."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 
 from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
 from rankband.history import LASTING, HistoryRow, kind_of
-from rankband.keys import TIME_BYTES, Marks, after_key, after_prefix
+from rankband.keys import Marks, after_prefix, encode_time
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import SEPARATOR
 from rankband_node.ledger.draft import BASES, Draft
-from rankband_node.ledger.judge import history_horizon
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.record import Edits, Record
-from rankband_node.ledger.recount import REMOVALS, Recount
+from rankband_node.ledger.record import most_rows
+from rankband_node.ledger.recount import (
+    REMOVALS,
+    Earnings,
+    as_they_are,
+    reach_of,
+    received_of,
+    rows_in_order,
+)
 from rankband_node.ledger.rows import Table
-from rankband_node.sorted_set import View
+from rankband_node.ledger.work import Turn, Work, logged_definition
 
 _PASSES_PER_HISTORY = 8
+_REMOVAL_ROWS = 20  # Looking up a removal's bases costs about as much as folding so many rows.
 
 
 def pass_number(definition: Definition, now_us: int) -> int:
     """A pass over a leaderboard's history is due whenever this changes."""
-    return now_us * _PASSES_PER_HISTORY // (definition.history_seconds * 10**6)
+    kept_us = definition.retention.history.kept_us(definition.history_us, now_us)
+    return now_us * _PASSES_PER_HISTORY // kept_us
 
 
 class Pass:
-    """One pass over a leaderboard's history, in steps that each look at `most_rows` rows.
+    """One pass over a leaderboard's history. A player's submits fold in the order received."""
 
-    A player's submits must fold in the order they were received, which is not the order of her
-    rows. If she has more than one step takes, her rows are searched for the oldest, those are
-    folded, and that is repeated until none has expired.
-    """
-
-    def __init__(self, ledger: Ledger, definition: Definition, most_rows: int) -> None:
+    def __init__(
+        self, ledger: Ledger, leaderboard: int, size: int, is_barred: Callable[[], bool]
+    ) -> None:
+        """A step takes about `size` rows. Once `is_barred`, it forgets no more."""
         self._ledger = ledger
-        self._definition = definition
-        self._most_rows = most_rows
-        self._cursor = leaderboard_prefix(definition.id)
-        self._end = after_prefix(self._cursor)
-        self._searched = b""  # The player whose rows are being searched.
-        self._oldest: list[bytes] = []
+        self._leaderboard = leaderboard
+        self._size = size
+        self._is_barred = is_barred
+        self._is_over = False
 
-    def step(self, now_us: int) -> tuple[Record | None, bool]:
-        """The record to commit, and whether there is more to do."""
-        history, horizon = (
-            self._ledger.view(Table.HISTORY),
-            history_horizon(self._definition, now_us),
-        )
-        end = after_prefix(self._searched) if self._searched else self._end
-        found: list[bytes] = history.walk(self._cursor, end, self._most_rows).tolist()
-        cut_short = len(found) == self._most_rows
-        if cut_short and _player_of(found[0]) == _player_of(found[-1]):
-            self._searched, self._cursor = _player_of(found[0]), after_key(found[-1])
-            self._oldest = self._oldest_expired([*self._oldest, *found], horizon)
-            return None, True
-        if self._searched:
-            expired = self._end_search(history, found, horizon)
-        else:
-            self._cursor = _player_of(found[-1]) if cut_short else self._end
-            expired = self._oldest_expired([row for row in found if row < self._cursor], horizon)
-        edits = Edits()
-        edits.removed[Table.HISTORY] = expired
-        _fold(self._ledger, self._definition, edits)
-        return edits.record(self._ledger.time_us), self._cursor < self._end
+    def run(self, now_us: int) -> Work[None]:
+        definition = logged_definition(self._ledger, self._leaderboard)
+        horizon = encode_time(definition.forgets_before_us(now_us))
+        size, step_rows = self._size, min(self._size, most_rows(definition))
 
-    def _end_search(self, history: View, found: list[bytes], horizon: bytes) -> list[bytes]:
-        player, oldest = self._searched, self._oldest
-        self._searched, self._oldest, self._cursor = b"", [], player
-        # A row whose match id was used again during the search has moved to the front.
-        moved = history.walk(player, player + b"\x03", self._most_rows).tolist()
-        expired = self._oldest_expired(
-            {*filter(None, history.find(oldest)), *moved, *found}, horizon
-        )
-        if len(expired) < self._most_rows:
-            self._cursor = after_prefix(player)
-        return expired
+        def has_expired(row: bytes) -> bool:
+            return received_of(row) < horizon and kind_of(row) not in LASTING
 
-    def _oldest_expired(self, found: Iterable[bytes], horizon: bytes) -> list[bytes]:
-        expired = (
-            row for row in found if row[-TIME_BYTES:] < horizon and kind_of(row) not in LASTING
-        )
-        return sorted(expired, key=lambda row: row[-TIME_BYTES:])[: self._most_rows]
+        cursor = leaderboard_prefix(definition.id)
+        end = after_prefix(cursor)
+        while cursor < end and not self._is_over:
+            view = self._ledger.view(Table.HISTORY)
+            rows: list[bytes] = view.walk(cursor, end, size).tolist()
+            expired: Iterator[bytes]
+            if len(rows) == size and (player := _player_of(rows[0])) == _player_of(rows[-1]):
+                expired = yield from rows_in_order(view, player, size, has_expired)
+                cursor = after_prefix(player)
+            else:
+                cursor = _player_of(rows[-1]) if len(rows) == size else end
+                whole = (row for row in rows if row < cursor)
+                expired = iter(sorted(filter(has_expired, whole), key=received_of))
+            left: list[bytes] = []
+            while not self._is_over and (left := [*left, *islice(expired, step_rows - len(left))]):
+                left = yield partial(self._fold, left)
+            yield None
+
+    def _fold(self, rows: list[bytes], turn: Turn) -> list[bytes]:
+        """Returns those that are left for the next step."""
+        ledger, definition = self._ledger, logged_definition(self._ledger, self._leaderboard)
+        horizon = encode_time(definition.forgets_before_us(turn.time_us + 1))
+        if self._is_barred() or received_of(rows[-1]) >= horizon:  # History has been lengthened.
+            self._is_over = True
+            return []
+        rows = list(filter(None, as_they_are(ledger.view(Table.HISTORY), rows)))
+        mark_bytes, span_of = Marks(definition).mark_bytes, definition.schedule.of
+        bases, earnings = Draft(ledger, definition, BASES), Earnings(definition)
+        slots: list[bytes] = []
+        folded: list[HistoryRow] = []
+        room = self._size
+        for row in (HistoryRow.parse(each, mark_bytes) for each in rows):
+            if row.kind in REMOVALS:
+                reached = bases.slots_of(row.player, lambda p: reach_of(row).includes(span_of(p)))  # noqa: B023
+                cleared = list(islice(reached, room))
+                if len(cleared) == room:  # The removal stays until it has few bases left to clear.
+                    if not folded:
+                        slots = cleared
+                    break
+                slots += cleared
+                room = max(1, room - len(cleared) - _REMOVAL_ROWS)
+            slots += earnings.boards.slots(row)
+            folded.append(row)
+            if room == 1 < self._size:
+                break
+        bases.load(slots)
+        earnings.start_from(bases.values if folded else {})
+        for row in folded:
+            earnings.count(row)
+        bases.values = earnings.values_of(bases.values)
+        bases.write(turn.edits)
+        turn.edits.removed[Table.HISTORY] = rows[: len(folded)]
+        return rows[len(folded) :]
 
 
 def _player_of(row: bytes) -> bytes:
-    """The prefix that all her rows share."""
+    """The prefix that all of a player's rows share."""
     return row[: row.index(SEPARATOR, LEADERBOARD_BYTES) + 1]
-
-
-def _fold(ledger: Ledger, definition: Definition, edits: Edits) -> None:
-    mark_bytes, counter = Marks(definition).mark_bytes, Recount(definition)
-    parsed = (HistoryRow.parse(row, mark_bytes) for row in edits.removed[Table.HISTORY])
-    expired = sorted(parsed, key=lambda row: row.received)
-    bases = Draft(ledger, definition, BASES)
-    slots = {row.player: bases.slots_of(row.player) for row in expired if row.kind in REMOVALS}
-    for row in expired:
-        slots.setdefault(row.player, []).extend(counter.slots(row))
-    bases.load(slot for hers in slots.values() for slot in hers)
-    for row in expired:
-        counter.apply(bases.values, row, slots[row.player])
-    bases.write(edits)

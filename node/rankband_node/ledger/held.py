@@ -41,10 +41,9 @@ def held_after(ledger: Ledger, leaderboard: bytes, place: bytes, size: int) -> l
     return ledger.view(Table.HISTORY).find([row_prefix(leaderboard, *_parts(r)[:2]) for r in rows])
 
 
-def held_of(ledger: Ledger, player: bytes, leaderboard: bytes = b"") -> list[tuple[bytes, bytes]]:
-    """Her rows, each with its match id."""
-    end = after_prefix(leaderboard) if leaderboard else END_OF_KEYS
-    pieces = ledger.view(Table.HELD).pieces(leaderboard, end, _PIECE_ROWS)
+def held_of(ledger: Ledger, player: bytes, leaderboard: bytes) -> list[tuple[bytes, bytes]]:
+    """The player's rows, each with its match id."""
+    pieces = ledger.view(Table.HELD).pieces(leaderboard, after_prefix(leaderboard), _PIECE_ROWS)
     rows = (row for piece in pieces for row in piece[np.strings.find(piece, player) >= 0].tolist())
     return [(row, _parts(row)[1]) for row in rows if _parts(row)[0] == player]
 

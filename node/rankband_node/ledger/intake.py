@@ -8,6 +8,9 @@ from rankband.definition import Definition
 
 _REST_SECONDS = 0.5e-6  # For each entry: about a sixth of the time that judging it takes.
 _BRIEF_ENTRIES = 1_000
+_SLICE_REST_SECONDS = 0.001
+
+DECISION_ENTRIES = _BRIEF_ENTRIES  # What a decision weighs when it takes its turn.
 
 
 def entries_in(definition: Definition | None, rows: int) -> int:
@@ -19,18 +22,26 @@ class Intake:
     def __init__(self) -> None:
         self.queued_entries = 0
         self._turn = asyncio.Lock()
+        self._slice = asyncio.Lock()
 
-    @contextlib.asynccontextmanager
-    async def turn(self, entries: int) -> AsyncIterator[None]:
+    def slice(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """For a slice of long work. All such work on the node takes one at a time."""
+        return _with_rest(self._slice, _SLICE_REST_SECONDS)
+
+    def turn(self, entries: int) -> contextlib.AbstractAsyncContextManager[None]:
         """Judging holds up the event loop, so large batches do it one by one, with a rest between.
 
         Otherwise each step of renewing the node's lease would wait for a batch of every partition.
         """
         if entries < _BRIEF_ENTRIES:
-            yield
-            return
-        await self._turn.acquire()
-        try:
-            yield
-        finally:
-            asyncio.get_running_loop().call_later(entries * _REST_SECONDS, self._turn.release)
+            return contextlib.nullcontext()
+        return _with_rest(self._turn, entries * _REST_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def _with_rest(turn: asyncio.Lock, seconds: float) -> AsyncIterator[None]:
+    await turn.acquire()
+    try:
+        yield
+    finally:
+        asyncio.get_running_loop().call_later(seconds, turn.release)

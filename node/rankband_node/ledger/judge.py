@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from rankband import history, limits
 from rankband.boards import leaderboard_prefix, no_board, scopes_of
 from rankband.definition import Definition
-from rankband.errors import Conflict, Error, Rejected, quoted
+from rankband.errors import Conflict, Error, Rejected, Unavailable, quoted
 from rankband.history import HistoryRow
 from rankband.keys import TIME_BYTES, Marks, encode_time, encode_times
 from rankband.periods import LEADERBOARD_BYTES, Span
 from rankband.rules import MAX_ATTEMPTS
 from rankband.text import SEPARATOR
 from rankband.wire.submits import Outcome, Row, Verdicts, change_header
-from rankband_node.ledger.draft import ENTRIES, Draft
+from rankband_node.ledger.draft import Entries
 from rankband_node.ledger.held import held_row
 from rankband_node.ledger.keep import rule_of, value_of
 from rankband_node.ledger.ledger import Ledger
@@ -40,7 +40,7 @@ def judge_submits(
 
 def history_horizon(definition: Definition, now_us: int) -> bytes:
     """A submit that was received before this time has expired."""
-    return encode_time(now_us - definition.history_seconds * 10**6)
+    return encode_time(now_us - definition.history_us)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,8 @@ class _Judge:
         self._received = encode_times(time_us, len(submits))
         self._too_late = encode_time(time_us + limits.FUTURE_SECONDS * 10**6)
         self._horizon = history_horizon(definition, time_us)
-        self._keep = rule_of(definition)
+        self._keep, self._keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
+        self._no_room = evidence.no_room
         self._marks = Marks(definition)
         self._no_mark = bytes(self._marks.mark_bytes)
 
@@ -92,8 +93,9 @@ class _Judge:
             for s, received in zip(submits, self._received, strict=True)
         ]
         routed = list(zip(submits, self._routes, strict=True))
-        self._entries = Draft(ledger, definition, ENTRIES)
-        self._entries.load([s[0] + board for s, route in routed for board, _ in route.boards])
+        slots = [s[0] + board for s, route in routed for board, _ in route.boards]
+        disqualified = self._screen.disqualified if self._screen else {}
+        self._entries = Entries(ledger, definition, slots, disqualified)
         attempted = ((s[0], r.placement.attempted) for s, r in routed if definition.max_attempts)
         self._attempts = Attempts(
             ledger, (period_slot(p, span.prefix) for p, span in attempted if span)
@@ -164,15 +166,20 @@ class _Judge:
             refusal = route.placement.refusal
             raise Rejected(refusal) if refusal else no_board(self._definition)
         mark = points + (at or received)
-        value = value_of(mark, data)
+        value, keep = value_of(mark, data), self._keep if at else self._keep_untimed
+        withheld = self._entries.withheld
+        if self._no_room and not all(values[player + board] for board, _ in boards):
+            raise Unavailable(self._no_room)
         updates = {}
         changes = b""
         improved = False
         for board, header in boards:
             old = values[slot := player + board]
-            new = self._keep(old, value)
+            new = keep(old, value)
             if new != old:
                 updates[slot] = new
+                if withheld and slot in withheld:
+                    continue
                 old_mark, new_mark = old[:width], new[:width]
                 improved = improved or not old or new_mark < old_mark
                 changes += header + (old_mark or self._no_mark) + new_mark

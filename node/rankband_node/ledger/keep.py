@@ -1,17 +1,20 @@
 """What a submit makes of an entry: `best`, `latest` and `sum`.
 
 Both are values: a mark, and then the data and a flag if there is either. No entry is b"".
-Each rule gives the same entry whatever order submits with different times arrive in.
+Each rule gives the same entry whatever order submits with different times arrive in, but for one
+case: a submit that gave no time is later than those before it, even if their clocks ran ahead.
 """
 
 import operator
 import struct
 from collections.abc import Callable
 
+from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument
-from rankband.keys import Marks
-from rankband_node.ledger.rows import CANCELLED_OUT, PLAIN
+from rankband.extras import CANCELLED_OUT, PLAIN
+from rankband.keys import Marks, decode_time
+from rankband.times import SECOND_US
 
 Rule = Callable[[bytes, bytes], bytes]
 
@@ -20,7 +23,8 @@ def value_of(mark: bytes, data: bytes) -> bytes:
     return mark + data + PLAIN if data else mark
 
 
-def rule_of(definition: Definition) -> Rule:
+def rule_of(definition: Definition, *, untimed: bool = False) -> Rule:
+    """`untimed` is for submits whose time is when they were received."""
     marks = Marks(definition)
     points, mark = slice(marks.points_bytes), slice(marks.mark_bytes)
     time, data = slice(marks.points_bytes, marks.mark_bytes), slice(marks.mark_bytes, -1)
@@ -30,7 +34,10 @@ def rule_of(definition: Definition) -> Rule:
         return submit if not entry or submit[mark] < entry[mark] else entry
 
     def latest(entry: bytes, submit: bytes) -> bytes:
-        return submit if submit[time] >= entry[time] else entry
+        if submit[time] >= entry[time]:
+            return submit
+        ahead_us = decode_time(entry[time]) - decode_time(submit[time])
+        return submit if untimed and ahead_us <= limits.FUTURE_SECONDS * SECOND_US else entry
 
     def total(entry: bytes, submit: bytes) -> bytes:
         if not entry:

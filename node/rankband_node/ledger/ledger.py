@@ -1,6 +1,6 @@
 """One partition's state: what its committed records add up to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from rankband.definition import Definition
@@ -24,6 +24,7 @@ class Ledger:
         self.position = START
         self.time_us = 0  # The last time assigned. The next is later, whatever the clock says.
         self.catalog = Catalog(0, 1, {})
+        self.followers: list[Callable[[Record], None]] = []  # Each is told of every new record.
         if saved:
             self.position, self.time_us = saved["position"], saved["time_us"]
             definitions = map(Definition.from_json, saved["definitions"])
@@ -48,6 +49,8 @@ class Ledger:
         if record.catalog:
             self.catalog = record.catalog.applied_to(self.catalog)
         self.position, self.time_us = position, max(self.time_us, record.time_us)
+        for follower in self.followers:
+            follower(record)
 
     def next_time_us(self, now_us: int) -> int:
         return max(now_us, self.time_us + 1)

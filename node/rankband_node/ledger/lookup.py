@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from rankband import limits
 from rankband.errors import InvalidArgument
+from rankband.extras import data_of
 from rankband.keys import after_prefix
 from rankband.text import SEPARATOR
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.recent import Committed
 from rankband_node.ledger.rows import Table
-from rankband_node.sorted_set import View
 
 
 def look_up(
@@ -28,7 +28,8 @@ def look_up(
     marks = b"".join([row[-mark_bytes:] or no_mark for row in rows])
     if not with_data:
         return marks, []
-    return marks, _data(ledger.view(Table.EXTRAS).without([c.extras for c in undone]), slots)
+    extras = ledger.view(Table.EXTRAS).without([c.extras for c in undone])
+    return marks, data_of(slots, extras.find)
 
 
 def look_up_boards(
@@ -40,11 +41,7 @@ def look_up_boards(
     rows = entries.walk(prefix, after_prefix(prefix), limits.PLAYER_BOARDS + 1).tolist()
     check_board_count(len(rows))
     slots = [row[:-mark_bytes] for row in rows] if with_data else []
-    return list(map(key_of, rows)), _data(ledger.view(Table.EXTRAS), slots)
-
-
-def _data(extras: View, slots: Sequence[bytes]) -> list[bytes]:
-    return [extra[len(slot) : -1] for slot, extra in zip(slots, extras.find(slots), strict=True)]
+    return list(map(key_of, rows)), data_of(slots, ledger.view(Table.EXTRAS).find)
 
 
 def key_of(row: bytes) -> bytes:

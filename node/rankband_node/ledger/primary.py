@@ -1,11 +1,11 @@
 """A partition's primary: the queue of writes, and the loop that commits one record at a time."""
 
 import asyncio
-import contextlib
 import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, NoReturn, Protocol, TypeVar
 
@@ -23,13 +23,13 @@ from rankband.errors import (
 from rankband.waiting import Signal
 from rankband.wire.submits import Row, Verdicts
 from rankband_coordinator.state import Catalog
-from rankband_node.ledger.forget import Pass, pass_number
-from rankband_node.ledger.intake import Intake, entries_in
+from rankband_node.ledger.intake import DECISION_ENTRIES, Intake, entries_in
 from rankband_node.ledger.judge import judge_submits
 from rankband_node.ledger.recent import Committed, Recent
 from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.ledger.screen import Evidence
+from rankband_node.ledger.work import Step, Turn, Work
 from rankband_node.settings import Settings
 from rankband_node.storage.position import index_of, position_of
 
@@ -141,6 +141,28 @@ class Primary:
         result: Result = await self._enqueue(definition, [], Evidence(), decide)
         return result
 
+    async def perform(self, work: Work[Result]) -> Result:
+        """Overload never refuses it: just then history must be forgotten, and bots banned."""
+        answer = None
+        try:
+            while self.serving:
+                async with self._intake.slice():
+                    try:
+                        step = work.send(answer)
+                    except StopIteration as end:
+                        result: Result = end.value
+                        return result
+                answer = step and await self._enqueue(
+                    None, [], Evidence(), partial(self._in_turn, step)
+                )
+            raise Unreachable(_GAVE_WAY)
+        finally:
+            work.close()
+
+    def _in_turn(self, step: Step) -> tuple[Record | None, Any]:
+        answer = step(turn := Turn(self.ledger, self._clock()))
+        return turn.record(), answer
+
     def check_room(self) -> None:
         """A partition with no queue takes a write anyway, so that others cannot starve it."""
         if self._queue and (queued := self._intake.queued_entries) >= self._settings.queue_entries:
@@ -174,7 +196,6 @@ class Primary:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keep_committing())
-                tasks.create_task(self._keep_forgetting())
                 tasks.create_task(self._keep_trimming())
         finally:
             self.serving = False
@@ -182,8 +203,10 @@ class Primary:
 
     async def _keep_committing(self) -> NoReturn:
         while True:
+            # Only a write shows that a full disk has room, so a new catalog is tried now and then.
             await self._changed.until(
-                lambda: self._queue or (self._catalog_is_new() and not self.refusal)
+                lambda: self._queue or (self._catalog_is_new() and not self.refusal),
+                _HOUSEKEEPING_SECONDS if self.refusal else None,
             )
             self._in_flight = writes = self._take()
             try:
@@ -229,11 +252,16 @@ class Primary:
     async def _carry_out(self, writes: list[_Write]) -> None:
         if not writes:
             return
+        entries = DECISION_ENTRIES if writes[0].decide else sum(write.entries for write in writes)
         try:
-            async with self._intake.turn(sum(write.entries for write in writes)):
+            async with self._intake.turn(entries):
                 record, results = self._judge(writes)
         except Error as error:
             _fail(writes, error)
+            return
+        except Exception:  # Nothing has changed, and the next primary would fail in the same way.
+            log.exception("a write could not be judged")
+            _fail(writes, Error("the node could not handle the request; its log says why"))
             return
         if record:
             await self._commit(record)
@@ -329,28 +357,6 @@ class Primary:
         while True:
             await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self.recent.trim(asyncio.get_running_loop().time() - self._settings.undo_seconds)
-
-    async def _keep_forgetting(self) -> NoReturn:
-        passes: dict[int, int] = {}
-        while True:
-            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
-            definitions, last_passes = self.ledger.catalog.by_id, passes
-            passes = {id_: pass_number(definitions[id_], self._clock()) for id_ in definitions}
-            for id_, number in passes.items():
-                if last_passes.get(id_, number) != number:
-                    with contextlib.suppress(Error):  # The next pass does what this one left.
-                        await self.forget(definitions[id_])
-
-    async def forget(self, definition: Definition) -> None:
-        """One pass over a leaderboard's history, in steps that take turns with submits."""
-        forgetting = Pass(
-            self.ledger, definition, min(self._settings.forget_rows, most_rows(definition))
-        )
-        # It is never refused as overload, or history would grow just when submits are many.
-        while await self._enqueue(
-            definition, [], Evidence(), lambda: forgetting.step(self._clock())
-        ):
-            pass
 
 
 class _TooLarge(Exception):

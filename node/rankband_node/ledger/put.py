@@ -29,7 +29,7 @@ def put_entries(
     for tables in (ENTRIES, BASES):
         draft, values = Draft(ledger, definition, tables), {}
         for player, board, mark, data in rows:
-            slots = [player + SEPARATOR + board] if board else draft.slots_of(player)
+            slots = [player + SEPARATOR + board] if board else list(draft.slots_of(player))
             values.update(dict.fromkeys(slots, value_of(mark, data) if mark else b""))
         draft.load(values)
         draft.values = values

@@ -1,47 +1,130 @@
 """Working entries out again from rows of history: for forgetting, and for moderation."""
 
-import functools
-from collections.abc import Iterable
+import heapq
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from rankband import history
 from rankband.boards import leaderboard_prefix, scopes_of
 from rankband.definition import Definition
 from rankband.history import HistoryRow
-from rankband.keys import TIME_BYTES, decode_time
-from rankband.periods import Reach, Span, is_within, period_prefix
+from rankband.keys import TIME_BYTES, after_key, after_prefix, decode_time
+from rankband.periods import Reach, is_within, period_prefix
 from rankband.text import SEPARATOR
 from rankband_node.ledger.keep import rule_of, value_of
+from rankband_node.ledger.work import Work
+from rankband_node.sorted_set import View
 
 REMOVALS = (history.REMOVAL, history.EMPTY_REMOVAL)
 
+received_of: Callable[[bytes], bytes] = operator.itemgetter(slice(-TIME_BYTES, None))
 
-class Recount:
+
+def rows_in_order(
+    view: View, prefix: bytes, size: int, wanted: Callable[[bytes], object] = bool
+) -> Work[Iterator[bytes]]:
+    """One player's rows in the order received, which is not the order that they are kept in."""
+    pieces, start, end = [], prefix, after_prefix(prefix)
+    while True:
+        rows = view.walk(start, end, size).tolist()
+        pieces.append(sorted(filter(wanted, rows), key=received_of))
+        if len(rows) < size:
+            return heapq.merge(*pieces, key=received_of)
+        start = after_key(rows[-1])
+        yield None
+
+
+def as_they_are(view: View, rows: Sequence[bytes]) -> list[bytes]:
+    """Rows that were read earlier. One may since have been edited, renamed, or forgotten: b""."""
+    prefixes = list(map(history.prefix_of, rows))
+    found = view.find(prefixes)
+    if missed := [n for n, row in enumerate(rows) if received_of(found[n]) != received_of(row)]:
+        renamed = (history.without_match_id(rows[n], prefixes[n]) for n in missed)
+        for place, row in zip(
+            missed, view.find(list(map(history.prefix_of, renamed))), strict=True
+        ):
+            found[place] = row
+    return found
+
+
+def reach_of(removal: HistoryRow) -> Reach:
+    return Reach(decode_time(removal.mark[-TIME_BYTES:]), removal.periods)
+
+
+class Boards:
+    """Tells the boards that submits count on, but for those of sealed periods."""
+
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._keep = rule_of(definition)
-        self._boards = functools.cache(self._find_boards)
-        self._span = functools.cache(definition.schedule.of)
+        self._known: dict[object, list[tuple[bytes, bytes]]] = {}
 
-    def span_of(self, slot: bytes) -> Span:
-        return self._span(period_prefix(slot.partition(SEPARATOR)[2]))
+    def of(self, row: HistoryRow) -> list[tuple[bytes, bytes]]:
+        """For each, the prefix of its period and the end of a slot."""
+        if (route := (row.periods, row.scope, row.scope_count)) not in self._known:
+            definition, leaderboard = self._definition, leaderboard_prefix(self._definition.id)
+            endings = scopes_of(definition, row.scope, row.scope_count)
+            self._known[route] = [
+                (period, SEPARATOR + period + ending)
+                for period in map(leaderboard.__add__, row.periods)
+                if not is_within(definition.schedule.sealed, period)
+                for ending in endings
+            ]
+        return self._known[route]
 
     def slots(self, row: HistoryRow) -> list[bytes]:
-        """Those of a submit, but for periods that are sealed."""
-        boards = self._boards(row.periods, row.scope, row.scope_count)
-        return [row.player + SEPARATOR + board for board in boards if row.kind in history.SUBMITS]
+        boards = self.of(row) if row.kind in history.SUBMITS else ()
+        return [row.player + ending for _, ending in boards]
 
-    def _find_boards(self, periods: Iterable[bytes], scope: bytes, scope_count: int) -> list[bytes]:
-        definition = self._definition
-        prefixes = (leaderboard_prefix(definition.id) + period for period in periods)
-        kept = (prefix for prefix in prefixes if not is_within(definition.schedule.sealed, prefix))
-        return [p + ending for p in kept for ending in scopes_of(definition, scope, scope_count)]
 
-    def apply(self, values: dict[bytes, bytes], row: HistoryRow, hers: Iterable[bytes]) -> None:
-        """Changes only slots that `values` has. `hers` are those that a removal could clear."""
-        if row.kind in REMOVALS:
-            reach = Reach(decode_time(row.mark[-TIME_BYTES:]), row.periods)
-            values.update({slot: b"" for slot in hers if reach.includes(self.span_of(slot))})
-        elif row.kind in history.COUNTED:
-            for slot in self.slots(row):
-                if slot in values:
-                    values[slot] = self._keep(values[slot], value_of(row.mark, row.data))
+class Earnings:
+    """What entries come to: their bases, and then each row of history in the order received."""
+
+    def __init__(self, definition: Definition, wanted: Container[bytes] | None = None) -> None:
+        """With `wanted`, it keeps only those slots."""
+        self._keep, self._keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
+        self._wanted = wanted
+        self._definition = definition
+        # The keys of `values`, by player and then by period.
+        self._slots: defaultdict[bytes, dict[bytes, list[bytes]]] = defaultdict(dict)
+        self.boards = Boards(definition)
+        self.values: dict[bytes, bytes] = {}  # None is empty.
+
+    def redefine(self, definition: Definition) -> None:
+        """Rows that are still to come may be in windows and scopes that have been added."""
+        if definition is not self._definition:
+            self._definition, self.boards = definition, Boards(definition)
+
+    def start_from(self, bases: Mapping[bytes, bytes]) -> None:
+        for slot, value in bases.items():
+            if value:
+                player, _, board = slot.partition(SEPARATOR)
+                self._slots[player].setdefault(period_prefix(board), []).append(slot)
+                self.values[slot] = value
+
+    def count(self, row: HistoryRow) -> int:
+        """Returns about how many entries it looked at. Raises if a sum overflows."""
+        values, periods, wanted = self.values, self._slots[row.player], self._wanted
+        if row.kind in history.COUNTED:
+            keep = self._keep_untimed if row.mark.endswith(row.received) else self._keep
+            value, boards = value_of(row.mark, row.data), self.boards.of(row)
+            for period, ending in boards:
+                if (slot := row.player + ending) in values:
+                    values[slot] = keep(values[slot], value)
+                elif wanted is None or slot in wanted:
+                    periods.setdefault(period, []).append(slot)
+                    values[slot] = value
+            return 1 + len(boards)
+        if row.kind not in REMOVALS:
+            return 1
+        reach, span_of = reach_of(row), self._definition.schedule.of
+        for period in [period for period in periods if reach.includes(span_of(period))]:
+            for slot in periods.pop(period):
+                del values[slot]
+        return 1 + len(periods)
+
+    def periods_of(self, player: bytes) -> list[bytes]:
+        return list(self._slots[player])
+
+    def values_of(self, slots: Iterable[bytes]) -> dict[bytes, bytes]:
+        return {slot: self.values.get(slot, b"") for slot in slots}

@@ -1,16 +1,18 @@
 """The ledger's tables, and the bytes of their rows.
 
     entries   player 01 board mark
-    extras    player 01 board data flag         only for entries that have data, or the rare flag
+    extras    as in `rankband.extras`           only for entries that have data, or the rare flag
     history   as in `rankband.history`
     held      leaderboard received player 01 match-id 01 periods 01
     attempts  player 01 period count
     rates     player 01 leaderboard FE times
     bans      player 01 leaderboard FE JSON flag
+    unfinished  player 01 leaderboard FE kind period 01
 
 `bases` and `base-extras` are like `entries` and `extras`. They hold what each entry would be if
 only the submits that history has forgotten had been made. So are `patches` and `patch-extras`,
-which hold the entries of final periods that amendments have changed.
+which hold the entries of final periods that amendments have changed, and `withheld` and
+`withheld-extras`, which hold those that a disqualification keeps off their boards.
 """
 
 from enum import StrEnum
@@ -34,13 +36,12 @@ class Table(StrEnum):
     HELD = "held"
     PATCHES = "patches"
     PATCH_EXTRAS = "patch-extras"
+    WITHHELD = "withheld"
+    WITHHELD_EXTRAS = "withheld-extras"
+    UNFINISHED = "unfinished"  # Moderation that takes several records, and lacks its last.
 
 
 BY_LEADERBOARD = (Table.HISTORY, Table.HELD)  # The rows of all others start with a player.
-
-# The flag that ends a row of extras.
-PLAIN = b"\x01"
-CANCELLED_OUT = b"\x02"  # A sum that is zero although not all its submits were.
 
 
 def no_entry(mark_bytes: int) -> bytes:
@@ -54,7 +55,9 @@ def dropped_from(table: Table, schedule: Schedule) -> Ranges:
         return schedule.gone
     if table in (Table.BASES, Table.BASE_EXTRAS):
         return schedule.sealed
-    return schedule.expired if table in (Table.PATCHES, Table.PATCH_EXTRAS) else []
+    if table in (Table.PATCHES, Table.PATCH_EXTRAS, Table.WITHHELD, Table.WITHHELD_EXTRAS):
+        return schedule.expired
+    return []
 
 
 def keys_of(entries: Keys) -> Keys:

@@ -11,12 +11,14 @@ from rankband.boards import decode_scope, leaderboard_prefix
 from rankband.definition import Definition
 from rankband.errors import Rejected, quoted
 from rankband.keys import TIME_BYTES, Marks, decode_time, encode_time
+from rankband.retention import clock_margin_us
 from rankband.rules import Rule
 from rankband.scores import from_steps
-from rankband.times import SECOND_US
+from rankband.text import SEPARATOR
+from rankband.times import from_us
 from rankband.wire.packing import split_packed
 from rankband.wire.submits import SKIPS_RULES, Row, decode_windows
-from rankband_node.ledger.bans import is_banned
+from rankband_node.ledger.bans import decode_bans
 from rankband_node.ledger.held import held_count
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
@@ -39,11 +41,12 @@ class Evidence:
     spreads: Mapping[bytes, Spread] = field(default_factory=dict)  # By board.
     # Asked when a record is judged: an erasure may come between the records of one batch.
     erasing: Callable[[], Collection[str]] = frozenset
+    no_room: str = ""  # Why no entry may be added, while none may.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         spreads = ChainMap(*(dict(part.spreads) for part in parts if part.spreads))
-        return cls(parts[-1].secrets, spreads, parts[-1].erasing)
+        return cls(parts[-1].secrets, spreads, parts[-1].erasing, parts[-1].no_room)
 
 
 def rejection(rule: str, why: str) -> Rejected:
@@ -63,7 +66,10 @@ class Screen:
         self._better = 1 if definition.order == "high" else -1
         self._leaderboard = leaderboard = leaderboard_prefix(definition.id)
         slots = [leaderboard_slot(submit[0], leaderboard) for submit in submits]
-        self._bans = Slots(ledger, Table.BANS, slots).values
+        stored = Slots(ledger, Table.BANS, slots).values.items()
+        bans = {slot.partition(SEPARATOR)[0]: decode_bans(value) for slot, value in stored if value}
+        self._banned = {player for player, each in bans.items() if each.in_force}
+        self.disqualified = {p: each.disqualified for p, each in bans.items() if each.disqualified}
         self._rate_rules = [rule for rule in definition.fair_play if rule.span_us]
         self._rates = Slots(ledger, Table.RATES, slots if self._rate_rules else ())
         holding = any(rule.holds for rule in definition.fair_play)
@@ -85,7 +91,7 @@ class Screen:
         player, signature = submit[0], submit[7]
         if player.decode() in self._erasing:
             raise rejection(rules.ERASED, "the player is being erased")
-        if is_banned(self._bans[leaderboard_slot(player, self._leaderboard)]):
+        if player in self._banned:
             raise rejection(rules.BANNED, f"player {quoted(player.decode())} is banned")
         needs_check = signature != SKIPS_RULES and (signature or self._definition.signed)
         if needs_check and (flaw := self._flaw_in_signature(submit, received)):
@@ -117,10 +123,11 @@ class Screen:
         if not hmac.compare_digest(given.lower().encode(), expected.encode()):
             return "it does not match the submit"
         # It may have been received a little before its time, and forgotten that much sooner.
-        seconds = definition.history_seconds
-        safe_us = max(seconds - limits.FUTURE_SECONDS, seconds / 2) * SECOND_US
+        safe_us = definition.history_us - clock_margin_us(definition.history_us)
         if decode_time(at) < decode_time(received) - safe_us:
             return f"it is about as old as history, {definition.history}, so it could count twice"
+        if decode_time(at) < (forgotten_us := definition.retention.forgotten_us):
+            return f"history is whole only from {from_us(forgotten_us)}, so it could count twice"
         return ""
 
     def holding_rule(

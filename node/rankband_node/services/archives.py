@@ -7,6 +7,7 @@ from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import Outdated, Unavailable
 from rankband.keys import Marks
+from rankband.periods import Span
 from rankband.text import SEPARATOR, split_texts
 from rankband.wire import methods
 from rankband_node.archive import names
@@ -14,6 +15,7 @@ from rankband_node.archive.reader import ArchivedTable, Archives
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.archive.turns import Turns
 from rankband_node.host import Host
+from rankband_node.ledger.keep import value_of
 from rankband_node.ledger.lookup import check_board_count, key_of
 from rankband_node.peer_methods import OPEN_ARCHIVE
 from rankband_node.services import counting
@@ -75,6 +77,22 @@ class ArchiveService:
             if found.revision.number > request.rewrites:
                 raise Unavailable("the archive was rewritten during the scan; start it again")
             return read(found, definition)
+
+        return await reader.reads.take(work)
+
+    async def entries_of(
+        self, definition: Definition, span: Span, player: bytes
+    ) -> dict[bytes, bytes]:
+        """A player's values in an archived period, by slot."""
+        await self._host.mirror.reach(definition.revision)
+        reader, definition, folder = self._find(definition.id, span.prefix)
+        width = Marks(definition).mark_bytes
+
+        def work() -> dict[bytes, bytes]:
+            index = reader.archives.table(folder, names.INDEX, definition.timeline.rewrites)
+            places = index.starting_with(player + SEPARATOR)
+            found = zip(index.take(places).tolist(), index.data(places), strict=True)
+            return {row[:-width]: value_of(row[-width:], data) for row, data in found}
 
         return await reader.reads.take(work)
 

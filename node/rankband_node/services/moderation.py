@@ -8,7 +8,8 @@ from rankband import history, limits
 from rankband.boards import leaderboard_prefix
 from rankband.checks import check_choice, check_whole
 from rankband.definition import Definition
-from rankband.errors import Conflict, InvalidArgument, Moved
+from rankband.errors import InvalidArgument
+from rankband.extras import RECORD_FORMAT
 from rankband.keys import TIME_BYTES, after_prefix
 from rankband.rollbacks import RollbackJob
 from rankband.text import SEPARATOR, check_reason, encode_text
@@ -16,16 +17,19 @@ from rankband.wire import methods
 from rankband_node.access.caller import current_caller
 from rankband_node.host import Host
 from rankband_node.ledger.held import held_after
-from rankband_node.ledger.moderate import ACTIONS, Order, moderate
+from rankband_node.ledger.judge import history_horizon
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.put import put_entries
-from rankband_node.ledger.recount import REMOVALS
+from rankband_node.ledger.recount import REMOVALS, received_of
 from rankband_node.ledger.rows import Table
-from rankband_node.ledger.sweep import Sweep
-from rankband_node.offload import offload
+from rankband_node.ledger.work import Work
+from rankband_node.moderation.moderator import ACTIONS, Moderator
+from rankband_node.moderation.orders import Order
+from rankband_node.moderation.sweep import Swept
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.data import current_definition
 from rankband_node.services.dispatch import Dispatcher
+from rankband_node.services.long_calls import LongCalls
 from rankband_node.sorted_set import View
 from rankband_protos.internal import client_pb2 as pb
 
@@ -44,8 +48,10 @@ class Target:
 
 
 class ModerationService:
-    def __init__(self, host: Host, partitions: Partitions) -> None:
+    def __init__(self, host: Host, partitions: Partitions, moderator: Moderator) -> None:
         self._host = host
+        self._moderator = moderator
+        self._stretches: LongCalls[Swept] = LongCalls(host.storage.settings)
         self._partitions = partitions
 
     def register(self, dispatcher: Dispatcher) -> None:
@@ -61,6 +67,12 @@ class ModerationService:
         definition = await current_definition(self._host.mirror, reference)
         return definition, self._partitions.primary(target.partition)
 
+    async def _logged(self, target: Target) -> tuple[Definition, Primary]:
+        """For work that goes by the partition's own copy of the definition."""
+        definition, primary = await self._find(target)
+        await primary.barrier(definition.revision)
+        return definition, primary
+
     async def _moderate(
         self,
         target: Target,
@@ -69,16 +81,25 @@ class ModerationService:
         reason: str,
         match_id: str = "-",
         since_us: int = 0,
+        request_id: str | None = None,
+        period: bytes = b"",
     ) -> dict[str, Any]:
-        definition, primary = await self._find(target)
+        definition, primary = await self._logged(target)
         check_choice("the action", action, ACTIONS)
         check_whole("since_us", since_us, 0, self._host.clock() * 2 * definition.timeline.replaying)
-        ids = encode_text(player, "a player id"), encode_text(match_id, "a match id")
-        order = Order(action, *ids, current_caller().name, check_reason(reason), since_us)
-        if player in self._host.mirror.state.erasing:
-            raise Conflict("the player is being erased")
-        changed = await primary.decide(
-            definition, lambda: moderate(primary.ledger, definition, order, self._host.clock())
+        order = Order(
+            action,
+            current_caller().name,
+            check_reason(reason),
+            encode_text(match_id, "a match id"),
+            b"" if request_id is None else encode_text(request_id, "a request's id"),
+            since_us,
+        )
+        span = None
+        if action in ("disqualify", "reinstate"):
+            span = definition.schedule.of(definition.schedule.leaderboard + period)
+        changed = await self._moderator.carry_out(
+            primary, definition.id, encode_text(player, "a player id"), order, span
         )
         return {"position": primary.ledger.position, "changed": changed}
 
@@ -97,31 +118,31 @@ class ModerationService:
         prefix = leaderboard_prefix(definition.id) + encode_text(player, "a player id") + SEPARATOR
         until = before[:TIME_BYTES] or b"\xff"
         position, view = primary.ledger.position, primary.ledger.view(Table.HISTORY)
-        rows = await offload(lambda: _newest(view, prefix, until, size))
+        horizon = history_horizon(definition, self._host.clock())
+        rows = await primary.perform(_newest(view, prefix, (horizon, until), size))
         return {"position": position, "rows": [row.hex() for row in rows]}
 
     async def _sweep(self, target: Target, job: RollbackJob, cursor: bytes) -> dict[str, Any]:
-        definition, primary = await self._find(target)
-        wanted, mirror = job, self._host.mirror
+        """A stretch with a heavy player outlasts a call. It then returns the same cursor."""
+        definition, primary = await self._logged(target)
         replace(job, state="dry run").checked()
-        sweep = Sweep(primary.ledger, definition, wanted, self._host.storage.settings.forget_rows)
-
-        def step() -> Any:
-            # A coordinator that was deposed may still be at a rollback that has since been undone.
-            stored = mirror.state.rollbacks.get(wanted.id)
-            if wanted.state != "dry run" and not (stored and stored.state == wanted.state):
-                raise Moved(f"rollback {wanted.id} is not {wanted.state} in this node's map")
-            return sweep.step(cursor, self._host.clock())
-
-        swept = await primary.decide(definition, step)
+        if job.leaderboard != definition.id:
+            raise InvalidArgument("the rollback is of another leaderboard")
+        name = (
+            f"{job.id} {job.leaderboard} {job.state} {job.amend} {target.partition} {cursor.hex()}"
+        )
+        swept = await self._stretches.result(
+            name, lambda: self._moderator.sweep(primary, job, cursor)
+        )
+        swept = swept or Swept(cursor)
         return {
             "position": primary.ledger.position,
-            "cursor": swept.cursor and swept.cursor.hex(),
+            "cursor": None if swept.cursor is None else swept.cursor.hex(),
             "submits": swept.submits,
             "refused": swept.refused,
             "oldest_us": swept.oldest_us,
             "final_periods": [prefix.hex() for prefix in swept.final_periods],
-            "moves": [[part.hex() for part in move] for move in swept.moves[: limits.LISTED]],
+            "moves": [[part.hex() for part in move] for move in swept.moves],
         }
 
     async def _put(
@@ -134,6 +155,8 @@ class ModerationService:
         return {"position": primary.ledger.position}
 
     async def _logs(self, request: pb.LogsRequest) -> pb.LogsReply:
+        if request.format < RECORD_FORMAT:
+            raise InvalidArgument("the logs have a later format than the caller reads; upgrade it")
         reply, room = pb.LogsReply(), self._host.storage.settings.feed_bytes
         for number, after in zip(
             request.partitions[: limits.PARTITIONS], request.after, strict=False
@@ -152,8 +175,18 @@ class ModerationService:
         return reply
 
 
-def _newest(view: View, prefix: bytes, until: bytes, size: int) -> list[bytes]:
-    pieces = view.pieces(prefix, after_prefix(prefix), _PIECE_ROWS)
-    rows = (row for piece in pieces for row in piece.tolist() if row[-TIME_BYTES:] < until)
-    shown = (row for row in rows if history.kind_of(row) not in REMOVALS)
-    return heapq.nlargest(size, shown, key=lambda row: row[-TIME_BYTES:])
+def _newest(view: View, prefix: bytes, times: tuple[bytes, bytes], size: int) -> Work[list[bytes]]:
+    """Of those received between two times. Notes and held submits do not expire."""
+    horizon, until = times
+    newest: list[bytes] = []
+
+    def is_shown(row: bytes) -> bool:
+        kind, received = history.kind_of(row), received_of(row)
+        is_kept = received >= horizon or kind in history.LASTING
+        return is_kept and received < until and kind not in REMOVALS
+
+    for piece in view.pieces(prefix, after_prefix(prefix), _PIECE_ROWS):
+        newest = heapq.nlargest(size, [*newest, *filter(is_shown, piece.tolist())], key=received_of)
+        if len(piece) == _PIECE_ROWS:
+            yield None
+    return newest

@@ -23,6 +23,7 @@ class OrderService:
     def register(self, dispatcher: Dispatcher) -> None:
         dispatcher.add_json(methods.ROLLBACK, self._rollback)
         dispatcher.add_json(methods.UNDO_ROLLBACK, self._undo)
+        dispatcher.add_json(methods.CANCEL_ROLLBACK, self._cancel)
         dispatcher.add_json(methods.ROLLBACKS, self._rollbacks)
         dispatcher.add_json(methods.SIGNING_KEYS, self._signing_keys)
         dispatcher.add_json(methods.ERASE, self._erase)
@@ -40,6 +41,12 @@ class OrderService:
         await self._mirror.change(
             rollbacks.key_of(id),
             lambda state: rollbacks.undo(state, name, id, amend, *who, self._clock()),
+        )
+
+    async def _cancel(self, name: str, id: str, reason: str) -> None:
+        who = current_caller().name, check_reason(reason)
+        await self._mirror.change(
+            rollbacks.key_of(id), lambda state: rollbacks.cancel(state, name, id, *who)
         )
 
     async def _rollbacks(self, name: str, id: str = "") -> dict[str, Any]:

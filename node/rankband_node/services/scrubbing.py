@@ -1,13 +1,12 @@
 """What the coordinator asks of each node to erase a player."""
 
-from typing import Any
-
 from rankband.errors import Busy, Moved
 from rankband_coordinator.erasures import HIDING
+from rankband_coordinator.records import Erasure
 from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
 from rankband_node.host import Host
-from rankband_node.ledger.erase import erase
+from rankband_node.moderation.erase import erase
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 
@@ -34,15 +33,14 @@ class ScrubbingService:
         host, primary = self._host, self._partitions.primary(partition)
         await host.mirror.reach(revision)
 
-        def step() -> Any:
+        def erasure() -> Erasure:
             # A request that arrives late must not take what a new player of that name has earned.
             found = (e for e in host.mirror.state.erasures if (e.id, e.stage) == (id, HIDING))
-            if not (erasure := next(found, None)):
+            if not (hiding := next(found, None)):
                 raise Moved("the player is already hidden")
-            return erase(primary.ledger, erasure, host.clock())
+            return hiding
 
-        while await primary.decide(None, step):
-            pass
+        await primary.perform(erase(primary.ledger, erasure, host.storage.settings.forget_rows))
         return primary.ledger.position
 
     async def _scrub_ledger(self, places: Places) -> None:

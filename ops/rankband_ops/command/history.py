@@ -75,6 +75,7 @@ def _row(event: "Event") -> dict[str, object]:
         "score": None if event.score is None else format_score(event.score),
         "subscores": event.subscores,
         "scope": event.scope,
+        "period": None if event.kind == "submit" else event.periods,
         "at": event.at,
         "status": event.status,
         "improved": event.improved,

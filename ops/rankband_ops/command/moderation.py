@@ -1,11 +1,20 @@
-"""`rankband retract`, `ban`, `unban`, `erase`, `held approve` and `held reject`."""
+"""The commands that deal with one player or one submit: `retract`, `ban`, `erase` and the like."""
 
 from typing import Annotated
 
 import typer
 
 from rankband_ops.command.boards import open_leaderboard
-from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json, Name, Player, Reason
+from rankband_ops.command.options import (
+    DEFAULT_ADDRESS,
+    Address,
+    Json,
+    Name,
+    Period,
+    Player,
+    Reason,
+    Window,
+)
 from rankband_ops.command.output import print_result
 
 _MatchId = Annotated[str, typer.Option("--match-id", metavar="M", help="The submit's match id.")]
@@ -78,6 +87,38 @@ def unban(
     with open_leaderboard(address, name) as leaderboard:
         changed = leaderboard.unban(player, reason=reason)
     sentence = f"unbanned {player}" if changed else f"{player} was not banned"
+    print_result({"player": player, "changed": changed}, sentence, as_json)
+
+
+def disqualify(
+    name: Name,
+    player: Player,
+    window: Window = None,
+    period: Period = None,
+    reason: Reason = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Take a player off all boards of one period, open or final."""
+    with open_leaderboard(address, name) as leaderboard:
+        changed = leaderboard.disqualify(player, window, period=period, reason=reason)
+    sentence = f"disqualified {player}" if changed else f"{player} was already disqualified"
+    print_result({"player": player, "changed": changed}, sentence, as_json)
+
+
+def reinstate(
+    name: Name,
+    player: Player,
+    window: Window = None,
+    period: Period = None,
+    reason: Reason = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Put a disqualified player back on a period's boards."""
+    with open_leaderboard(address, name) as leaderboard:
+        changed = leaderboard.reinstate(player, window, period=period, reason=reason)
+    sentence = f"reinstated {player}" if changed else f"{player} was not disqualified"
     print_result({"player": player, "changed": changed}, sentence, as_json)
 
 

@@ -22,6 +22,7 @@ from rankband_ops.command.output import print_json, print_result, print_table, p
 if TYPE_CHECKING:
     from rankband import Move, Rollback
 
+_Id = Annotated[str, typer.Argument(metavar="ID", help="The rollback's id.")]
 _Amend = Annotated[
     bool, typer.Option("--amend", help="Also change final periods and their archives.")
 ]
@@ -48,7 +49,7 @@ def rollback(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Retract in bulk. Once begun it goes on, even after Ctrl-C; see `rollbacks`."""
+    """Retract in bulk. Once begun it goes on, even after Ctrl-C, until `rollbacks cancel`."""
     values = parse_pairs(scope, "--scope")
     with open_leaderboard(address, name) as leaderboard:
         result = leaderboard.rollback(
@@ -68,7 +69,7 @@ def rollback(
 
 def undo(
     name: Name,
-    id: Annotated[str, typer.Argument(metavar="ID", help="The rollback's id.")],
+    id: _Id,
     amend: _Amend = False,
     reason: Reason = "",
     address: Address = DEFAULT_ADDRESS,
@@ -77,6 +78,18 @@ def undo(
     """Restore what a rollback retracted."""
     with open_leaderboard(address, name) as leaderboard:
         _print_rollback(leaderboard.undo_rollback(id, amend=amend, reason=reason), as_json)
+
+
+def cancel(
+    name: Name,
+    id: _Id,
+    reason: Reason = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Stop a running rollback, and restore what it has retracted."""
+    with open_leaderboard(address, name) as leaderboard:
+        _print_rollback(leaderboard.cancel_rollback(id, reason=reason), as_json)
 
 
 def list_rollbacks(name: Name, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:

@@ -28,6 +28,30 @@ class ModerationRpcs:
         )
         return pb.UnbanResponse(changed=changed)
 
+    async def disqualify(
+        self, request: pb.DisqualifyRequest, deadline: Deadline
+    ) -> pb.DisqualifyResponse:
+        changed = await self._client.leaderboard(request.leaderboard).disqualify(
+            request.player,
+            request.window or None,
+            period=request.period or None,
+            reason=request.reason,
+            timeout=deadline.timeout,
+        )
+        return pb.DisqualifyResponse(changed=changed)
+
+    async def reinstate(
+        self, request: pb.ReinstateRequest, deadline: Deadline
+    ) -> pb.ReinstateResponse:
+        changed = await self._client.leaderboard(request.leaderboard).reinstate(
+            request.player,
+            request.window or None,
+            period=request.period or None,
+            reason=request.reason,
+            timeout=deadline.timeout,
+        )
+        return pb.ReinstateResponse(changed=changed)
+
     async def erase(self, request: pb.EraseRequest, deadline: Deadline) -> pb.EraseResponse:
         await self._client.erase(
             request.player, reason=request.reason, wait=request.wait, timeout=deadline.timeout

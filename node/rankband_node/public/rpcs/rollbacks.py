@@ -1,4 +1,4 @@
-"""The RPCs that make, undo and list rollbacks."""
+"""The RPCs that make, cancel, undo and list rollbacks."""
 
 from rankband import aio
 from rankband.errors import InvalidArgument
@@ -43,6 +43,14 @@ class RollbackRpcs:
             request.id, amend=request.amend, reason=request.reason, timeout=deadline.timeout
         )
         return pb.UndoRollbackResponse(rollback=_message(rollback))
+
+    async def cancel_rollback(
+        self, request: pb.CancelRollbackRequest, deadline: Deadline
+    ) -> pb.CancelRollbackResponse:
+        rollback = await self._client.leaderboard(request.leaderboard).cancel_rollback(
+            request.id, reason=request.reason, timeout=deadline.timeout
+        )
+        return pb.CancelRollbackResponse(rollback=_message(rollback))
 
     async def list_rollbacks(
         self, request: pb.ListRollbacksRequest, deadline: Deadline

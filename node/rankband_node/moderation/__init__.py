@@ -1,0 +1,1 @@
+"""What moderators do to the ledger: orders about one player, rollbacks and erasure."""

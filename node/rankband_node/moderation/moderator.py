@@ -1,0 +1,154 @@
+"""The shell around moderation: it takes players one at a time, and finishes what was left."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from functools import partial
+
+from rankband.definition import Definition
+from rankband.errors import Conflict, Moved
+from rankband.periods import Span
+from rankband.rollbacks import RollbackJob
+from rankband.waiting import Signal
+from rankband_coordinator import catalog, records, timeline
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import Transaction
+from rankband_node.host import Host
+from rankband_node.ledger.primary import Primary
+from rankband_node.ledger.work import Work, logged_definition
+from rankband_node.moderation import orders
+from rankband_node.moderation.disqualification import Disqualification
+from rankband_node.moderation.orders import Order
+from rankband_node.moderation.player_edit import PlayerEdit
+from rankband_node.moderation.sweep import Swept, next_players, sweep
+from rankband_node.moderation.unfinished import Task, Unfinished, all_unfinished
+
+ACTIONS = ("retract", "approve", "reject", "ban", "unban", "remove", "disqualify", "reinstate")
+
+# A player's entries in an archived period, by slot.
+ReadArchive = Callable[[Definition, Span, bytes], Awaitable[dict[bytes, bytes]]]
+
+
+class Moderator:
+    """Only one piece of work at a time edits a player on a leaderboard, but a ban never waits."""
+
+    def __init__(self, host: Host, read_archive: ReadArchive) -> None:
+        self._host = host
+        self._read_archive = read_archive
+        self._editing: set[tuple[int, bytes]] = set()
+        self._released = Signal()
+
+    async def carry_out(
+        self, primary: Primary, leaderboard: int, player: bytes, order: Order, span: Span | None
+    ) -> bool:
+        """`span` is for a disqualification. Returns whether the order changed anything."""
+        if order.action == "ban":
+            return await self._edit(primary, leaderboard, player, partial(orders.ban, order=order))
+        async with self._alone_with(primary, leaderboard, [player]):
+            if span:
+                return await self._move(primary, leaderboard, player, span, order)
+            on_submit = partial(orders.decide_on_submit, now_us=self._host.clock())
+            work = {"unban": orders.unban, "remove": orders.remove}.get(order.action, on_submit)
+            return await self._edit(primary, leaderboard, player, lambda edit: work(edit, order))
+
+    async def sweep(self, primary: Primary, job: RollbackJob, cursor: bytes) -> Swept:
+        mirror, settings = self._host.mirror, self._host.storage.settings
+
+        def check_job() -> None:
+            # A coordinator that was deposed may still be at a rollback that has since been undone.
+            stored = mirror.state.rollbacks.get(job.id)
+            if job.state != "dry run" and not (stored and stored.state == job.state):
+                raise Moved(f"rollback {job.id} is not {job.state} in this node's map")
+
+        def edit_of(player: bytes) -> PlayerEdit:
+            return self._edit_of(primary, job.leaderboard, player)
+
+        check_job()
+        players, following = next_players(primary.ledger, job, cursor, settings.forget_rows)
+        players = [player for player in players if player not in mirror.state.erased_ids]
+        async with self._alone_with(primary, job.leaderboard, players):
+            return await primary.perform(sweep(edit_of, job, players, Swept(following), check_job))
+
+    async def finish_abandoned(self, primary: Primary) -> None:
+        """What a crash, or a caller that went away, left half done."""
+        for mark in all_unfinished(primary.ledger):
+            is_erased = mark.player in self._host.mirror.state.erased_ids
+            if not (is_erased or (mark.leaderboard, mark.player) in self._editing):
+                async with self._alone_with(primary, mark.leaderboard, [mark.player]):
+                    pass
+
+    @contextlib.asynccontextmanager
+    async def _alone_with(
+        self, primary: Primary, leaderboard: int, players: Collection[bytes]
+    ) -> AsyncIterator[None]:
+        """It first finishes what earlier work on these players left."""
+        keys = {(leaderboard, player) for player in players}
+        await self._released.until(lambda: self._editing.isdisjoint(keys))
+        self._editing |= keys
+        try:
+            await primary.perform(_wait_for_turn())
+            for mark in all_unfinished(primary.ledger):
+                if (mark.leaderboard, mark.player) in keys:
+                    await self._finish(primary, mark)
+            yield
+        finally:
+            self._editing -= keys
+            self._released.notify()
+
+    async def _finish(self, primary: Primary, mark: Unfinished) -> None:
+        if mark.task is Task.MOVE:
+            schedule = logged_definition(primary.ledger, mark.leaderboard).schedule
+            if schedule.is_expired(span := schedule.of(schedule.leaderboard + mark.period)):
+                await primary.perform(_unmark(primary, mark))
+            else:
+                await self._move(primary, mark.leaderboard, mark.player, span, None)
+        else:
+            work = orders.finish_hiding if mark.task is Task.HIDE else orders.finish_recount
+            await self._edit(primary, mark.leaderboard, mark.player, work)
+
+    def _edit_of(self, primary: Primary, leaderboard: int, player: bytes) -> PlayerEdit:
+        if player in self._host.mirror.state.erased_ids:
+            raise Conflict("the player is being erased")
+        size = self._host.storage.settings.edit_rows
+        return PlayerEdit(primary.ledger, leaderboard, player, size)
+
+    async def _edit(
+        self,
+        primary: Primary,
+        leaderboard: int,
+        player: bytes,
+        work: Callable[[PlayerEdit], Work[bool]],
+    ) -> bool:
+        with self._edit_of(primary, leaderboard, player) as edit:
+            return await primary.perform(work(edit))
+
+    async def _move(
+        self, primary: Primary, leaderboard: int, player: bytes, span: Span, order: Order | None
+    ) -> bool:
+        with self._edit_of(primary, leaderboard, player) as edit:
+            is_gone = edit.definition.schedule.is_gone(span.prefix)
+            archived = await self._read_archive(edit.definition, span, player) if is_gone else None
+            moving = Disqualification(edit, span, archived)
+            changed = await primary.perform(moving.run(order))
+        if moving.unfinished.is_marked(primary.ledger):
+            if self._host.storage.settings.archive and not edit.is_open(span.prefix):
+                await self._have_amended(leaderboard, span)
+            await primary.perform(_unmark(primary, moving.unfinished))
+        return changed
+
+    async def _have_amended(self, leaderboard: int, span: Span) -> None:
+        def decide(state: ClusterState) -> Transaction | None:
+            if not (definition := state.catalog.by_id.get(leaderboard)):
+                return None
+            cause = f"revision {state.catalog.revision}"
+            return catalog.redefine(state, [timeline.amending(definition, [span.prefix], cause)])
+
+        await self._host.mirror.change(records.CATALOG, decide)
+
+
+def _wait_for_turn() -> Work[None]:
+    """Work that was interrupted may have left a record on its way. This returns once that is in."""
+    yield lambda turn: None
+
+
+def _unmark(primary: Primary, mark: Unfinished) -> Work[None]:
+    yield lambda turn: mark.mark(primary.ledger, turn, False)

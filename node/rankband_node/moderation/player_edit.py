@@ -1,0 +1,258 @@
+"""One player on one leaderboard, as moderation changes them.
+
+Nearly all moderation is the same: change what the player's history says, and work the entries out
+from it again. A bot can have a million rows, so that is done in slices, from the tables as they
+were at the start, while submits go on. Those of this player are counted in before each write.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Self
+
+from rankband import history
+from rankband.boards import leaderboard_prefix
+from rankband.errors import Busy
+from rankband.history import HistoryRow, row_prefix
+from rankband.keys import Marks, after_prefix, encode_time
+from rankband.periods import is_within
+from rankband.text import SEPARATOR
+from rankband_node.ledger.bans import Bans, decode_bans
+from rankband_node.ledger.draft import BASES, ENTRIES, PATCHES, WITHHELD, Draft, Entries, period_of
+from rankband_node.ledger.held import held_row
+from rankband_node.ledger.ledger import Ledger
+from rankband_node.ledger.placing import counting_window
+from rankband_node.ledger.record import Record
+from rankband_node.ledger.recount import REMOVALS, Earnings, received_of, rows_in_order
+from rankband_node.ledger.rows import Table, no_entry
+from rankband_node.ledger.slots import Attempts, Slots, leaderboard_slot, period_slot
+from rankband_node.ledger.work import Turn, Work, logged_definition
+from rankband_node.sorted_set import View
+
+_USES_AN_ATTEMPT = (*history.COUNTED, history.HELD)
+_READS_PER_WRITE = 4  # A slice of reading takes so many times the rows of a step that writes.
+
+Moves = dict[bytes, tuple[bytes, bytes]]  # By slot, the old value and the new.
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    views: Mapping[Table, View]
+
+    def view(self, table: Table) -> View:
+        return self.views[table]
+
+
+class PlayerEdit:
+    """Use it in a `with` block, and call `begin` first in each step."""
+
+    def __init__(self, ledger: Ledger, leaderboard: int, player: bytes, size: int) -> None:
+        """One step writes about `size` rows."""
+        self.ledger = ledger
+        self.definition = logged_definition(ledger, leaderboard)
+        self.player = player
+        self.size = size
+        self.leaderboard = leaderboard_prefix(leaderboard)
+        self.bans = Bans()
+        self.earnings = Earnings(self.definition)
+        self._prefix = self.leaderboard + player + SEPARATOR
+        self._mark_bytes = Marks(self.definition).mark_bytes
+        self._ban_slot = leaderboard_slot(player, self.leaderboard)
+        self._snapshot = _Snapshot({t: ledger.view(t) for t in (Table.HISTORY, *BASES)})
+        self._counted_to = encode_time(ledger.time_us)
+        self._arrived: list[bytes] = []
+        self._last_removal = b""
+        self._is_erased = False
+
+    def __enter__(self) -> Self:
+        self.ledger.followers.append(self._follow)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.ledger.followers.remove(self._follow)
+
+    def _follow(self, record: Record) -> None:
+        if record.erased:
+            self._is_erased |= json.loads(record.erased)["player"].encode() == self.player
+        elif rows := record.edits.get(Table.HISTORY):
+            runs = rows.clipped(self._prefix, after_prefix(self._prefix)).runs
+            added = (row for run in runs if not run.removed for row in run.keys.tolist())
+            self._arrived += (row for row in added if received_of(row) > self._counted_to)
+
+    def parse(self, row: bytes) -> HistoryRow:
+        return HistoryRow.parse(row, self._mark_bytes)
+
+    def find(self, name: bytes) -> bytes:
+        """The row with this match id or other name, as it is now; or b""."""
+        prefix = row_prefix(self.leaderboard, self.player, name)
+        return self.ledger.view(Table.HISTORY).find([prefix])[0]
+
+    def rows(self, wanted: Callable[[bytes], object] = bool) -> Work[Iterator[bytes]]:
+        """As they were at the start, in the order received."""
+        view = self._snapshot.view(Table.HISTORY)
+        return rows_in_order(view, self._prefix, _READS_PER_WRITE * self.size, wanted)
+
+    def work_out(
+        self, wanted: Collection[bytes] | None = None, kinds: Mapping[bytes, bytes] | None = None
+    ) -> Work[None]:
+        """Fills `earnings`, for all slots or the `wanted`. Raises if a sum overflows.
+
+        `kinds` has the kinds that rows are about to get, by the time that they were received.
+        """
+        self.earnings = earnings = Earnings(self.definition, wanted)
+        most, kinds = _READS_PER_WRITE * self.size, kinds or {}
+        all_bases = Draft(self._snapshot, self.definition, BASES).slots_of(self.player)
+        slots = all_bases if wanted is None else iter(wanted)
+        while piece := list(islice(slots, most)):
+            bases = Draft(self._snapshot, self.definition, BASES)
+            bases.load(piece)
+            earnings.start_from(bases.values)
+            if len(piece) == most:
+                yield None
+        done = 0
+        for row in map(self.parse, (yield from self.rows())):
+            if row.received in kinds:
+                row = replace(row, kind=kinds[row.received])
+            if (done := done + self._count(row)) >= most:
+                done = 0
+                yield None
+
+    def _count(self, row: HistoryRow) -> int:
+        if row.kind in REMOVALS:
+            self._last_removal = row.received
+        return self.earnings.count(row)
+
+    def begin(self) -> None:
+        """Catches up with the ledger."""
+        if self._is_erased:
+            raise Busy("the player is being erased")
+        self.definition = logged_definition(self.ledger, self.definition.id)
+        self.earnings.redefine(self.definition)
+        self.bans = decode_bans(self._ban_table().values[self._ban_slot])
+
+    def count_arrivals(self) -> None:
+        """Brings `earnings` up to date with the player's submits. Raises if a sum overflows."""
+        arrived, self._arrived = sorted(self._arrived, key=received_of), []
+        for row in map(self.parse, arrived):
+            if row.received > self._counted_to:
+                self._counted_to = row.received
+                self._count(row)
+
+    def _ban_table(self) -> Slots:
+        return Slots(self.ledger, Table.BANS, [self._ban_slot])
+
+    def set_bans(self, turn: Turn, bans: Bans) -> None:
+        """At most once in a step."""
+        table, self.bans = self._ban_table(), bans
+        table.values[self._ban_slot] = bans.encode()
+        table.write(turn.edits)
+
+    def is_open(self, period: bytes) -> bool:
+        """Whether moderation changes the period without an amendment."""
+        schedule = self.definition.schedule
+        return schedule.reach.includes(schedule.of(period))
+
+    def open_slots(self) -> Iterator[bytes]:
+        """Where the player has entries in open periods now. It reads them as they are asked for."""
+        drafts = [Draft(self.ledger, self.definition, tables) for tables in (ENTRIES, WITHHELD)]
+        return chain(*(draft.slots_of(self.player, self.is_open) for draft in drafts))
+
+    def entries(self, slots: Iterable[bytes]) -> Entries:
+        periods = self.bans.disqualified
+        return Entries(
+            self.ledger, self.definition, slots, {self.player: periods} if periods else {}
+        )
+
+    def recount(self, turn: Turn, slots: Iterable[bytes], *, amend: bool = False) -> Moves:
+        """Sets entries to their `earnings`, and returns those that may have changed on a board.
+
+        A final period changes only with `amend`. It then also gets patches, for its archive.
+        """
+        self.count_arrivals()
+        schedule, final = self.definition.schedule, set()
+        values: dict[bytes, bytes] = {}
+        for period, alike in by_period(slots).items():
+            if not self.is_open(period):
+                if not amend or is_within(schedule.sealed, period):
+                    continue
+                final.update(alike)
+            is_hidden = self.bans.hide(schedule.of(period))
+            values |= dict.fromkeys(alike, b"") if is_hidden else self.earnings.values_of(alike)
+        return self.put(turn, values, final)
+
+    def put(self, turn: Turn, values: Mapping[bytes, bytes], final: Collection[bytes]) -> Moves:
+        """Writes entries, to their boards or as withheld. The slots in `final` get patches."""
+        schedule = self.definition.schedule
+        gone = {slot for slot in final if schedule.is_gone(period_of(slot))}
+        entries = self.entries(values)
+        old = {s: b"" if s in entries.withheld else v for s, v in entries.values.items()}
+        entries.values.update(values)
+        shown = entries.write(turn.edits, archived=gone)
+        patches = Draft(self.ledger, self.definition, PATCHES)
+        patches.load(final)
+        patches.values = {slot: shown[slot] or no_entry(self._mark_bytes) for slot in final}
+        patches.write(turn.edits)
+        return {
+            slot: (b"" if slot in gone else old[slot], new)
+            for slot, new in shown.items()
+            if slot in gone or new != old[slot]
+        }
+
+    def note(
+        self,
+        turn: Turn,
+        fields: Mapping[str, object],
+        name: bytes = b"",
+        kind: bytes = history.NOTE,
+    ) -> None:
+        received = turn.next_time()
+        text = json.dumps(
+            {key: value for key, value in fields.items() if value}, ensure_ascii=False
+        )
+        name, mark = history.NOTED + (name or received.hex().encode()), bytes(self._mark_bytes)
+        row = HistoryRow(self.player, name, kind, received, mark, data=text.encode())
+        turn.edits.added[Table.HISTORY].append(row.encode(self.leaderboard))
+
+    def add_removal(self, turn: Turn, request_id: bytes, had_entries: bool) -> None:
+        """The player starts again in the open periods, with all attempts back."""
+        self.count_arrivals()
+        reach = self.definition.schedule.reach
+        kind = history.REMOVAL if had_entries else history.EMPTY_REMOVAL
+        mark = encode_time(reach.after_us).rjust(self._mark_bytes, b"\x00")
+        row = HistoryRow(self.player, request_id, kind, turn.next_time(), mark, reach.waiting)
+        turn.edits.added[Table.HISTORY].append(row.encode(self.leaderboard))
+        self._count(row)
+        slots = Attempts.slots_of(self.ledger, self.player, self.leaderboard)
+        attempts = Attempts(self.ledger, (slot for slot in slots if self.is_open(period_of(slot))))
+        attempts.values = dict.fromkeys(attempts.values, b"")
+        attempts.write(turn.edits)
+
+    def change_rows(self, turn: Turn, changes: Sequence[tuple[HistoryRow, HistoryRow]]) -> None:
+        """Replaces rows that are as they are now. Call `move_attempts` if kinds change."""
+        for pair in changes:
+            for side, row in zip((turn.edits.removed, turn.edits.added), pair, strict=True):
+                side[Table.HISTORY].append(row.encode(self.leaderboard))
+                if row.kind == history.HELD:
+                    side[Table.HELD].append(held_row(self.leaderboard, row))
+
+    def move_attempts(self, turn: Turn, changes: Sequence[tuple[HistoryRow, HistoryRow]]) -> None:
+        """A submit that stops counting gives its attempt back. It comes after `work_out`."""
+        definition, more = self.definition, []
+        for old, new in changes if definition.max_attempts else ():
+            for period in old.periods if old.received > self._last_removal else ():
+                counts = definition.schedule.window_of(period) == counting_window(definition)
+                if counts and self.is_open(prefix := self.leaderboard + period):
+                    step = (new.kind in _USES_AN_ATTEMPT) - (old.kind in _USES_AN_ATTEMPT)
+                    more.append((period_slot(self.player, prefix), step))
+        attempts = Attempts(self.ledger, (slot for slot, _ in more))
+        for slot, step in more:
+            attempts.add(slot, step)
+        attempts.write(turn.edits)
+
+
+def by_period(slots: Iterable[bytes]) -> dict[bytes, list[bytes]]:
+    groups: dict[bytes, list[bytes]] = {}
+    for slot in slots:
+        groups.setdefault(period_of(slot), []).append(slot)
+    return groups
