@@ -154,12 +154,11 @@ class Definition:
 
     def hidden_from_us(self, span: Span) -> int:
         """When a period can no longer be read. It may be destroyed later."""
-        is_final = span.end_us > self.schedule.opened_us(span.window) and self.schedule.is_final(
-            span
-        )
-        if not is_final or self.retain is None:
-            return NEVER_US
-        return ALWAYS_US if self.schedule.is_expired(span) else span.end_us + self.retain_us
+        schedule = self.schedule
+        if schedule.is_expired(span):
+            return ALWAYS_US
+        has_ended = span.end_us > schedule.opened_us(span.window) and schedule.is_final(span)
+        return span.end_us + self.retain_us if has_ended and self.retain is not None else NEVER_US
 
     def retention_after(self, old: Self, now_us: int) -> Retention:
         """For this definition, as it takes the place of `old`."""

@@ -25,6 +25,7 @@ TINY = Settings(
     run_file_bytes=600,
     batch_rows=16,
     forget_rows=5,
+    edit_rows=3,
     segment_bytes=200,
     snapshot_log_bytes=2_000,
     kept_log_bytes=6_000,
