@@ -10,12 +10,12 @@ from rankband.errors import InvalidArgument
 from rankband.wire.shapes import shaped
 from rankband_node.storage.disk import Damaged, Disk, NewerFormat, write_whole
 
-_FORMAT = 1
+_FORMATS = {"snapshot": 2}  # That of any other kind is 1.
 
 
 def write_document(disk: Disk, path: Path, kind: str, value: object) -> None:
     body = json.dumps(value, indent=1).encode() + b"\n"
-    title = f"rankband {kind} {_FORMAT} ".encode()
+    title = f"rankband {kind} {_FORMATS.get(kind, 1)} ".encode()
     write_whole(disk, path, b"%b%08x\n%b" % (title, zlib.crc32(title + body), body))
 
 
@@ -28,8 +28,8 @@ def read_document(disk: Disk, path: Path, kind: str, shape: object = Any) -> Any
     header = re.fullmatch(rb"(rankband %s ([0-9]{1,9}) )(.*)" % kind.encode(), first_line)
     if not header or header[3] != b"%08x" % zlib.crc32(header[1] + body):
         raise Damaged(f"{path} is damaged: its checksum does not match")
-    if int(header[2]) > _FORMAT:
-        raise NewerFormat(path, int(header[2]), _FORMAT)
+    if int(header[2]) > (known := _FORMATS.get(kind, 1)):
+        raise NewerFormat(path, int(header[2]), known)
     try:
         return shaped(json.loads(body), shape, f"the {kind}")
     except (ValueError, RecursionError, InvalidArgument) as error:

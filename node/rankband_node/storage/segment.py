@@ -14,7 +14,7 @@ from rankband_node.storage.position import epoch_of, index_of, position_of
 SUFFIX = ".wal"
 
 _MAGIC = b"rbandwal"
-_FORMAT = 1
+FORMAT = 2
 _HEADER = struct.Struct(">8sIQQ")  # Magic, format, the log's id, the position before this segment.
 _MARKER = b"\xf7rec"
 _FRAME = struct.Struct(">4sIQQI")  # Marker, length, position, the last synced position, checksum.
@@ -36,6 +36,7 @@ class Segment:
     log_id: int
     previous: int  # The position of the record before this segment's first.
     positions: "array[int]" = field(default_factory=lambda: array("Q"))
+    format: int = FORMAT
     # Where each record starts, and then where the last one ends.
     offsets: "array[int]" = field(default_factory=lambda: array("Q", [_HEADER_BYTES]))
 
@@ -52,7 +53,7 @@ class Segment:
         return self.offsets[-1]
 
     def header(self) -> bytes:
-        return _sealed(_HEADER.pack(_MAGIC, _FORMAT, self.log_id, self.previous), 0)
+        return _sealed(_HEADER.pack(_MAGIC, self.format, self.log_id, self.previous), 0)
 
     def frame(self, position: int, synced: int, payload: bytes) -> bytes:
         frame = _FRAME.pack(_MARKER, len(payload), position, synced, zlib.crc32(payload))
@@ -82,9 +83,9 @@ class Segment:
         _, found_format, log_id, previous = _HEADER.unpack_from(data)
         if data[:_HEADER_BYTES] != _sealed(data[: _HEADER.size], 0):
             raise Damaged(f"{path} is damaged at offset 0: its header fails its checksum")
-        if found_format > _FORMAT:
-            raise NewerFormat(path, found_format, _FORMAT)
-        segment = cls(path, log_id, previous)
+        if found_format > FORMAT:
+            raise NewerFormat(path, found_format, FORMAT)
+        segment = cls(path, log_id, previous, format=found_format)
         while segment.size < len(data):
             frame = segment._frame_at(data, segment.size)
             if (

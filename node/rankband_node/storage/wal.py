@@ -76,7 +76,8 @@ class Wal:
             if index_of(position) != index_of(self.last) + 1 or position < self.last:
                 raise RuntimeError(f"position {position:x} does not follow {self.last:x}")
             is_full = self._segments[-1].size >= self._segment_bytes or self.roll_soon
-            if is_full and self._segments[-1].positions:
+            is_old = self._segments[-1].format < segment_file.FORMAT
+            if is_old or (is_full and self._segments[-1].positions):
                 self._roll()
             segment = self._segments[-1]
             frame = segment.frame(position, self.synced, payload)
@@ -101,9 +102,9 @@ class Wal:
     def _roll(self) -> None:
         self._file.sync()
         self.synced, self.roll_soon = self.last, False
-        self._switch(
-            [*self._segments, _create_segment(self._disk, self._folder, self.id, self.last)]
-        )
+        # An empty segment of an older format has the same name, and so is replaced.
+        kept = self._segments if self._segments[-1].positions else self._segments[:-1]
+        self._switch([*kept, _create_segment(self._disk, self._folder, self.id, self.last)])
 
     def _switch(self, segments: list[Segment]) -> None:
         file = self._disk.open(segments[-1].path)
