@@ -136,6 +136,11 @@ class Definition:
         """The keys that the scopes use, in order of first use."""
         return tuple(dict.fromkeys(key for scope in self.scopes for key in scope.split("+")))
 
+    @property
+    def most_boards(self) -> int:
+        """That one submit can count on."""
+        return len(self.windows) * (len(self.scopes) + 1)
+
     def _seconds(self, option: str) -> int | None:
         text = getattr(self, option)
         return None if text is None else parse_duration(text, option)

@@ -37,10 +37,15 @@ def is_reference(stored: bytes) -> bool:
     return stored[-1:] in _AS_INLINE
 
 
-def shared_prefix(slot: bytes, reference: bytes) -> bytes:
-    """The start of the row that holds the data."""
+def period_slot_of(slot: bytes) -> bytes:
+    """The start that a player's slots in one period share."""
     player, _, board = slot.partition(SEPARATOR)
-    return b"".join((player, SEPARATOR, period_prefix(board), _NO_BOARD, reference[:-1]))
+    return player + SEPARATOR + period_prefix(board)
+
+
+def shared_prefix(period_slot: bytes, reference: bytes) -> bytes:
+    """The start of the row that holds the data."""
+    return period_slot + _NO_BOARD + reference[:-1]
 
 
 def stored_for(slots: Sequence[bytes], find: Find) -> list[bytes]:
@@ -49,11 +54,19 @@ def stored_for(slots: Sequence[bytes], find: Find) -> list[bytes]:
 
 
 def tails_of(slots: Sequence[bytes], stored: Sequence[bytes], find: Find) -> list[bytes]:
-    prefixes = {n: shared_prefix(slots[n], s) for n, s in enumerate(stored) if is_reference(s)}
-    distinct, tails = list(dict.fromkeys(prefixes.values())), list(stored)
-    shared = dict(zip(distinct, stored_for(distinct, find), strict=True))
-    for place, prefix in prefixes.items():
-        tails[place] = shared[prefix][USERS_BYTES:-1] + _AS_INLINE[stored[place][-1:]]
+    """With the data in place of each reference."""
+    users: dict[tuple[bytes, bytes], list[int]] = {}
+    start = b""
+    for place, (slot, each) in enumerate(zip(slots, stored, strict=True)):
+        if each[-1:] in _AS_INLINE:
+            start = start if start and slot.startswith(start) else period_slot_of(slot)
+            users.setdefault((start, each), []).append(place)
+    tails = list(stored)
+    found = stored_for([shared_prefix(*key) for key in users], find) if users else []
+    for ((_, reference), places), shared in zip(users.items(), found, strict=True):
+        tail = shared[USERS_BYTES:-1] + _AS_INLINE[reference[-1:]]
+        for place in places:
+            tails[place] = tail
     return tails
 
 

@@ -30,6 +30,7 @@ FUTURE_SECONDS = 300  # How far ahead of the node's clock a submit's time may be
 PAGE_ENTRIES = 10_000
 READ_PLAYERS = 10_000  # Friends in one list; players that `ranks` reads at one cut.
 SUBMIT_ROWS = 2_000  # Submits in one batch. `submit_many` sends as many batches as it needs.
+BATCH_ENTRIES = 40_000  # It makes a batch smaller if that could change more entries than this.
 PERIODS_AGO = 1_000
 LISTED = 1_000  # Periods or boards in one list.
 PLAYER_BOARDS = 5_000  # The boards of one period that `standings` reads for a player.

@@ -155,7 +155,7 @@ class Leaderboard(Moderation):
         """Counts any number of results, and returns a receipt for each, in order.
 
         One that is refused has the status "rejected" and does not stop the rest. `timeout` bounds
-        the wait for each batch of 2,000; when it passes, the submits left are "unknown".
+        the wait for each batch of up to 2,000; when it passes, the submits left are "unknown".
         """
         return await self._session.writes.submit_many(self.name, submits, timeout)
 

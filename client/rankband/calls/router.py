@@ -106,8 +106,10 @@ class Router:
         return self._map
 
     async def definition(self, name: str) -> Definition:
-        cached = self._definitions.get(name) if isinstance(name, str) else None
-        return cached or await self.fresh_definition(name)
+        return self.cached_definition(name) or await self.fresh_definition(name)
+
+    def cached_definition(self, name: str) -> Definition | None:
+        return self._definitions.get(name) if isinstance(name, str) else None
 
     async def fresh_definition(self, name: str) -> Definition:
         encode_text(name, "a leaderboard's name")

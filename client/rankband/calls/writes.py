@@ -68,8 +68,8 @@ class Writes:
                 raise InvalidArgument(f"submit_many takes Submit objects, not {quoted(submit)}")
         receipts: list[Receipt] = []
         failure: Error | None = None
-        for start in range(0, len(submits), limits.SUBMIT_ROWS):
-            delivery = _Delivery(self, name, submits[start : start + limits.SUBMIT_ROWS])
+        while (start := len(receipts)) < len(submits):
+            delivery = _Delivery(self, name, submits[start : start + self._batch_rows(name)])
             if failure is None:
                 try:
                     await self.router.retrying(timeout, delivery.attempt)
@@ -79,6 +79,12 @@ class Writes:
                     failure = error
             receipts += delivery.finish(failure)
         return receipts
+
+    def _batch_rows(self, name: str) -> int:
+        """Fewer where a submit counts on many boards, so that each batch fits in its timeout."""
+        definition = self.router.cached_definition(name)
+        boards = definition.most_boards if definition else limits.WINDOWS * (limits.SCOPES + 1)
+        return min(limits.SUBMIT_ROWS, limits.BATCH_ENTRIES // boards)
 
     async def _send(self, to: _Destination, parts: list[list[Row]]) -> list[Verdicts]:
         map = await self.router.map()

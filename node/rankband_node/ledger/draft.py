@@ -46,7 +46,9 @@ class Draft:
         self._mark_bytes = Marks(definition).mark_bytes
         self._scopes = len(definition.scopes)
         self._before: tuple[list[bytes], list[bytes]] = [], []  # Slots, and their values.
-        self._references: dict[bytes, bytes] = {}  # By slot, where the data was shared.
+        self._stored: dict[
+            bytes, bytes
+        ] = {}  # What follows each slot in its extra, if any has one.
         self.values: dict[bytes, bytes] = {}
 
     def load(self, slots: Iterable[bytes]) -> None:
@@ -57,8 +59,7 @@ class Draft:
         values = [row[mark] for row in self._marks.find(distinct)]
         find = self._extras.find
         if self._extras.runs and any(stored := extras.stored_for(distinct, find)):
-            pairs = zip(distinct, stored, strict=True)
-            self._references = {slot: each for slot, each in pairs if extras.is_reference(each)}
+            self._stored = dict(zip(distinct, stored, strict=True))
             values = list(map(bytes.__add__, values, extras.tails_of(distinct, stored, find)))
         self._before = distinct, values
         self.values = dict(zip(distinct, values, strict=True))
@@ -80,7 +81,7 @@ class Draft:
         """An entry's extras are written anew with it, so that a record has the whole entry."""
         width, (marks, _) = self._mark_bytes, self._tables
         removed, added, replaced = edits.removed[marks], edits.added[marks], 0
-        values, tails = self.values, []
+        values, with_extras = self.values, []
         for slot, old in zip(*self._before, strict=True):
             if (new := values[slot]) == old or (skipped and slot in skipped):
                 continue
@@ -90,33 +91,46 @@ class Draft:
             if new:
                 added.append(slot + new[:width])
             if len(old) > width or len(new) > width:
-                tails.append((slot, old[width:], new[width:]))
+                with_extras.append(slot)
         edits.replaced[marks] += replaced
-        if tails:
-            self._write_extras(edits, tails)
+        if with_extras:
+            self._write_extras(edits, with_extras)
 
-    def _write_extras(self, edits: Edits, tails: Iterable[tuple[bytes, bytes, bytes]]) -> None:
-        """`tails` has slots, each with what followed its mark and what is to."""
+    def _write_extras(self, edits: Edits, slots: Iterable[bytes]) -> None:
         removed, added = edits.removed[self._tables[1]], edits.added[self._tables[1]]
-        reference_to = functools.cache(extras.reference_to)
+        old, width = self._stored, self._mark_bytes
+        gained: list[tuple[bytes, bytes]] = []  # Each is a period slot and a reference.
+        lost: list[tuple[bytes, bytes]] = []
+        data: dict[bytes, bytes] = {}  # By digest.
+        start, value, stored, is_shared = b"", b"", b"", False
+        for slot in slots:
+            if self.values[slot] != value:  # Neighbours mostly get the same.
+                value = self.values[slot]
+                stored = value[width:]
+                saved_bytes = (len(stored) - extras.DIGEST_BYTES) * self._scopes
+                if is_shared := saved_bytes >= _WORTH_SHARING_BYTES:
+                    stored = extras.reference_to(stored)
+                    data[stored[:-1]] = value[width:-1]
+            was_shared = extras.is_reference(before := old.get(slot, b""))
+            if is_shared or was_shared:
+                start = start if start and slot.startswith(start) else extras.period_slot_of(slot)
+            if before:
+                removed.append(slot + before)
+                lost += [(start, before)] * was_shared
+            if stored:
+                added.append(slot + stored)
+                gained += [(start, stored)] * is_shared
         users: Counter[bytes] = Counter()  # How many more each shared row has, by its prefix.
-        data: dict[bytes, bytes] = {}
-        for slot, old, new in tails:
-            if reference := self._references.get(slot):
-                users[prefix := extras.shared_prefix(slot, reference)] -= 1
-                data[prefix], old = old, reference
-            if (len(new) - extras.DIGEST_BYTES) * self._scopes >= _WORTH_SHARING_BYTES:
-                users[prefix := extras.shared_prefix(slot, reference := reference_to(new))] += 1
-                data[prefix], new = new, reference
-            removed += [slot + old] if old else []
-            added += [slot + new] if new else []
+        for changes, sign in ((gained, 1), (lost, -1)):
+            for key, count in Counter(changes).items():
+                users[extras.shared_prefix(*key)] += sign * count
         prefixes = list(users)
         found = extras.stored_for(prefixes, self._extras.find)
-        for prefix, stored in zip(prefixes, found, strict=True):
-            removed += [prefix + stored] if stored else []
-            if count := int.from_bytes(stored[: extras.USERS_BYTES]) + users[prefix]:
-                rest = count.to_bytes(extras.USERS_BYTES) + data[prefix][:-1] + extras.PLAIN
-                added.append(prefix + rest)
+        for prefix, shared in zip(prefixes, found, strict=True):
+            removed += [prefix + shared] if shared else []
+            if count := int.from_bytes(shared[: extras.USERS_BYTES]) + users[prefix]:
+                rest = shared[extras.USERS_BYTES : -1] or data[prefix[-extras.DIGEST_BYTES :]]
+                added.append(prefix + count.to_bytes(extras.USERS_BYTES) + rest + extras.PLAIN)
 
 
 # By player and then by period, without the leaderboard's prefix: whether the player is disqualified

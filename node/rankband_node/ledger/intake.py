@@ -15,7 +15,7 @@ DECISION_ENTRIES = _BRIEF_ENTRIES  # What a decision weighs when it takes its tu
 
 def entries_in(definition: Definition | None, rows: int) -> int:
     """How many entries so many submits may change. A decision counts as one submit."""
-    return rows * (len(definition.windows) * (len(definition.scopes) + 1) if definition else 1)
+    return rows * (definition.most_boards if definition else 1)
 
 
 class Intake:

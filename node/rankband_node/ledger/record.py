@@ -14,6 +14,7 @@ from rankband_node.sorted_set import Level
 from rankband_protos.internal import record_pb2 as pb
 
 MOST_BYTES = limits.MESSAGE_BYTES * 3 // 4  # A record must fit in a message, with room to spare.
+_SHORT_BYTES = 243  # Where one class of width ends, so that no two runs of a level share a class.
 
 
 def most_rows(definition: Definition) -> int:
@@ -102,4 +103,15 @@ class Edits:
 
     def _level(self, table: Table) -> Level:
         added, removed = self.added[table], self.removed[table]
+        if table.endswith("extras"):  # An array is as wide as its longest row, and these vary most.
+            short, long = (
+                Level.of(
+                    *(
+                        [row for row in rows if (len(row) > _SHORT_BYTES) == side]
+                        for rows in (added, removed)
+                    )
+                )
+                for side in (False, True)
+            )
+            return Level([*short.runs, *long.runs])
         return Level.of(added, removed, replaced=self.replaced[table] == len(removed))

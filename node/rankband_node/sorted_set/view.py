@@ -10,6 +10,7 @@ from rankband.wire.packing import Counts, Keys, to_keys
 from rankband_node.sorted_set.runs import NO_KEYS, Level, Run, cancel, order_of, sort_together
 
 _SAMPLES = 64
+_WIDE_BYTES = 256
 _SCAN_KEYS = 2**62
 
 
@@ -54,16 +55,26 @@ class View:
         probes = to_keys(prefixes)
         pending = order_of(probes)
         probes = probes[pending]
-        found = np.zeros(len(probes), f"S{max(run.keys.itemsize for run in self.runs)}")
+        widest = max(run.keys.itemsize for run in self.runs)
+        # A few long keys must not widen every probe and every answer.
+        is_wide = widest > _WIDE_BYTES
+        found = (
+            np.full(len(probes), b"", object) if is_wide else np.zeros(len(probes), f"S{widest}")
+        )
         for run in self.runs:
             if run.replaced:
                 continue
-            places = run.search(probes.astype(run.keys.dtype, copy=False))
-            candidates = run.keys.take(places, mode="clip")
+            searched = run
+            if is_wide and len(run.keys) < len(probes) and run.keys.itemsize > probes.itemsize:
+                searched = Run(run.keys.astype(probes.dtype), run.removed)
+            places = searched.search(probes.astype(searched.keys.dtype, copy=False))
+            candidates = searched.keys.take(places, mode="clip")
             hit = np.strings.startswith(candidates, probes)
             if hits := np.count_nonzero(hit):
                 if not run.removed:
-                    found[pending[hit]] = candidates[hit]
+                    found[pending[hit]] = (
+                        candidates[hit] if searched is run else run.keys.take(places[hit])
+                    )
                 if hits == len(hit):
                     break
                 pending, probes = pending[~hit], probes[~hit]
