@@ -7,7 +7,7 @@ read, change, fold or archive them, and a leaderboard that exists is whole.
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 from rankband import limits
 from rankband.checks import check_whole
@@ -17,7 +17,8 @@ from rankband.periods import Timeline
 from rankband.rollbacks import RollbackJob
 from rankband.wire.definitions import foreign_definition
 from rankband.wire.shapes import shaped
-from rankband_coordinator import catalog, erasures, records, rollbacks
+from rankband_coordinator import catalog, erasures, imports, records, rollbacks
+from rankband_coordinator.import_records import Imports
 from rankband_coordinator.records import Counter, Restore, SigningKeys
 from rankband_coordinator.report import Reports, primary_report
 from rankband_coordinator.state import ClusterState
@@ -34,6 +35,7 @@ class _Catalog(TypedDict):
     definitions: list[dict[str, Any]]
     signing_keys: dict[str, dict[str, str]]
     rollbacks: list[RollbackJob]
+    imports: NotRequired[dict[str, Imports]]  # Since format 2 of backups.
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class SavedCatalog:
     definitions: Sequence[Definition]  # In order of id.
     secrets: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)  # By name.
     rollbacks: Sequence[RollbackJob] = ()
+    imports: Mapping[str, Imports] = field(default_factory=dict)  # By name.
 
     @classmethod
     def of(cls, state: ClusterState) -> Self:
@@ -52,7 +55,9 @@ class SavedCatalog:
             for job in state.rollbacks.values()
             if job.leaderboard in by_id
         ]
-        return cls(state.catalog.next_id, [by_id[id_] for id_ in sorted(by_id)], secrets, jobs)
+        imported = {d.name: kept for d in by_id.values() if (kept := state.imports_of(d.id)).items}
+        definitions = [by_id[id_] for id_ in sorted(by_id)]
+        return cls(state.catalog.next_id, definitions, secrets, jobs, imported)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -60,13 +65,19 @@ class SavedCatalog:
             "definitions": [definition.to_json() for definition in self.definitions],
             "signing_keys": self.secrets,
             "rollbacks": [job.to_json() for job in self.rollbacks],
+            "imports": {name: asdict(kept) for name, kept in self.imports.items()},
         }
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         saved = shaped(value, _Catalog, "the catalog")
         definitions = sorted(map(_whole_definition, saved["definitions"]), key=lambda d: d.id)
-        return cls(saved["next_id"], definitions, saved["signing_keys"], saved["rollbacks"])
+        imported = saved.get("imports", {})
+        for kept in imported.values():
+            kept.check()
+        return cls(
+            saved["next_id"], definitions, saved["signing_keys"], saved["rollbacks"], imported
+        )
 
     def moved(self, cut: tuple[int, ...], time_us: int) -> Self:
         """For a cluster that has all the rows at `cut`, and must assign times after `time_us`."""
@@ -87,7 +98,10 @@ class SavedCatalog:
         room = _PART_CHARACTERS
         items: list[Definition | RollbackJob] = [*self.definitions, *self.rollbacks]
         for item in items:
-            if (room := room - (size := len(json.dumps(item.to_json())))) < 0:
+            size = len(json.dumps(item.to_json()))
+            if isinstance(item, Definition) and item.name in self.imports:
+                size += len(records.encode(self.imports[item.name]))
+            if (room := room - size) < 0:
                 yield self._part(definitions, jobs)
                 definitions, jobs, room = [], [], _PART_CHARACTERS - size
             if isinstance(item, Definition):
@@ -98,7 +112,8 @@ class SavedCatalog:
 
     def _part(self, definitions: list[Definition], jobs: list[RollbackJob]) -> Self:
         secrets = {d.name: self.secrets[d.name] for d in definitions if d.name in self.secrets}
-        return replace(self, definitions=definitions, secrets=secrets, rollbacks=jobs)
+        kept = {d.name: self.imports[d.name] for d in definitions if d.name in self.imports}
+        return replace(self, definitions=definitions, secrets=secrets, rollbacks=jobs, imports=kept)
 
 
 def _whole_definition(value: Mapping[str, Any]) -> Definition:
@@ -111,7 +126,8 @@ def _whole_definition(value: Mapping[str, Any]) -> Definition:
 def last_change(state: ClusterState) -> int:
     """The revision of the last write to anything that a backup depends on."""
     keys = (*map(rollbacks.key_of, state.rollbacks), *map(erasures.key_of, state.erasures))
-    return max(state.revisions(records.CATALOG, *keys).values())
+    imported = map(imports.key_of, state.catalog.by_id)
+    return max(state.revisions(records.CATALOG, *keys, *imported).values())
 
 
 def begin_restore(state: ClusterState, backup: str) -> Transaction | None:
@@ -160,7 +176,7 @@ def restore_part(state: ClusterState, backup: str, part: SavedCatalog) -> Transa
     next_id, by_id = state.catalog.next_id, state.catalog.by_id
     # Partitions purge the rows of lower ids that are not defined, so the counter never runs ahead.
     put = catalog.at_once(
-        {**catalog.record_of(d), **_keys_record(d, part), **_counter_record(d.id + 1)}
+        {**catalog.record_of(d), **_side_records(d, part), **_counter_record(d.id + 1)}
         for d in part.definitions
         if d.id >= next_id
     ) or catalog.at_once(
@@ -184,6 +200,11 @@ def _counter_record(next_id: int) -> dict[str, bytes]:
     return {records.CATALOG: records.encode(Counter(next_id))}
 
 
-def _keys_record(definition: Definition, saved: SavedCatalog) -> dict[str, bytes]:
-    keys = saved.secrets.get(definition.name)
-    return {f"{records.SIGNING}{definition.id}": records.encode(SigningKeys(keys))} if keys else {}
+def _side_records(definition: Definition, saved: SavedCatalog) -> dict[str, bytes]:
+    """Its signing keys and its imports."""
+    put = {}
+    if keys := saved.secrets.get(definition.name):
+        put[f"{records.SIGNING}{definition.id}"] = records.encode(SigningKeys(keys))
+    if kept := saved.imports.get(definition.name):
+        put[imports.key_of(definition.id)] = records.encode(kept)
+    return put

@@ -1,9 +1,18 @@
 import json
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
 from rankband_ops.command.files import export_file, import_file
+from rankband_ops.testing import Server
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A node whose clock stands years ahead of this machine's, and moves only when told."""
+    with Server(datetime(2040, 1, 2, 12, tzinfo=UTC)) as running:
+        yield running
 
 
 @pytest.fixture
@@ -21,8 +30,8 @@ def load(node, name, capsys):
     """Imports a file in this process, and returns the summary and the lines on standard error."""
 
     def load(path, into=name, **options):
-        options = {"player": "player", "score": "score", **options}
-        import_file(into, path, address=node.address, as_json=True, **options)
+        options = {"player": "player", "score": "score", "address": node.address, **options}
+        import_file(into, path, as_json=True, **options)
         printed = capsys.readouterr()
         return json.loads(printed.out), printed.err.splitlines()
 

@@ -122,7 +122,8 @@ def test_equal_rows_count_but_a_repeated_file_does_not(client, name, save, load)
     assert load(save(monday, "copy.csv"))[0]["duplicates"] == 2
     assert scores(board) == {"ana": 2}
     load(save(monday), score="bonus")
-    load(save(monday + "bo,1,1\n"))
+    assert scores(board) == {"ana": 4}
+    load(save(monday + "bo,1,1\n"), again=True)
     assert scores(board) == {"ana": 6, "bo": 1}
 
 
@@ -144,7 +145,7 @@ def test_row_that_only_the_cluster_can_refuse_fails_the_command(client, name, sa
     assert scores(board) == {"ana": 2**63 - 1, "bo": 1}
 
 
-def test_last_row_of_each_player_is_her_latest(client, name, save, load):
+def test_last_row_of_each_player_is_the_latest(client, name, save, load):
     board = client.create(name, keep="latest").board()
     rows = [(f"p{number % 7}", -number) for number in range(30_000)]
     load(save("player,score\n" + "".join(f"{player},{score}\n" for player, score in rows)))

@@ -4,11 +4,13 @@ import itertools
 import json
 import math
 import re
+import select
 import shlex
 import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -17,8 +19,9 @@ import pytest
 import redis
 
 import rankband
+from rankband.map import split_address
 from rankband_ops.command.files import import_redis
-from rankband_ops.files import redis_server
+from rankband_ops.files import progress, redis_server
 from rankband_ops.processes import Child, free_ports
 from tests.command.running import Command, wait_until
 from tests.public.programs import program
@@ -33,14 +36,19 @@ def answers(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-@pytest.fixture(scope="module")
-def host(tmp_path_factory):
-    folder, (port,) = tmp_path_factory.mktemp("valkey"), free_ports(1)
+@contextmanager
+def running_valkey(folder, port):
     flags = ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), "--save", ""]
     flags += ["--logfile", str(folder / "log")]
     with Child([program("valkey-server"), *flags], folder / "log"):
         wait_until(lambda: answers(port))
         yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    with running_valkey(tmp_path_factory.mktemp("valkey"), *free_ports(1)) as address:
+        yield address
 
 
 @pytest.fixture
@@ -53,7 +61,7 @@ def valkey(host):
 @pytest.fixture
 def bring(node, name, host, capsys):
     def bring(key="set", url=f"redis://{host}", **options):
-        import_redis(name, url, key, address=node.address, as_json=True, **options)
+        import_redis(name, url, key, as_json=True, **{"address": node.address, **options})
         printed = capsys.readouterr()
         return json.loads(printed.out), printed.err.splitlines()
 
@@ -87,6 +95,119 @@ def test_key_that_goes_during_the_scan_is_no_short_set(host, valkey):
     server = redis_server.RedisServer(f"redis://{host}")
     with pytest.raises(rankband.NotFound):
         list(server.scan("set", lambda *_: valkey.delete("set")))
+
+
+MANY = {f"p{number}": number for number in range(12_000)}
+
+
+def while_reading(monkeypatch, action):
+    """Calls `action` with the members read so far, after each ZSCAN."""
+
+    def report(stage, done, total):
+        if stage == "Reading":
+            action(done)
+
+    monkeypatch.setattr(progress, "progress_bar", lambda: nullcontext(report))
+
+
+def test_restart_between_two_calls_fails_by_name(client, name, bring, tmp_path, monkeypatch):
+    board, (port,) = client.create(name, keep="sum").board(), free_ports(1)
+    with ExitStack() as running:
+        url = f"redis://{running.enter_context(running_valkey(tmp_path, port))}"
+        with redis.Redis.from_url(url, protocol=2) as connection:
+            connection.zadd("set", MANY)
+            connection.save()
+
+        def restart(done):
+            if 6_000 <= done < 8_000:
+                running.close()
+                running.enter_context(running_valkey(tmp_path, port))
+                with redis.Redis.from_url(url, protocol=2) as restarted:
+                    wait_until(lambda: not restarted.info()["loading"])
+
+        while_reading(monkeypatch, restart)
+        with pytest.raises(
+            rankband.Error, match=f"connection to Redis at 127.0.0.1:{port} was lost"
+        ):
+            bring(url=url)
+        assert board.count() == 0
+        monkeypatch.undo()
+        bring(url=url)
+    assert scores(board) == MANY
+
+
+@contextmanager
+def proxy(target):
+    """Keeps its client's connection, and sends each request to the server that is `target()`."""
+
+    def serve(listener):
+        with ExitStack() as sockets, suppress(OSError):
+            while front := sockets.enter_context(listener.accept()[0]):
+                backs = {}
+                while ready := select.select([front, *backs.values()], [], [])[0]:
+                    if not (data := ready[0].recv(2**16)):
+                        break
+                    if (address := target()) not in backs:
+                        back = socket.create_connection(split_address(address))
+                        backs[address] = sockets.enter_context(back)
+                    (backs[address] if ready[0] is front else front).sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        pool.submit(serve, listener)
+        try:
+            yield f"127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_failover_behind_a_proxy_loses_no_member(
+    client, name, host, valkey, bring, tmp_path, monkeypatch
+):
+    board, servers = client.create(name, keep="sum").board(), [host]
+    use = servers.append
+    with running_valkey(tmp_path, *free_ports(1)) as other, proxy(lambda: servers[-1]) as front:
+        for server in (host, other):
+            with redis.Redis.from_url(f"redis://{server}", protocol=2) as connection:
+                connection.zadd("set", MANY)
+        while_reading(monkeypatch, lambda done: done >= 6_000 and use(other))
+        bring(url=f"redis://{front}")
+        assert scores(board) == MANY
+
+        while_reading(monkeypatch, lambda done: use(other if done >= 6_000 else host))
+        with pytest.raises(
+            rankband.Error, match=r"3 scans of key 'set' found only .* of its 12,000"
+        ):
+            bring(url=f"redis://{front}")
+
+
+def test_set_that_changes_during_the_scan_is_imported(client, name, valkey, bring, monkeypatch):
+    board = client.create(name).board()
+    valkey.zadd("set", MANY)
+
+    def replace_the_lowest(done):
+        valkey.zpopmin("set", 100)
+        valkey.zadd("set", {f"new{done}-{number}": 10**6 for number in range(100)})
+
+    while_reading(monkeypatch, replace_the_lowest)
+    bring()
+    assert scores(board).keys() >= MANY.keys() & map(bytes.decode, valkey.zrange("set", 0, -1))
+
+
+def test_sum_takes_a_key_once_even_after_history(server, name, valkey, bring):
+    board = server.client.create(name, keep="sum").board()
+    members = {f"p{number}": number for number in range(50)}
+    valkey.zadd("set", members)
+    bring(address=server.address)
+    server.advance("8d")
+    assert bring(address=server.address)[0]["duplicates"] == 50
+    valkey.copy("set", "copy")
+    valkey.zincrby("set", 1, "p0")
+    for key in ("set", "copy"):
+        with pytest.raises(rankband.Conflict, match=r"import of 'set' on .*--again"):
+            bring(key, address=server.address)
+    assert scores(board) == members
+    bring("copy", address=server.address, again=True)
+    assert scores(board) == {player: 2 * score for player, score in members.items()}
 
 
 @pytest.mark.parametrize(

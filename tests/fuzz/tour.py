@@ -7,6 +7,10 @@ from datetime import timedelta
 import rankband
 from rankband import Submit
 from rankband.wire.methods import CLIENTS
+from rankband_coordinator.import_records import Fingerprint
+from rankband_coordinator.imports import End
+from rankband_coordinator.sketches import encode_sketch
+from rankband_ops.files.earlier import Memory
 
 OPTIONS = {
     "windows": ["all", "daily", "season"],
@@ -28,6 +32,7 @@ async def record_tour(scene):
     scene.cluster.wires.watch = watch
     arena = await _play(scene)
     await _moderate(scene, arena)
+    await _import(scene)
     await _operate(scene, arena)
     await _read(arena)
     scene.cluster.wires.watch = lambda *_: None
@@ -84,6 +89,14 @@ async def _moderate(scene, arena):
     many = [*events, rankband.Event(id="", kind="erase", player="ana")]
     with contextlib.suppress(rankband.InvalidArgument):
         await scene.client.replay([*many, rankband.Event(id="", kind="gap")])
+
+
+async def _import(scene):
+    points = await scene.client.create("points", keep="sum")
+    memory, sketch = Memory(scene.client, await points.definition()), encode_sketch(range(9))
+    source = Fingerprint("a.csv", "file", "bytes", False, "rows", "lines", "time", sketch, sketch)
+    plan = await memory.start(source, [], 1, again=False)
+    await memory.end(End(plan.id, plan.windows, refused=False, void=False, missed=False))
 
 
 async def _operate(scene, arena):

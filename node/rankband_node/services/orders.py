@@ -1,6 +1,6 @@
 """Moderators' calls that go into the map's store. Any node answers them."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from rankband.errors import InvalidArgument
@@ -8,8 +8,10 @@ from rankband.rollbacks import RollbackJob
 from rankband.text import check_reason, encode_text
 from rankband.wire import methods
 from rankband.wire.definitions import foreign_definition
-from rankband_coordinator import catalog, erasures, records, rollbacks
+from rankband_coordinator import catalog, erasures, imports, records, rollbacks
 from rankband_coordinator.records import Erasure
+from rankband_coordinator.state import ClusterState
+from rankband_coordinator.store import Transaction
 from rankband_node.access.caller import current_caller
 from rankband_node.host import Host
 from rankband_node.services.dispatch import Dispatcher
@@ -27,6 +29,7 @@ class OrderService:
         dispatcher.add_json(methods.SIGNING_KEYS, self._signing_keys)
         dispatcher.add_json(methods.ERASE, self._erase)
         dispatcher.add_json(methods.REPLAY, self._replay)
+        dispatcher.add_json(methods.IMPORTS, self._imports)
 
     async def _rollback(self, name: str, job: RollbackJob) -> None:
         wanted = replace(job.checked(), by=current_caller().name, final_periods=())
@@ -71,6 +74,27 @@ class OrderService:
             erasures.key_of(wanted), lambda state: erasures.begin(state, wanted, bool(at_once))
         )
         return {"id": state.erasing.get(player, wanted).id, "revision": state.revision}
+
+    async def _imports(
+        self, name: str, start: imports.Start | None = None, end: imports.End | None = None
+    ) -> dict[str, Any]:
+        """Returns the plan for a `start`. With neither, it only shows that the node can do this."""
+        plan = imports.Plan()
+
+        def decide(state: ClusterState) -> Transaction | None:
+            nonlocal plan
+            definition = catalog.find(state, name)
+            known = state.imports_of(definition.id)
+            if start:
+                known, plan = imports.start(known, definition, start)
+            if end:
+                known = imports.end(known, definition, end)
+            return imports.store(state, definition, known)
+
+        if start or end:
+            definition = catalog.find(await self._mirror.current(records.CATALOG), name)
+            await self._mirror.change(imports.key_of(definition.id), decide)
+        return asdict(plan)
 
     async def _replay(self, definition: dict[str, Any], done: bool) -> dict[str, Any]:
         await self._mirror.mapped()

@@ -22,7 +22,7 @@ from rankband_node.backups.rows import table_named
 from rankband_node.ledger.rows import Table
 from rankband_node.storage.disk import Damaged
 
-FORMAT = 1
+FORMAT = 2
 
 _MANIFEST = "manifest.json"
 _CONTENTS = "contents.json"
@@ -169,7 +169,7 @@ class BackupFolder:
                     f"the backup in {self._location} has format {format_}; "
                     f"this release reads up to {FORMAT}"
                 )
-            if format_ == FORMAT and _ID.fullmatch(manifest["id"]):
+            if format_ in range(1, FORMAT + 1) and _ID.fullmatch(manifest["id"]):
                 return manifest["id"], manifest["sha256"]
         except (ValueError, KeyError, TypeError, RecursionError):
             pass

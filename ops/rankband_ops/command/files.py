@@ -1,8 +1,9 @@
 """`rankband import`, `import-redis` and `export`."""
 
+import time
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
 
 SkipBadRows = Annotated[
     bool, typer.Option("--skip-bad-rows", help="Import the good rows, and name the others.")
+]
+Again = Annotated[
+    bool, typer.Option("--again", help="Count every row, even if it repeats an earlier import.")
 ]
 File = Annotated[
     Path,
@@ -84,6 +88,7 @@ def import_file(
         bool, typer.Option("--no-totals-row", help="A row named Total or Sum is always a player.")
     ] = False,
     skip_bad_rows: SkipBadRows = False,
+    again: Again = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -100,13 +105,19 @@ def import_file(
     columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
     source, times = FileSource(file, encoding), Times(date_order, timezone, repeated_hour)
 
-    def prepare(definition: "Definition", _: "Progress") -> tuple["Source", Submits]:
-        numbers, windows = Numbers(decimal_mark), window or ()
+    def prepare(definition: "Definition", now: datetime, _: "Progress") -> tuple["Source", Submits]:
+        numbers, ahead = Numbers(decimal_mark), now.timestamp() - time.monotonic()
         return source, Submits(
-            definition, columns, numbers, times, windows, finds_totals=not no_totals_row
+            definition,
+            columns,
+            numbers,
+            times,
+            window or (),
+            finds_totals=not no_totals_row,
+            clock=lambda: time.monotonic() + ahead,
         )
 
-    _import(name, prepare, skip_bad_rows, address, as_json)
+    _import(name, prepare, skip_bad_rows, again, address, as_json)
 
 
 def import_redis(
@@ -134,6 +145,7 @@ def import_redis(
         str, typer.Option(metavar="NAME", help="Of the members, such as cp1252.")
     ] = "utf-8",
     skip_bad_rows: SkipBadRows = False,
+    again: Again = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -146,20 +158,24 @@ def import_redis(
     from rankband_ops.files.scratch import scratch_database
 
     server, values = RedisServer(url), parse_pairs(scope, "--scope")
-    at = as_of or datetime.now(UTC)
     with scratch_database("copy the sorted set") as copy:
 
-        def prepare(definition: "Definition", progress: "Progress") -> tuple["Source", "Submits"]:
-            options = SetOptions(definition, key, at, values, window or (), encoding, rounding)
-            return RedisSource(server.scan(key, progress), options, copy), options.submits()
+        def prepare(
+            definition: "Definition", now: datetime, progress: "Progress"
+        ) -> tuple["Source", "Submits"]:
+            options = SetOptions(
+                definition, key, now, as_of, values, window or (), encoding, rounding
+            )
+            return RedisSource(server, options, copy, progress), options.submits()
 
-        _import(name, prepare, skip_bad_rows, address, as_json)
+        _import(name, prepare, skip_bad_rows, again, address, as_json)
 
 
 def _import(
     name: str,
-    prepare: Callable[["Definition", "Progress"], tuple["Source", "Submits"]],
+    prepare: Callable[["Definition", datetime, "Progress"], tuple["Source", "Submits"]],
     skip_bad_rows: bool,
+    again: bool,
     address: str,
     as_json: bool,
 ) -> None:
@@ -167,21 +183,30 @@ def _import(
     import gc
 
     from rankband import PermissionDenied, Unauthenticated, aio
-    from rankband_ops.files.importing import import_rows
+    from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+    from rankband.times import from_us
+    from rankband_ops.files.importing import Importer, Summary
     from rankband_ops.files.progress import progress_bar
+    from rankband_ops.files.timing import time_after_all_submits
 
     gc.set_threshold(50_000)  # By default, each batch of rows would set off the collector.
 
-    async def fetch_definition() -> "Definition":
+    async def definition_and_time() -> tuple["Definition", datetime]:
+        """The time is the cluster's, as this machine's clock may be wrong."""
         async with aio.connect(address) as client:
-            return await client.leaderboard(name).definition()
+            definition = await client.leaderboard(name).definition()
+            now_us = await time_after_all_submits(client._router, name, DEFAULT_TIMEOUT_SECONDS)
+            return definition, from_us(now_us)
+
+    async def run(importer: Importer) -> Summary:
+        async with aio.connect(address) as client:
+            return await importer.run(client, again=again)
 
     with asyncio.Runner() as runner, progress_bar() as progress:
-        source, submits = prepare(runner.run(fetch_definition()), progress)
+        source, submits = prepare(*runner.run(definition_and_time()), progress)
+        importer = Importer(source, submits, progress, complain, skip_bad_rows=skip_bad_rows)
         try:
-            summary = import_rows(
-                runner, address, source, submits, progress, complain, skip_bad_rows=skip_bad_rows
-            )
+            summary = runner.run(run(importer))
         except Unauthenticated:
             raise
         except PermissionDenied as error:

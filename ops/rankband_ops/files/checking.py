@@ -6,17 +6,18 @@ from itertools import chain
 
 from rankband.errors import InvalidArgument
 from rankband_ops.files.conventions import Ambiguous
+from rankband_ops.files.fingerprints import Fingerprinter
 from rankband_ops.files.progress import Progress
 from rankband_ops.files.repeats import first_conflict
 from rankband_ops.files.submits import Submits
 from rankband_ops.files.table import BadRow, Block, Source
 
 
-def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_rows: bool) -> int:
-    """Settles the file's conventions and returns its number of rows, or raises what is wrong."""
-    found = _Pass(source, submits, progress, allow_bad_rows)
+def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_rows: bool) -> "Pass":
+    """Settles the file's conventions and returns what it holds, or raises what is wrong."""
+    found = Pass(source, submits, progress, allow_bad_rows)
     if any(convention.settled_late for convention in submits.conventions):
-        found = _Pass(source, submits, progress, allow_bad_rows)
+        found = Pass(source, submits, progress, allow_bad_rows)
     if found.first_ambiguous:
         raise InvalidArgument(f"{source.describe(found.first_ambiguous)}. Nothing was imported")
     if found.first_bad and not allow_bad_rows:
@@ -25,10 +26,10 @@ def check(source: Source, submits: Submits, progress: Progress, *, allow_bad_row
             f"{source.describe(found.first_bad)}. Nothing was imported: mend {which}, or pass "
             "--skip-bad-rows"
         )
-    return found.rows
+    return found
 
 
-class _Pass:
+class Pass:
     """What one reading of the whole file finds."""
 
     def __init__(
@@ -37,6 +38,9 @@ class _Pass:
         self.rows = self.bad_rows = 0
         self.first_bad: BadRow | None = None
         self.first_ambiguous: BadRow | None = None
+        self.fingerprinter: Fingerprinter | None = None  # Only a sum suffers from repeated rows.
+        if submits.definition.keep == "sum":
+            self.fingerprinter = Fingerprinter(submits.columns, with_times=source.has_own_times)
         blocks = self._blocks(source, submits, progress)
         # Where bad rows are allowed, it is enough that the cluster refuses a conflict.
         if allow_bad_rows or submits.columns.match_id is None:
@@ -46,7 +50,8 @@ class _Pass:
             self.first_bad = self.first_bad or conflict
 
     def _blocks(self, source: Source, submits: Submits, progress: Progress) -> Iterator[Block]:
-        for block in submits.checked(source.blocks(submits.wanted)):
+        with_others = bool(self.fingerprinter) and submits.columns.match_id is None
+        for block in submits.checked(source.blocks(submits.wanted, with_others=with_others)):
             self.rows += len(block.numbers) + len(block.bad)
             progress("Checking", self.rows, None)
             for row in block.bad:
@@ -55,4 +60,6 @@ class _Pass:
                 else:
                     self.bad_rows += 1
                     self.first_bad = self.first_bad or row
+            if self.fingerprinter:
+                self.fingerprinter.see(block)
             yield block

@@ -48,7 +48,7 @@ class _Lines:
         self._waiting.extendleft(reversed(lines))
 
 
-def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]:
+def read(chunks: Iterator[list[str]], columns: Sequence[str], with_others: bool) -> Iterator[Block]:
     """Every cell is text, without the spaces around it."""
     lines = _Lines(chunks)
     head = list(itertools.islice(lines, HEADER_LINES))
@@ -66,6 +66,9 @@ def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]
             width = _width(header.names, rows[0])
         if set(map(len, rows)) != {width}:
             block.drop(list(_ragged(block.numbers, rows, width, header.separator)))
+        if with_others:
+            others = (itemgetter(place) for place in range(width) if place not in places)
+            block.others = [cell for other in others for cell in map(other, block.columns[0])]
         block.columns = [_column(block.columns[0], place) for place in places]
         yield block
 

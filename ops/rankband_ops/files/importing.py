@@ -1,18 +1,20 @@
-"""An import: check the whole source, then submit its rows."""
+"""An import: check the whole source, ask what earlier imports counted, then submit its rows."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from rankband import aio
-from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable
+from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable, quoted
 from rankband.results import Submit
+from rankband.wire.submits import decode_windows, encode_windows
+from rankband_coordinator.imports import End, Plan
 from rankband_ops.files.checking import check
+from rankband_ops.files.earlier import Memory
 from rankband_ops.files.lanes import send_in_lanes
 from rankband_ops.files.progress import Progress
 from rankband_ops.files.submits import Submits
 from rankband_ops.files.table import BadRow, Source
+from rankband_ops.files.timing import RowTimes
 from rankband_ops.files.windows import submit_to_each_window
 
 _BATCH_TIMEOUT_SECONDS = 30.0
@@ -33,72 +35,133 @@ class Summary:
         return self.applied + self.duplicates + self.skipped
 
 
-def import_rows(
-    runner: asyncio.Runner,
-    address: str,
-    source: Source,
-    submits: Submits,
-    progress: Progress,
-    warn: Callable[[str], None],
-    *,
-    skip_bad_rows: bool,
-) -> Summary:
-    """With `skip_bad_rows`, each goes to `warn`. Without, the first is raised as an error.
+class Importer:
+    """Making one checks the source. Do so outside the event loop, where Ctrl-C would wait for it.
 
-    The check runs outside the event loop, where Ctrl-C would have to wait for it to end.
+    With `skip_bad_rows`, each goes to `warn`. Without, the first is raised as an error.
     """
-    summary = Summary(check(source, submits, progress, allow_bad_rows=skip_bad_rows))
-    for warning in submits.lookalikes.warnings.values():
-        warn(warning)
-    own_ids = source.match_ids(submits.columns) if submits.columns.match_id is None else None
-    source.require_unchanged()
-    first_refused: BadRow | None = None
 
-    def skip(row: BadRow) -> None:
-        nonlocal first_refused
-        summary.skipped += 1
-        first_refused = first_refused or row
-        if skip_bad_rows:
-            warn(f"skipped {source.describe(row)}")
+    def __init__(
+        self,
+        source: Source,
+        submits: Submits,
+        progress: Progress,
+        warn: Callable[[str], None],
+        *,
+        skip_bad_rows: bool,
+    ) -> None:
+        self._source = source
+        self._submits = submits
+        self._progress = progress
+        self._warn = warn
+        self._skips_bad_rows = skip_bad_rows
+        self._checked = checked = check(source, submits, progress, allow_bad_rows=skip_bad_rows)
+        for warning in submits.lookalikes.warnings.values():
+            warn(warning)
+        self._fingerprint = source.fingerprint(submits.columns)
+        if checked.fingerprinter:
+            self._fingerprint = checked.fingerprinter.added_to(self._fingerprint)
+        source.require_unchanged()
+        self._summary = Summary(checked.rows)
+        self._first_refused: BadRow | None = None
 
-    def good_rows() -> Iterator[tuple[Sequence[int], list[Submit]]]:
+    async def run(self, client: aio.Client, *, again: bool = False) -> Summary:
+        """With `again`, rows count even if an earlier import counted them."""
+        summary, memory = self._summary, Memory(client, self._submits.definition)
+        try:
+            plan = await self._plan(memory, again)
+            if plan.windows:
+                await self._send_rows(client, plan)
+                refused = summary.skipped > self._checked.bad_rows
+                void = plan.is_new and summary.skipped == summary.rows
+                await memory.end(End(plan.id, plan.windows, refused, void, summary.missed > 0))
+            else:
+                self._pass_over_rows()
+        except Unavailable as error:
+            raise Unavailable(
+                f"the import stopped after {summary.done:,} of {summary.rows:,} rows: {error}. "
+                "Run it again to finish: no row counts twice"
+            ) from None
+        if self._first_refused and not self._skips_bad_rows:
+            raise Rejected(
+                f"{self._source.describe(self._first_refused)}. The cluster refused "
+                f"{summary.skipped:,} of {summary.rows:,} rows; the others were imported"
+            )
+        return summary
+
+    async def _plan(self, memory: Memory, again: bool) -> Plan:
+        definition, checked = self._submits.definition, self._checked
+        if checked.rows == checked.bad_rows:
+            return Plan()
+        (windows,) = encode_windows(definition, self._submits.windows or definition.windows)
+        is_sum = definition.keep == "sum"
+        if not (is_sum or again or self._submits.columns.at is None):
+            return Plan(self._fingerprint.file, windows=windows)  # A repeat changes no entry.
+        sample = checked.fingerprinter.sample if checked.fingerprinter else []
+        plan = await memory.start(self._fingerprint, sample, windows, again=again)
+        if plan.refusal:
+            raise Conflict(f"{plan.refusal}. Nothing was imported: {self._source.copy_advice}")
+        if plan.repeats and not self._fingerprint.has_ids:
+            self._warn(f"these rows counted in {plan.repeats}; --again counts them once more")
+        if is_sum and not memory.is_kept:
+            self._warn(
+                f"the cluster will not remember the import of {quoted(self._fingerprint.name)} "
+                "beyond history, as a node runs an older release"
+            )
+        return plan
+
+    def _pass_over_rows(self) -> None:
+        checked, submits = self._checked, self._submits
+        self._summary.duplicates = checked.rows - checked.bad_rows
+        if checked.bad_rows:
+            for block in submits.checked(self._source.blocks(submits.wanted)):
+                for row in block.bad:
+                    self._skip(row)
+
+    async def _send_rows(self, client: aio.Client, plan: Plan) -> None:
+        submits, summary = self._submits, self._summary
+        name = submits.definition.name
+        leaderboard = client.leaderboard(name)
+        times = (
+            RowTimes(client._router, name, plan.began_us) if submits.columns.at is None else None
+        )
+
+        async def send(numbers: list[int], batch: list[Submit]) -> None:
+            receipts = await submit_to_each_window(
+                leaderboard, batch, times, _BATCH_TIMEOUT_SECONDS
+            )
+            for number, receipt in zip(numbers, receipts, strict=True):
+                if receipt.missed and receipt.error is None:
+                    summary.missed += 1
+                if receipt.status == "duplicate":
+                    summary.duplicates += 1
+                elif receipt.error is None:
+                    summary.applied += 1
+                elif isinstance(receipt.error, Conflict) and not self._fingerprint.has_ids:
+                    self._skip(BadRow(number, Conflict(self._source.imported_before)))
+                elif isinstance(receipt.error, Conflict | InvalidArgument | Rejected):
+                    self._skip(BadRow(number, receipt.error))
+                else:
+                    raise receipt.error
+            self._progress("Importing", summary.done, summary.rows)
+
+        await send_in_lanes(self._good_rows(plan, times), summary.rows, send)
+
+    def _good_rows(
+        self, plan: Plan, times: RowTimes | None
+    ) -> Iterator[tuple[Sequence[int], list[Submit]]]:
+        source, submits = self._source, self._submits
+        windows = decode_windows(submits.definition, plan.windows)
+        limited = None if windows == tuple(submits.definition.windows) else windows
         for block in submits.checked(source.blocks(submits.wanted)):
             for row in block.bad:
-                skip(row)
-            yield block.numbers, submits.of(block, own_ids(block.numbers) if own_ids else None)
+                self._skip(row)
+            numbers = block.numbers
+            match_ids = None if self._fingerprint.has_ids else source.match_ids(plan.id, numbers)
+            yield numbers, submits.of(block, match_ids, times and times.of(numbers), limited)
 
-    async def send(leaderboard: aio.Leaderboard, numbers: list[int], batch: list[Submit]) -> None:
-        receipts = await submit_to_each_window(leaderboard, batch, _BATCH_TIMEOUT_SECONDS)
-        for number, receipt in zip(numbers, receipts, strict=True):
-            if receipt.missed and receipt.error is None:
-                summary.missed += 1
-            if receipt.status == "duplicate":
-                summary.duplicates += 1
-            elif receipt.error is None:
-                summary.applied += 1
-            elif isinstance(receipt.error, Conflict) and own_ids:
-                skip(BadRow(number, Conflict(source.imported_before)))
-            elif isinstance(receipt.error, Conflict | InvalidArgument | Rejected):
-                skip(BadRow(number, receipt.error))
-            else:
-                raise receipt.error
-        progress("Importing", summary.done, summary.rows)
-
-    async def send_all() -> None:
-        async with aio.connect(address) as client:
-            leaderboard = client.leaderboard(submits.definition.name)
-            await send_in_lanes(good_rows(), summary.rows, partial(send, leaderboard))
-
-    try:
-        runner.run(send_all())
-    except Unavailable as error:
-        raise Unavailable(
-            f"the import stopped after {summary.done:,} of {summary.rows:,} rows: {error}. "
-            "Run it again to finish: no row counts twice"
-        ) from None
-    if first_refused and not skip_bad_rows:
-        raise Rejected(
-            f"{source.describe(first_refused)}. The cluster refused {summary.skipped:,} of "
-            f"{summary.rows:,} rows; the others were imported"
-        )
-    return summary
+    def _skip(self, row: BadRow) -> None:
+        self._summary.skipped += 1
+        self._first_refused = self._first_refused or row
+        if self._skips_bad_rows:
+            self._warn(f"skipped {self._source.describe(row)}")

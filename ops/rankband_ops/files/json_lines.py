@@ -13,7 +13,7 @@ _DECODER = json.JSONDecoder(parse_float=Decimal)
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
-def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]:
+def read(chunks: Iterator[list[str]], columns: Sequence[str], with_others: bool) -> Iterator[Block]:
     """A key that an object lacks is an empty cell, but one that all lack is a wrong name."""
     unseen = dict.fromkeys(columns)
 
@@ -27,7 +27,7 @@ def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]
 
     names, first = None, 1
     for lines in chunks:
-        numbers, rows, bad = [], [], []
+        numbers, rows, bad, others = [], [], [], list[object]()
         for number, line in enumerate(lines, first):
             if line.strip():
                 try:
@@ -37,8 +37,12 @@ def read(chunks: Iterator[list[str]], columns: Sequence[str]) -> Iterator[Block]
                 else:
                     names = tuple(record)
                     numbers.append(number)
-                    rows.append([None if k is None else record[k] for k in keys_among(names)])
-        yield Block(numbers, [[row[place] for row in rows] for place in range(len(columns))], bad)
+                    keys = keys_among(names)
+                    rows.append([None if key is None else record[key] for key in keys])
+                    if with_others:
+                        others += (cell for key, cell in record.items() if key not in keys)
+        cells: list[Sequence[object]] = [[row[n] for row in rows] for n in range(len(columns))]
+        yield Block(numbers, cells, bad, others)
         first += len(lines)
     if unseen and names:
         raise no_column(names, next(iter(unseen)))

@@ -14,7 +14,7 @@ async def send_in_lanes(
     row_count: int,
     send: Callable[[list[int], list[Submit]], Awaitable[None]],
 ) -> None:
-    """A player keeps to one lane, and a lane sends one batch at a time: her rows stay in order.
+    """A player keeps to one lane, and a lane sends one batch at a time: the rows stay in order.
 
     Blocks and batches are the rows' numbers, and their submits.
     """

@@ -1,7 +1,7 @@
 """Parquet."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ _BUFFER_BYTES = 2**20
 _SCORE_DIGITS = 19
 
 
-def read(path: Path, columns: Sequence[str]) -> Iterator[Block]:
+def read(path: Path, columns: Sequence[str], with_others: bool) -> Iterator[Block]:
     try:
         with (
             path.open("rb") as raw,
@@ -26,10 +26,12 @@ def read(path: Path, columns: Sequence[str]) -> Iterator[Block]:
         ):
             names = file.schema_arrow.names
             wanted = [names[require_column(names, column)] for column in columns]
-            first = 1
-            for batch in file.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False):
+            others = [n for n, name in enumerate(names) if with_others and name not in wanted]
+            first, taken = 1, None if others else wanted
+            for batch in file.iter_batches(_BATCH_ROWS, columns=taken, use_threads=False):
                 cells = [_cells(batch.column(name)) for name in wanted]
-                yield Block(range(first, first + batch.num_rows), cells)
+                rest = [cell for place in others for cell in _other_cells(batch.column(place))]
+                yield Block(range(first, first + batch.num_rows), cells, others=rest)
                 first += batch.num_rows
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
         reason = quoted(str(error))
@@ -53,6 +55,13 @@ def writer(
                 file.write_table(pa.table(columns, schema=schema))
 
         yield write
+
+
+def _other_cells(column: "pa.Array[Any]") -> Sequence[object]:
+    """A column that is not imported must not stop the import."""
+    with suppress(pa.ArrowException, ValueError, OverflowError):
+        return _cells(column)
+    return ()
 
 
 def _cells(column: "pa.Array[Any]") -> Sequence[object]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -12,6 +12,8 @@ from rankband_ops.files.progress import Progress
 
 try:
     import redis
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
 except ImportError:
     raise Error("reading from Redis needs an extra: pip install 'rankband[redis]'") from None
 
@@ -25,33 +27,48 @@ _URL_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 class RedisServer:
     def __init__(self, url: str) -> None:
         self._place = f"Redis at {_checked_address(url)}"
-        self._client: Any = redis.Redis.from_url(
+        self._client: Any = None
+        self.size = 0  # The smaller of the set's sizes before and after the last scan.
+        self._pool = redis.ConnectionPool.from_url(
             url,
             password=os.environ.get(PASSWORD_VARIABLE),  # One in the URL wins.
             protocol=2,
+            retry=Retry(NoBackoff(), 0),
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
         )
 
     def scan(self, key: str, progress: Progress) -> Iterator[tuple[bytes, float]]:
-        """Each member that is in the set throughout, at least once, without blocking the server."""
-        client, name = self._client, os.fsencode(key)
-        with client, self._explained():
+        """Each member that is in the set throughout, at least once, without blocking the server.
+
+        A cursor means nothing to another server, or after a restart. So the scan keeps to one
+        connection, which is never made anew.
+        """
+        name = os.fsencode(key)
+        with closing(self._pool), self._explained():
             self._log_in()
+            client = self._client
             self._require_sorted_set(key)
             total, done, cursor = client.zcard(name), 0, None
-            while cursor != 0:
-                cursor, members = client.zscan(name, cursor or 0, count=_SCAN_MEMBERS)
-                yield from members
-                progress("Reading", done := done + len(members), total)
-            self._require_sorted_set(key)  # A key that expires ends its scan like any other.
+            try:
+                while cursor != 0:
+                    cursor, members = client.zscan(name, cursor or 0, count=_SCAN_MEMBERS)
+                    yield from members
+                    progress("Reading", done := done + len(members), total)
+                self.size = min(total, client.zcard(name))
+                self._require_sorted_set(key)  # A key that expires ends its scan like any other.
+            except redis.ConnectionError:
+                raise Error(
+                    f"the connection to {self._place} was lost after {done:,} of {total:,} "
+                    "members. Nothing was imported: run it again"
+                ) from None
 
     def _log_in(self) -> None:
         """The server's own words are left out, as they may repeat the password."""
         try:
-            self._client.ping()
-        except redis.exceptions.NoPermissionError:
-            pass
+            self._client = redis.Redis(connection_pool=self._pool, single_connection_client=True)
+            with suppress(redis.exceptions.NoPermissionError):
+                self._client.ping()
         except redis.AuthenticationError:
             raise PermissionDenied(
                 f"{self._place} wants another user or password; give them in the URL, or the "

@@ -2,19 +2,24 @@
 
 import math
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
 
 from rankband.boards import encode_scope, no_board, scopes_of
 from rankband.definition import Definition
-from rankband.errors import InvalidArgument, quoted
+from rankband.errors import Error, InvalidArgument, quoted
 from rankband.scores import Score, as_decimal, from_steps, to_steps
+from rankband_coordinator.import_records import Fingerprint
 from rankband_ops.files.numbers import Numbers
+from rankband_ops.files.progress import Progress
+from rankband_ops.files.redis_server import RedisServer
 from rankband_ops.files.submits import Submits, check_windows, time_problem
-from rankband_ops.files.table import BadRow, Block, Columns, short_id
+from rankband_ops.files.table import BadRow, Block, Columns, short_id, short_name
 from rankband_ops.files.times import Times
+
+MOST_SCANS = 3
 
 _BLOCK_ROWS = 2_000
 # Beside max(), SQLite takes a bare column from the row that has the maximum.
@@ -27,7 +32,8 @@ class SetOptions:
 
     definition: Definition
     key: str
-    as_of: datetime
+    now: datetime  # By the cluster's clock.
+    given_time: datetime | None
     scope: Mapping[str, str]
     windows: Sequence[str]
     encoding: str
@@ -42,35 +48,60 @@ class SetOptions:
             raise InvalidArgument(
                 f"leaderboard {quoted(definition.name)} needs subscores, and a sorted set has none"
             )
-        if problem := time_problem(definition, self.as_of):
+        if problem := time_problem(definition, self.as_of, self.now.timestamp()):
             raise InvalidArgument(f"--as-of {problem}")
         try:
             "".encode(self.encoding)
         except (LookupError, UnicodeError):
             raise InvalidArgument(f"unknown --encoding {quoted(self.encoding)}") from None
 
+    @property
+    def as_of(self) -> datetime:
+        return self.given_time or self.now
+
     def submits(self) -> Submits:
         scopes = {key: f"scope {key}" for key in self.scope}
         columns = Columns("member", "score", at="time", scopes=scopes)
         numbers, times = Numbers(None), Times(None, None)
-        return Submits(self.definition, columns, numbers, times, self.windows, finds_totals=False)
+        return Submits(
+            self.definition,
+            columns,
+            numbers,
+            times,
+            self.windows,
+            finds_totals=False,
+            clock=self.now.timestamp,
+        )
 
 
 class RedisSource:
     """A copy of the set, so that what is written is what was checked, and each member once."""
 
     imported_before = "this key was imported before, with another score or scope"
+    copy_advice = "pass --again to count every member"
 
     def __init__(
-        self, members: Iterable[tuple[bytes, float]], options: SetOptions, copy: sqlite3.Connection
+        self, server: RedisServer, options: SetOptions, copy: sqlite3.Connection, progress: Progress
     ) -> None:
+        self.has_own_times = options.given_time is not None
         self._options = options
         self._copy = copy
         copy.execute("CREATE TABLE seen (member, score)")
-        copy.executemany("INSERT INTO seen VALUES (?, ?)", members)
-        copy.execute(_KEEP_LAST)
+        # A proxy can change servers without dropping the connection. Members are then missing.
+        for _ in range(MOST_SCANS):
+            copy.executemany("INSERT INTO seen VALUES (?, ?)", server.scan(options.key, progress))
+            copy.execute("DROP TABLE IF EXISTS members")
+            copy.execute(_KEEP_LAST)
+            (found,) = copy.execute("SELECT count(*) FROM members").fetchone()
+            if found >= server.size:
+                return
+        raise Error(
+            f"{MOST_SCANS} scans of key {quoted(options.key)} found only {found:,} of its "
+            f"{server.size:,} members, as if each call went to another server. Nothing was "
+            "imported: name the Redis server itself, and not a proxy"
+        )
 
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str], *, with_others: bool = False) -> Iterator[Block]:
         options = self._options
         shared = {f"scope {key}": value for key, value in options.scope.items()}
         shared["time"] = options.as_of.isoformat()
@@ -93,12 +124,15 @@ class RedisSource:
         found = self._copy.execute("SELECT member FROM members WHERE rowid = ?", [row.number])
         return f"member {quoted(found.fetchone()[0]).removeprefix('b')}: {row.error}"
 
-    def match_ids(self, columns: Columns) -> Callable[[Sequence[int]], Sequence[str]]:
+    def fingerprint(self, columns: Columns) -> Fingerprint:
         """A sum must never take a key twice. Elsewhere, a later import brings newer scores."""
         options = self._options
         as_of = None if options.definition.keep == "sum" else options.as_of.timestamp()
         match_id = f"redis:{short_id(ascii((options.key, as_of)).encode())}"
-        return lambda numbers: [match_id] * len(numbers)
+        return Fingerprint(short_name(options.key), match_id)
+
+    def match_ids(self, import_id: str, numbers: Sequence[int]) -> Sequence[str]:
+        return [import_id] * len(numbers)
 
     def require_unchanged(self) -> None:
         """The copy never changes."""

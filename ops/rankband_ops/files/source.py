@@ -3,15 +3,16 @@
 import hashlib
 import io
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from stat import S_ISREG
 
 from rankband.errors import InvalidArgument, quoted
+from rankband_coordinator.import_records import Fingerprint
 from rankband_ops.files import delimited, json_lines
 from rankband_ops.files.formats import Format
-from rankband_ops.files.table import BadRow, Block, Columns, fold, short_id
+from rankband_ops.files.table import BadRow, Block, Columns, fold, short_id, short_name
 
 LINE_CHARACTERS = 2**20
 CHUNK_CHARACTERS = 2**15
@@ -19,6 +20,11 @@ CHUNK_CHARACTERS = 2**15
 
 class FileSource:
     imported_before = "this file was imported before, with other options"
+    copy_advice = (
+        "import only the new rows, or pass --again to count every row. To import a file as it "
+        "grows, pass --match-id COLUMN from its first import on"
+    )
+    has_own_times = True
 
     def __init__(self, path: Path, encoding: str = "utf-8") -> None:
         self._path = path
@@ -27,28 +33,32 @@ class FileSource:
         self._format = Format.of(path)
         self._version = self._current_version()
 
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str], *, with_others: bool = False) -> Iterator[Block]:
         """The rows that are not empty. Those of a text file are numbered by their line."""
         with self._explained():
             if self._format.kind == "parquet":
                 from rankband_ops.files import parquet  # Loading pyarrow takes a while.
 
-                yield from parquet.read(self._path, columns)
+                yield from parquet.read(self._path, columns, with_others)
             elif self._format.kind == "jsonl":
-                yield from json_lines.read(self._chunks(), columns)
+                yield from json_lines.read(self._chunks(), columns, with_others)
             else:
-                yield from delimited.read(self._chunks(), columns)
+                yield from delimited.read(self._chunks(), columns, with_others)
 
     def describe(self, row: BadRow) -> str:
         column = "" if row.column is None else f", column {quoted(row.column)}"
         return f"row {row.number}{column}: {row.error}"
 
-    def match_ids(self, columns: Columns) -> Callable[[Sequence[int]], Sequence[str]]:
+    def fingerprint(self, columns: Columns) -> Fingerprint:
         """Other columns of the same file are other results."""
         with self._explained(), self._path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").digest()
         file_id = short_id(digest + ascii((fold(columns.player), fold(columns.score))).encode())
-        return lambda numbers: [f"{file_id}:{number}" for number in numbers]
+        has_ids = columns.match_id is not None
+        return Fingerprint(short_name(self._path.name), file_id, short_id(digest), has_ids)
+
+    def match_ids(self, import_id: str, numbers: Sequence[int]) -> Sequence[str]:
+        return [f"{import_id}:{number}" for number in numbers]
 
     def require_unchanged(self) -> None:
         if self._current_version() != self._version:

@@ -38,14 +38,16 @@ class Submits:
         windows: Sequence[str] = (),
         *,
         finds_totals: bool = True,
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        """With `windows`, the submits count only in those."""
+        """With `windows`, the submits count only in those. `clock` says what is in the future."""
         _check_columns(definition, columns)
         check_windows(definition, windows, ", or --at COLUMN" if columns.at is None else None)
         self.definition = definition
         self.columns = columns
         self.conventions = numbers.convention, times.convention
-        self._windows = tuple(windows) or None
+        self.windows = tuple(windows)
+        self._clock = clock
         self._numbers = numbers
         self._times = times
         self._finds_totals = finds_totals
@@ -83,17 +85,25 @@ class Submits:
             self.lookalikes.see_players(block.columns[0])
             yield block
 
-    def of(self, block: Block, match_ids: Sequence[str] | None) -> list[Submit]:
-        """The submits of a checked block. `match_ids` are for rows that have none."""
-        columns, decimals, windows = self.columns, self.definition.decimals, self._windows
+    def of(
+        self,
+        block: Block,
+        match_ids: Sequence[str] | None,
+        times: Sequence[datetime] | None,
+        windows: Sequence[str] | None,
+    ) -> list[Submit]:
+        """The submits of a checked block. `match_ids` and `times` are for rows that have none."""
+        columns, decimals = self.columns, self.definition.decimals
         players, scores = block.columns[:2]
         if decimals:
             scores = [from_steps(steps, decimals) for steps in scores]
         if match_ids is None:
             match_ids = block.columns[-1]
+        if times is None:
+            times = block.columns[self._scope_places.stop]
         submits = [
-            Submit(player, score, match_id=match_id, windows=windows, skip_rules=True)
-            for player, score, match_id in zip(players, scores, match_ids, strict=True)
+            Submit(player, score, match_id=match_id, at=at, windows=windows, skip_rules=True)
+            for player, score, match_id, at in zip(players, scores, match_ids, times, strict=True)
         ]
         if columns.subscores:
             for submit, *values in zip(submits, *block.columns[self._subscore_places], strict=True):
@@ -101,9 +111,6 @@ class Submits:
         if columns.scopes:
             for submit, *values in zip(submits, *block.columns[self._scope_places], strict=True):
                 submit.scope = self._scope(tuple(values))
-        if columns.at is not None:
-            for submit, at in zip(submits, block.columns[self._scope_places.stop], strict=True):
-                submit.at = at
         return submits
 
     def results(self, block: Block) -> Iterator[tuple[int, str, str, str]]:
@@ -119,7 +126,7 @@ class Submits:
 
     def _read_time(self, cell: object) -> datetime:
         at = self._times.read(_required(cell))
-        if problem := time_problem(self.definition, at):
+        if problem := time_problem(self.definition, at, self._clock()):
             raise InvalidArgument(problem)
         return at
 
@@ -156,8 +163,8 @@ def check_windows(definition: Definition, windows: Sequence[str], otherwise: str
         )
 
 
-def time_problem(definition: Definition, at: datetime) -> str | None:
-    if at.timestamp() > time.time() + limits.FUTURE_SECONDS:
+def time_problem(definition: Definition, at: datetime, now: float) -> str | None:
+    if at.timestamp() > now + limits.FUTURE_SECONDS:
         return f"{at.isoformat()} is in the future"
     if definition.starts and at < definition.starts:
         return f"{at.isoformat()} is before the event starts, at {definition.starts.isoformat()}"

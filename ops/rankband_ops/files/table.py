@@ -3,14 +3,16 @@
 import base64
 import hashlib
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rankband.errors import Error, InvalidArgument, quoted
+from rankband_coordinator.import_records import Fingerprint
 
 _NAMES_SHOWN = 20
 _ID_BYTES = 9
+_NAME_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Block:
     numbers: Sequence[int]  # Of the rows in `columns`.
     columns: list[Sequence[Any]]
     bad: list[BadRow] = field(default_factory=list)  # The other rows.
+    others: Sequence[object] = ()  # If asked for, the cells of all other columns, in any order.
 
     def drop(self, bad: Sequence[BadRow]) -> None:
         if gone := {row.number for row in bad}:
@@ -52,20 +55,31 @@ class Source(Protocol):
     """Rows to import, which can be read as often as needed."""
 
     imported_before: str  # Why one of its `match_ids` can be in use for another result.
+    copy_advice: str  # What to do if it overlaps an earlier import.
+    has_own_times: bool  # False if its time column only says when it was read.
 
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]: ...
+    def blocks(self, columns: Sequence[str], *, with_others: bool = False) -> Iterator[Block]: ...
 
     def describe(self, row: BadRow) -> str:
         """Where the row is, and what is wrong with it."""
 
-    def match_ids(self, columns: Columns) -> Callable[[Sequence[int]], Sequence[str]]:
-        """What gives match ids to rows that have none, by their numbers."""
+    def fingerprint(self, columns: Columns) -> Fingerprint:
+        """The part that does not come from the rows."""
+
+    def match_ids(self, import_id: str, numbers: Sequence[int]) -> Sequence[str]:
+        """For rows that have none."""
 
     def require_unchanged(self) -> None: ...
 
 
 def short_id(identity: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(identity).digest()[:_ID_BYTES]).decode()
+
+
+def short_name(name: str) -> str:
+    """As the record of an import can hold it."""
+    printable = "".join(each if each.isprintable() else "?" for each in name)
+    return printable.encode()[:_NAME_BYTES].decode(errors="ignore") or "?"
 
 
 def fold(name: str) -> str:

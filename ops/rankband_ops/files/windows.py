@@ -7,22 +7,36 @@ gets a submit of its own, under a match id that is made from the row's and the w
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from rankband import aio, limits
 from rankband.errors import Rejected
 from rankband.results import Receipt, Submit
+from rankband_ops.files.timing import RowTimes
 
 
 async def submit_to_each_window(
-    leaderboard: aio.Leaderboard, submits: Sequence[Submit], timeout: float
+    leaderboard: aio.Leaderboard, submits: Sequence[Submit], times: RowTimes | None, timeout: float
 ) -> list[Receipt]:
-    """One receipt for each submit. It is "applied" if this call counted it in any window."""
+    """One receipt for each submit. It is "applied" if this call counted it in any window.
+
+    With `times`, the rows have no times of their own, so none is too late for a window.
+    """
     receipts = await leaderboard.submit_many(submits, timeout=timeout)
-    owed = {n: r.missed for n, r in enumerate(receipts) if r.missed and r.status == "duplicate"}
+    delays: dict[str, timedelta] = {}
+    if times and any(receipt.missed or receipt.error for receipt in receipts):
+        windows, delays = await times.windows_and_delays(timeout)
+        if delays:
+            await _resend_late(leaderboard, submits, receipts, windows, delays, timeout)
+    owed = {
+        n: r.missed
+        for n, r in enumerate(receipts)
+        if r.missed and (times or r.status == "duplicate")
+    }
     if not owed:
         return receipts
     extras = [
-        replace(submits[n], match_id=_id_for(receipts[n].match_id, window), windows=[window])
+        _only_in(window, submits[n], _id_for(receipts[n].match_id, window), delays)
         for n, windows in owed.items()
         for window in windows
     ]
@@ -31,6 +45,32 @@ async def submit_to_each_window(
         by_window = {window: next(answers) for window in windows}
         receipts[n] = _combined(submits[n], receipts[n], by_window)
     return receipts
+
+
+async def _resend_late(
+    leaderboard: aio.Leaderboard,
+    submits: Sequence[Submit],
+    receipts: list[Receipt],
+    all_windows: Sequence[str],
+    delays: dict[str, timedelta],
+    timeout: float,
+) -> None:
+    """Rows that no window took go to their first. Their new receipts have missed the others."""
+    late = {
+        n: submits[n].windows or all_windows
+        for n, receipt in enumerate(receipts)
+        if isinstance(receipt.error, Rejected) and not receipt.rule
+    }
+    resent = [_only_in(late[n][0], submits[n], receipts[n].match_id, delays) for n in late]
+    for n, receipt in zip(
+        late, await leaderboard.submit_many(resent, timeout=timeout), strict=True
+    ):
+        receipts[n] = receipt if receipt.error else replace(receipt, missed=tuple(late[n][1:]))
+
+
+def _only_in(window: str, submit: Submit, match_id: str, delays: dict[str, timedelta]) -> Submit:
+    at = submit.at + delays[window] if submit.at and window in delays else submit.at
+    return replace(submit, match_id=match_id, windows=[window], at=at)
 
 
 def _id_for(match_id: str, window: str) -> str:
