@@ -158,7 +158,8 @@ class Importer:
                 self._skip(row)
             numbers = block.numbers
             match_ids = None if self._fingerprint.has_ids else source.match_ids(plan.id, numbers)
-            yield numbers, submits.of(block, match_ids, times and times.of(numbers), limited)
+            row_times = times.of(numbers) if times else None
+            yield numbers, submits.of(block, match_ids, row_times, limited)
 
     def _skip(self, row: BadRow) -> None:
         self._summary.skipped += 1
