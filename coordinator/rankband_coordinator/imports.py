@@ -184,6 +184,8 @@ def _begin(
 
 def _aged(old: Import, definition: Definition, now_us: int) -> Import:
     """A longer history helps only the match ids that had not been forgotten yet."""
+    if old.since_us < definition.retention.forgotten_us:
+        return replace(old, history_seconds=0)
     seconds = definition.history_seconds
     takes_effect = seconds < old.history_seconds or _is_remembered(old, now_us)
     return replace(old, history_seconds=seconds) if takes_effect else old

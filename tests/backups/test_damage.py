@@ -51,8 +51,8 @@ async def test_contents_that_this_release_did_not_write_are_refused(s):
     good, sealed = json.loads(listing.read_text()), json.loads(manifest.read_text())
     (definition,), file = good["definitions"], good["files"][0]
     async with new_cluster(s) as target:
-        manifest.write_text(json.dumps({"format": 2, "all else": "is new"}))
-        assert "has format 2; this release reads up to 1" in await refusal(s, target)
+        manifest.write_text(json.dumps({"format": 3, "all else": "is new"}))
+        assert "has format 3; this release reads up to 2" in await refusal(s, target)
         for change, why in [
             ({"files": [file | {"name": "archives/../../x/manifest.json"}]}, "is not the name"),
             ({"files": [file | {"name": "ledger/0/medals-00000.parquet"}]}, "no table 'medals'"),

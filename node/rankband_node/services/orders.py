@@ -85,7 +85,7 @@ class OrderService:
     async def _imports(
         self, name: str, start: imports.Start | None = None, end: imports.End | None = None
     ) -> dict[str, Any]:
-        """Returns the plan for a `start`. With neither, it only shows that the node can do this."""
+        """Returns the plan for a `start`."""
         plan = imports.Plan()
 
         def decide(state: ClusterState) -> Transaction | None:
@@ -98,9 +98,8 @@ class OrderService:
                 known = imports.end(known, definition, end)
             return imports.store(state, definition, known)
 
-        if start or end:
-            definition = catalog.find(await self._mirror.current(records.CATALOG), name)
-            await self._mirror.change(imports.key_of(definition.id), decide)
+        definition = catalog.find(await self._mirror.current(records.CATALOG), name)
+        await self._mirror.change(imports.key_of(definition.id), decide)
         return asdict(plan)
 
     async def _replay(self, definition: dict[str, Any], done: bool) -> dict[str, Any]:

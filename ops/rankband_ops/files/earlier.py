@@ -12,14 +12,12 @@ from rankband.calls.gather import settle, unwrap
 from rankband.calls.operating import ask
 from rankband.calls.router import Router
 from rankband.definition import Definition
-from rankband.errors import InvalidArgument, Unreachable
 from rankband.events import Event
 from rankband.scores import to_steps
 from rankband.times import to_us
 from rankband.wire import methods
 from rankband.wire.submits import decode_windows
-from rankband_coordinator import imports
-from rankband_coordinator.import_records import Fingerprint, Imports
+from rankband_coordinator.import_records import Fingerprint
 from rankband_coordinator.imports import End, Plan, Start, Trace
 from rankband_ops.files.fingerprints import SampleRow, minute_of
 from rankband_ops.files.timing import time_after_all_submits
@@ -35,35 +33,21 @@ class Memory:
         self._router: Router = client._router
         self._leaderboard = client.leaderboard(definition.name)
         self._definition = definition
-        self.is_kept = False  # It is not while a node is too old to read the record.
 
     async def start(
         self, source: Fingerprint, sample: Sequence[SampleRow], windows: int, *, again: bool
     ) -> Plan:
         router, name = self._router, self._definition.name
-        self.is_kept = await router.retrying(_TIMEOUT_SECONDS, self._all_nodes_remember)
         traces = [] if again else await self._traces(source, sample, windows)
         now_us = await time_after_all_submits(router, name, _TIMEOUT_SECONDS)
         run = Start(source, windows, again, secrets.token_urlsafe(9), now_us, traces)
-        if not self.is_kept:
-            return imports.start(Imports(), self._definition, run)[1]
         return Plan(
             **await ask(router, _TIMEOUT_SECONDS, methods.IMPORTS, name=name, start=asdict(run))
         )
 
     async def end(self, run: End) -> None:
-        if self.is_kept:
-            name = self._definition.name
-            await ask(self._router, _TIMEOUT_SECONDS, methods.IMPORTS, name=name, end=asdict(run))
-
-    async def _all_nodes_remember(self) -> bool:
-        """A node that lacks the method would stop at the sight of the record."""
-        router, request = self._router, methods.document({"name": self._definition.name})
-        map = await router.fresh_map()
-        nodes = (node for node in map.nodes if node not in map.away)
-        answers = await settle([router.call_node(map, n, methods.IMPORTS, request) for n in nodes])
-        unwrap([each for each in answers if not isinstance(each, InvalidArgument | Unreachable)])
-        return not any(isinstance(each, InvalidArgument) for each in answers)
+        name = self._definition.name
+        await ask(self._router, _TIMEOUT_SECONDS, methods.IMPORTS, name=name, end=asdict(run))
 
     async def _traces(
         self, source: Fingerprint, sample: Sequence[SampleRow], windows: int

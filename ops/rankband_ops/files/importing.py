@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rankband import aio
-from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable, quoted
+from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable
 from rankband.results import Submit
 from rankband.wire.submits import decode_windows, encode_windows
 from rankband_coordinator.imports import End, Plan
@@ -103,11 +103,6 @@ class Importer:
             raise Conflict(f"{plan.refusal}. Nothing was imported: {self._source.copy_advice}")
         if plan.repeats and not self._fingerprint.has_ids:
             self._warn(f"these rows counted in {plan.repeats}; --again counts them once more")
-        if is_sum and not memory.is_kept:
-            self._warn(
-                f"the cluster will not remember the import of {quoted(self._fingerprint.name)} "
-                "beyond history, as a node runs an older release"
-            )
         return plan
 
     def _pass_over_rows(self) -> None:
