@@ -15,6 +15,7 @@ from cronsim import CronSim, CronSimError
 
 from rankband.errors import InvalidArgument, quoted
 from rankband.times import from_us, to_us
+from rankband.zones import find_zone
 
 WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 EARLIEST_US = to_us(datetime(1970, 1, 1, tzinfo=UTC))
@@ -125,12 +126,3 @@ def parse_clock(reset_at: str) -> tuple[int, int]:
     if match := re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", reset_at):
         return int(match[1]), int(match[2])
     raise InvalidArgument(f"reset_at must look like '04:00', not {quoted(reset_at)}")
-
-
-def find_zone(timezone: str) -> ZoneInfo:
-    try:
-        if timezone != "localtime":  # It would mean another zone on each machine.
-            return ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError):
-        pass
-    raise InvalidArgument(f"timezone must be a name like 'Europe/Berlin', not {quoted(timezone)}")

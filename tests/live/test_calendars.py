@@ -2,12 +2,12 @@
 
 import random
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from rankband import Definition, InvalidArgument, NotFound
 from rankband.times import to_us
+from rankband.zones import find_zone
 
 
 def utc(text):
@@ -73,7 +73,7 @@ def test_the_period_that_holds_a_time(window, options, expected):
 def test_a_period_starts_when_the_local_clock_first_reaches_its_reset(zone, start, window):
     length = {"daily": 1440, "hourly": 60}.get(window, 20) * 60
     times = [utc(start) + timedelta(minutes=10 * step) for step in range(700)]
-    clocks = [t.astimezone(ZoneInfo(zone)).replace(tzinfo=UTC).timestamp() for t in times]
+    clocks = [t.astimezone(find_zone(zone)).replace(tzinfo=UTC).timestamp() for t in times]
     reached = [max(clocks[: n + 1]) // length for n in range(len(times))]
     schedule = schedule_of(window, timezone=zone)
     spans = {t: schedule.at(0, to_us(t)) for t in random.Random(0).sample(times, len(times))}
