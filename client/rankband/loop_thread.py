@@ -1,10 +1,11 @@
 """The thread on which the blocking client runs the asyncio client."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+
+from rankband import forks
 
 Result = TypeVar("Result")
 
@@ -19,12 +20,14 @@ class LoopThread:
     """One event loop for the whole process, started on first use and anew after a fork."""
 
     def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._inherited: list[object] = []
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        self._inherited.append(self._loop)  # Freeing it would run the ends of the parent's tasks.
+        self._lock, self._loop = threading.Lock(), None
 
     def run(self, call: Coroutine[Any, Any, Result]) -> Result:
         with self._lock:

@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from rankband import limits
+from rankband import forks, limits
 from rankband.errors import (
     Error,
     HandshakeFailed,
@@ -52,11 +52,20 @@ def reason_of(error: grpc.aio.AioRpcError) -> str:
     return tls_trouble(details) or details.rpartition(": ")[2]
 
 
+# A child never frees its parent's streams, which would call into the parent's gRPC.
+_inherited: list["_Stream"] = []
+
+
 class GrpcNetwork:
     def __init__(self, credentials: Credentials | None = None) -> None:
         self._credentials = credentials or Credentials()
         self._may_lack_tls = not self._credentials.tls  # Until some node has answered.
         self._streams: dict[tuple[str, str], _Stream] = {}
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        _inherited.extend(self._streams.values())
+        self._streams = {}
 
     async def call(
         self, address: str, cluster: str, method: Method[Request, Reply], request: Request
@@ -65,11 +74,8 @@ class GrpcNetwork:
         if len(body) > MOST_BODY_BYTES:
             raise InvalidArgument(f"a request is at most {MOST_BODY_BYTES:,} bytes")
         stream = self._streams.get((address, method.service))
-        if stream is None or stream.failure:
-            patience = _SILENT_TICKS_AFTER.get(stream.silent_ticks if stream else 0, _SILENT_TICKS)
-            self._credentials.check_safe_for(address)
-            stream = _Stream(address, method.service, patience, self._credentials)
-            self._streams[address, method.service] = stream
+        if stream is None or stream.failure or stream.is_hanging_up:
+            stream = await self._connect(address, method.service)
         try:
             frame = await stream.call(method.name, cluster, body)
         except Unreachable:
@@ -80,6 +86,17 @@ class GrpcNetwork:
         if frame.HasField("failure"):
             raise from_failure(frame.failure)
         return method.reply.FromString(frame.body)
+
+    async def _connect(self, address: str, service: str) -> "_Stream":
+        self._credentials.check_safe_for(address)
+        async with forks.connecting():
+            old = self._streams.get((address, service))
+            if old and not (old.failure or old.is_hanging_up):
+                return old  # Another call has made it, after waiting for the same fork.
+            patience = _SILENT_TICKS_AFTER.get(old.silent_ticks if old else 0, _SILENT_TICKS)
+            new = _Stream(address, service, patience, self._credentials)
+            self._streams[address, service] = new
+            return new
 
     async def close(self) -> None:
         streams, self._streams = self._streams, {}
@@ -102,6 +119,8 @@ class _Stream:
         self.silent_ticks = 0
         self.failure = ""
         self.was_hung_up_on = False
+        self.is_hanging_up = False
+        self.loop = asyncio.get_running_loop()
         self._failure_kind: type[Error] = Unreachable
         self._outbox.heartbeat()
         channel = credentials.channel(address, CHANNEL_OPTIONS)
@@ -110,10 +129,29 @@ class _Stream:
         )(metadata=(protocol.OFFER, *credentials.metadata))
         self.task = asyncio.create_task(self._run(channel))
         self.task.add_done_callback(lambda _: self._fail(_CLOSED))
+        forks.close_before(self)
+
+    @property
+    def is_open(self) -> bool:
+        return not self.task.done()
+
+    def let_go(self) -> None:
+        """gRPC runs for as long as any of its objects lives, if only in a traceback."""
+        self._rpc = None
+        with contextlib.suppress(asyncio.CancelledError):
+            self.task.exception()  # A cancelled task keeps its traceback until it is asked.
+
+    async def hang_up(self) -> None:
+        """For a fork. Calls that are not answered soon are sent again after it."""
+        self.is_hanging_up = True
+        await self._changed.until(lambda: not self._unanswered, _TICK_SECONDS)
+        await self.close()
 
     async def close(self) -> None:
         """Lets the node end the stream, or gRPC's last events might find their loop closed."""
         self._fail(_CLOSED)
+        if not self.is_open:
+            return
         with contextlib.suppress(TimeoutError, grpc.RpcError, asyncio.InvalidStateError):
             async with asyncio.timeout(_TICK_SECONDS):
                 await self._rpc.done_writing()
