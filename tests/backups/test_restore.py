@@ -15,7 +15,7 @@ from rankband_coordinator.backups import SavedCatalog
 from rankband_node.backups import methods
 from rankband_node.ledger.rows import Table
 from rankband_protos.internal import backup_pb2 as pb
-from tests.audit.streams import every_board, stream
+from tests.audit.streams import every_board
 from tests.backups.game import check_the_ledger_goes_on, check_the_map_goes_on, everything
 from tests.backups.simulated import SIZES, new_cluster, place, played, restore, save, when_called
 from tests.live.scene import fill, rows, scene
@@ -206,18 +206,6 @@ async def test_a_target_that_cannot_take_the_backup_is_left_as_it_was(s):
     async with new_cluster(s) as target:
         await target.client.erase("ana")
         await refused(target, "a player is being erased")
-
-
-@scene(nodes=1, **SIZES)
-async def test_the_event_stream_has_a_gap_for_what_was_restored(s):
-    await fill(await s.client.create("arena"), 30)
-    await save(s)
-    async with new_cluster(s, kept_log_bytes=2**30) as target:
-        cut = await restore(target, place(s))
-        await target.client.leaderboard("arena").submit("ana", 1)
-        kinds = ["define", "define", "entry", "submit"]
-        assert sorted(e.kind for e in await stream(target.client, cut.token)) == kinds
-        assert sorted(e.kind for e in await stream(target.client)) == sorted([*kinds, "gap", "gap"])
 
 
 @scene(nodes=1, partitions=1, **SIZES)

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncIterator, Mapping
 
-from rankband.calls.decoding import Decoder
+from rankband.calls.decoding import Decoder, precedes_all_events
 from rankband.calls.gather import settle
 from rankband.calls.router import Router
 from rankband.cut import Cut
@@ -64,9 +64,12 @@ class _Reader:
     async def read(self, log: pb.Log, after: int) -> AsyncIterator[tuple[int, list[Event]]]:
         """Each record's position and events. It stops early if the log moves on meanwhile."""
         if log.start != after:
-            self._decoder.skipped(log.partition)
-            await self._router.retrying(self._timeout, self.list_definitions)
-            yield log.start, [_gap(log)]
+            if not log.records and log.start < log.newest:
+                return  # The reply had no room for the record that tells whether events are lost.
+            if not (log.records and precedes_all_events(Record.FromString(log.records[0]))):
+                self._decoder.skipped(log.partition)
+                await self._router.retrying(self._timeout, self.list_definitions)
+                yield log.start, [_gap(log)]
         for position, payload in zip(log.positions, log.records, strict=True):
             record = Record.FromString(payload)
             while (events := self._decoder.events(log.partition, position, record)) is None:

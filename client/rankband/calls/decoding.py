@@ -1,9 +1,11 @@
 """Turning the records of a log into events. A record gives the same ones whenever it is read."""
 
+import hashlib
 import json
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rankband.boards import scope_of
 from rankband.definition import Definition
@@ -14,7 +16,7 @@ from rankband.periods import LEADERBOARD_BYTES, period_prefix
 from rankband.text import SEPARATOR
 from rankband.times import from_us
 from rankband.wire.packing import unpack_keys
-from rankband_protos.internal.record_pb2 import Record
+from rankband_protos.internal.record_pb2 import Record, Told
 
 _Tables = defaultdict[tuple[str, bool], list[bytes]]  # By name, and whether the rows are removed.
 
@@ -31,13 +33,13 @@ class Decoder:
         # Those that are surely new enough: for all partitions, and for each.
         self._listed: set[int] = set()
         self._logged: defaultdict[int, set[int]] = defaultdict(set)
-        self._restored: set[int] = set()  # One gap stands for all a partition's restored rows.
+        self._restored: set[int] = set()  # One gap stands for all a partition's untold rows.
 
     def listed(self, definitions: Sequence[Definition]) -> None:
         self._listed = {self._keep(definition) for definition in definitions}
 
     def learn(self, partition: int, record: Record) -> None:
-        for text in record.catalog.defined:
+        for text in (*record.catalog.defined, *record.told.defined):
             self._logged[partition].add(self._keep(Definition.from_json(json.loads(text))))
 
     def skipped(self, partition: int) -> None:
@@ -59,17 +61,25 @@ class Decoder:
         is_timed = record.time_us and not (record.HasField("catalog") or record.restored)
         time = from_us(record.time_us) if is_timed else None
         for number, event in enumerate(events):
-            event.id, event.time = f"{partition}-{position}-{number}", event.time or time
+            event.id, event.time = (
+                event.id or f"{partition}-{position}-{number}",
+                event.time or time,
+            )
         return events
 
     def _events(self, partition: int, record: Record) -> Iterator[Event]:
         if record.erased:
             yield Event(id="", kind="erase", **json.loads(record.erased))
             return
+        if record.HasField("told"):
+            yield from self._told(partition, record.told)
+            return
         if record.restored:
             if partition not in self._restored:
                 self._restored.add(partition)
-                reason = f"partition {partition} was restored from a backup, which has no events"
+                reason = (
+                    f"partition {partition} was restored by release 0.1.0, which logs no events"
+                )
                 yield Event(id="", kind="gap", reason=reason)
             return
         tables: _Tables = defaultdict(list)
@@ -79,6 +89,21 @@ class Decoder:
         yield from _catalog_events(record)
         yield from self._history(partition, tables)
         yield from self._entries(partition, tables)
+
+    def _told(self, partition: int, told: Told) -> Iterator[Event]:
+        """A restore that was run again tells things twice, so an id goes by what it tells."""
+
+        def id_of(content: bytes) -> str:
+            return f"{partition}-restored-{hashlib.blake2b(content, digest_size=16).hexdigest()}"
+
+        for text in told.defined:
+            yield _define(json.loads(text), id_of(text.encode()))
+        for row in told.history:
+            yield from self._history_event(partition, row, id_of(row))
+        for row, data in zip(told.entries, told.data, strict=True):
+            event = self._entry(partition, *self._split(partition, row), data)
+            event.id = id_of(row + data)
+            yield event
 
     def _definition(self, partition: int, key: bytes) -> Definition:
         id_ = int.from_bytes(key[:LEADERBOARD_BYTES])
@@ -91,37 +116,56 @@ class Decoder:
         edited = {row[-TIME_BYTES:] for row in tables["history", True]}
         for row in sorted(tables["history", False], key=lambda row: row[-TIME_BYTES:]):
             if row[-TIME_BYTES:] not in edited:
-                definition = self._definition(partition, row)
-                parsed = HistoryRow.parse(row, marks_of(definition).mark_bytes)
-                if event := event_of(definition, parsed, ""):
-                    yield event
+                yield from self._history_event(partition, row)
+
+    def _history_event(self, partition: int, row: bytes, id_: str = "") -> Iterator[Event]:
+        definition = self._definition(partition, row)
+        parsed = HistoryRow.parse(row, marks_of(definition).mark_bytes)
+        if event := event_of(definition, parsed, id_):
+            yield event
 
     def _entries(self, partition: int, tables: _Tables) -> Iterator[Event]:
         marks: dict[bytes, bytes] = {}
         for table, removed in (("entries", True), ("entries", False), ("patches", False)):
             for row in tables[table, removed]:
-                definition = self._definition(partition, row.partition(SEPARATOR)[2])
-                width = marks_of(definition).mark_bytes
-                gone = removed or not any(row[-TIME_BYTES:-1])
-                marks[row[:-width]] = b"" if gone else row[-width:]
+                slot, mark = self._split(partition, row)
+                marks[slot] = b"" if removed else mark
         extras = sorted(tables["extras", False] + tables["patch-extras", False])
         for slot, mark in sorted(marks.items()):
-            player, _, board = slot.partition(SEPARATOR)
-            definition = self._definition(partition, board)
-            event = Event(
-                id="",
-                kind="entry",
-                leaderboard=definition.name,
-                leaderboard_id=definition.id,
-                player=player.decode(),
-                scope=scope_of(definition, board),
-                periods=dict([period_of(definition, period_prefix(board))]),
-            )
-            if mark:
-                set_mark(event, definition, mark)
-                extra = b"".join(extras[(place := bisect_left(extras, slot)) : place + 1])
-                event.data = extra[len(slot) : -1] if extra.startswith(slot) else b""
-            yield event
+            yield self._entry(partition, slot, mark, _data_of(slot, extras))
+
+    def _split(self, partition: int, row: bytes) -> tuple[bytes, bytes]:
+        """An entry's slot, and its mark. That is empty for a patch that takes the entry away."""
+        width = marks_of(self._definition(partition, row.partition(SEPARATOR)[2])).mark_bytes
+        return row[:-width], row[-width:] if any(row[-TIME_BYTES:-1]) else b""
+
+    def _entry(self, partition: int, slot: bytes, mark: bytes, data: bytes) -> Event:
+        player, _, board = slot.partition(SEPARATOR)
+        definition = self._definition(partition, board)
+        event = Event(
+            id="",
+            kind="entry",
+            leaderboard=definition.name,
+            leaderboard_id=definition.id,
+            player=player.decode(),
+            scope=scope_of(definition, board),
+            periods=dict([period_of(definition, period_prefix(board))]),
+        )
+        if mark:
+            set_mark(event, definition, mark)
+            event.data = data
+        return event
+
+
+def _data_of(slot: bytes, extras: Sequence[bytes]) -> bytes:
+    """From the sorted rows of extras that a record adds."""
+    extra = b"".join(extras[(place := bisect_left(extras, slot)) : place + 1])
+    return extra[len(slot) : -1] if extra.startswith(slot) else b""
+
+
+def precedes_all_events(record: Record) -> bool:
+    """Whether it loads rows for a restore that will tell them afterwards."""
+    return bool(record.edits) and record.HasField("told")
 
 
 def _catalog_events(record: Record) -> Iterator[Event]:
@@ -129,7 +173,11 @@ def _catalog_events(record: Record) -> Iterator[Event]:
     values = {value["id"]: value for value in map(json.loads, record.catalog.defined)}
     for id_ in record.catalog.deleted:
         yield Event(id="", kind="delete", leaderboard=values.pop(id_)["name"], leaderboard_id=id_)
-    for id_, value in values.items():
-        yield Event(
-            id="", kind="define", leaderboard=value["name"], leaderboard_id=id_, definition=value
-        )
+    yield from map(_define, values.values())
+
+
+def _define(value: dict[str, Any], id_: str = "") -> Event:
+    name, leaderboard_id = value["name"], value["id"]
+    return Event(
+        id=id_, kind="define", leaderboard=name, leaderboard_id=leaderboard_id, definition=value
+    )

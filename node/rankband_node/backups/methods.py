@@ -13,11 +13,12 @@ READ_FILE = Method(CLIENTS, "read_file", pb.ArchiveFile, pb.ArchiveFile)
 
 BEGIN_RESTORE = Method(CLIENTS, "begin_restore", Document, Document)
 LOAD_ROWS = Method(CLIENTS, "load_rows", pb.LoadRowsRequest, pb.LoadRowsReply)
+TELL_RESTORED = Method(CLIENTS, "tell_restored", pb.TellRequest, pb.TellReply)
 LOAD_FILE = Method(CLIENTS, "load_file", pb.ArchiveFile, pb.ArchiveFile)
 LOAD_CATALOG = Method(CLIENTS, "load_catalog", Document, Document)
 FINISH_RESTORE = Method(CLIENTS, "finish_restore", Document, Document)
 
 ALL = (
     *(PIN_LEDGER, KEEP_PIN, READ_CATALOG, READ_ROWS, READ_MANIFEST, READ_FILE),
-    *(BEGIN_RESTORE, LOAD_ROWS, LOAD_FILE, LOAD_CATALOG, FINISH_RESTORE),
+    *(BEGIN_RESTORE, LOAD_ROWS, TELL_RESTORED, LOAD_FILE, LOAD_CATALOG, FINISH_RESTORE),
 )

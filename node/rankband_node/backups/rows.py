@@ -19,6 +19,7 @@ from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, View
+from rankband_protos.internal.record_pb2 import Told
 
 _PLAYER_STARTS = {Table.HISTORY: LEADERBOARD_BYTES, Table.HELD: LEADERBOARD_BYTES + TIME_BYTES}
 
@@ -70,16 +71,23 @@ class FrozenLedger:
         return pieces, b""
 
 
-def load(ledger: Ledger, table: Table, pieces: Sequence[Keys]) -> tuple[Record | None, None]:
-    """Adds the rows that are absent, so a request can be repeated."""
-    if ledger.catalog.next_id > 1:  # A late request must not bring back what has changed since.
+def check_undefined(ledger: Ledger) -> None:
+    """A late request of a restore must not bring back what has changed since."""
+    if ledger.catalog.next_id > 1:
         raise Conflict("the cluster has leaderboards, so no more rows can be restored")
+
+
+def load(
+    ledger: Ledger, table: Table, pieces: Sequence[Keys], will_tell: bool
+) -> tuple[Record | None, None]:
+    """Adds the rows that are absent, so a request can be repeated."""
+    check_undefined(ledger)
     view, levels = ledger.view(table), []
     for rows in pieces:
         absent = view.count_below(rows) == view.count_below(np.strings.add(rows, after_key(b"")))
         levels.append(Level.of(rows[absent].tolist()))
-    level = Level.joined(levels)
-    return Record(ledger.time_us, {table: level}, restored=True) if level else None, None
+    level, told = Level.joined(levels), Told() if will_tell else None
+    return Record(ledger.time_us, {table: level}, restored=True, told=told) if level else None, None
 
 
 def check_pieces(table: Table, pieces: Sequence[Keys]) -> None:

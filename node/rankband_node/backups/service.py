@@ -12,7 +12,7 @@ from rankband_coordinator import backups, journal, records
 from rankband_coordinator.backups import SavedCatalog
 from rankband_coordinator.store import StoreUnavailable
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
-from rankband_node.backups import methods
+from rankband_node.backups import methods, telling
 from rankband_node.backups.files import ArchiveFiles
 from rankband_node.backups.rows import FrozenLedger, check_pieces, load, table_named
 from rankband_node.host import Host
@@ -117,6 +117,7 @@ class RestoreService(_Service):
         dispatcher.add_json(methods.LOAD_CATALOG, self._catalog)
         dispatcher.add_json(methods.FINISH_RESTORE, self._finish)
         dispatcher.add(methods.LOAD_ROWS, self._rows)
+        dispatcher.add(methods.TELL_RESTORED, self._tell)
         dispatcher.add(methods.LOAD_FILE, self._file)
 
     async def _begin(self, backup: str, has_archives: bool, dry_run: bool) -> dict[str, Any]:
@@ -142,8 +143,20 @@ class RestoreService(_Service):
         table, pieces = table_named(request.table), list(map(unpack_keys, request.pieces))
         check_pieces(table, pieces)
         primary = self._partitions.primary(request.partition)
-        await primary.decide(None, lambda: load(primary.ledger, table, pieces))
+        await primary.decide(None, lambda: load(primary.ledger, table, pieces, request.will_tell))
         return pb.LoadRowsReply()
+
+    async def _tell(self, request: pb.TellRequest) -> pb.TellReply:
+        await self._check_loading(request.revision)
+        primary = self._partitions.primary(request.partition)
+        if request.HasField("given"):
+            await offload(lambda: telling.check_given(request.given))
+            tell = partial(telling.tell_given, primary.ledger, request.given)
+        else:
+            rows = min(self._host.storage.settings.row_group_keys, telling.MOST_ROWS)
+            place = table_named(request.table), request.start, rows
+            tell = partial(telling.tell_next, primary.ledger, *place, request.mark_bytes)
+        return pb.TellReply(next=await primary.decide(None, tell))
 
     async def _file(self, request: pb.ArchiveFile) -> pb.ArchiveFile:
         await self._check_loading(request.revision)

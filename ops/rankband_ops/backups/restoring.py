@@ -16,6 +16,7 @@ from rankband_node.backups.rows import by_partition
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
 from rankband_ops.backups.folder import BackupFolder, Contents, File
+from rankband_ops.backups.telling import Telling
 from rankband_ops.backups.turns import CALL_SECONDS, in_turns
 from rankband_ops.files.progress import Progress
 from rankband_protos.internal import backup_pb2 as pb
@@ -44,6 +45,7 @@ async def restore(
     begun = await ask(router, CALL_SECONDS, methods.BEGIN_RESTORE, **wish, dry_run=False)
     if begun["loading"]:
         await _Loading(router, folder, contents, begun["revision"], progress).run()
+        await Telling(router, folder, contents, begun["revision"], progress).run()
     barrier = await router.retrying(CALL_SECONDS, lambda: logged_everywhere(router, 0))
     progress("waiting for the bands", contents.rows, None)
     for part in contents.catalog.moved(barrier.cut, contents.time_us).parts():
@@ -109,7 +111,11 @@ class _Loading:
     async def _send(self, table: Table, partition: int, pieces: list[Keys]) -> None:
         router = self._router
         request = pb.LoadRowsRequest(
-            revision=self._revision, partition=partition, table=table, pieces=map(pack_keys, pieces)
+            revision=self._revision,
+            partition=partition,
+            table=table,
+            pieces=map(pack_keys, pieces),
+            will_tell=True,
         )
 
         async def attempt() -> None:

@@ -1,0 +1,112 @@
+"""The audit stream of a restored cluster has all that was restored."""
+
+import asyncio
+
+import pytest
+
+from rankband import Rejected
+from rankband_node.backups import methods
+from rankband_ops.audit.lines import lines_of, replayable
+from rankband_protos.internal.backup_pb2 import LoadRowsRequest
+from tests.audit.streams import WHOLE_LOG, batches, empty_cluster, every_board, stream
+from tests.audit.test_replay import settled_boards
+from tests.backups.game import PLAYERS
+from tests.backups.simulated import SIZES, new_cluster, place, played, restore, save, when_called
+from tests.live.scene import fill, scene
+
+
+@scene(nodes=1, **SIZES)
+async def test_a_restored_cluster_replays_with_its_archives_data_and_bans(s):
+    await played(s)
+    await s.client.leaderboard("arena").ban("bo")
+    await s.client.leaderboard("arena").unban("bo")
+    await s.settled()
+    await save(s)
+    async with new_cluster(s, partitions=3, **WHOLE_LOG) as target:
+        cut = await restore(target, place(s))
+        arena = target.client.leaderboard("arena")
+        assert (await arena.board("season", period=1).period()).archived
+        await arena.update(scopes=["mode"])
+        await arena.submit("ana", 77, scope={"mode": "duel"}, subscores=[0])
+        await target.settled()
+        read = await batches(target.client)
+        events = [event for batch in read for event in batch.events]
+        by_id = {event.id: event for event in events}
+        assert all(by_id[event.id] == event for event in events)
+        later = await stream(target.client, cut.token)
+        assert {event.player for event in later} == {None, "ana"}
+
+        for player in PLAYERS:
+            told = [e for e in events if (e.player, e.leaderboard) == (player, "arena")]
+            told = sorted((e for e in told if e.kind != "entry"), key=lambda e: e.time)
+            kept = reversed(await arena.history(player))
+            assert [(e.kind, e.match_id, e.status, e.data) for e in told] == [
+                (e.kind, e.match_id, e.status, e.data) for e in kept
+            ]
+
+        (file := s.archive / ".events").write_text("".join(map(lines_of, read)))
+        for source in (events, replayable(file, ())):
+            async with empty_cluster(target, 2) as copy:
+                await copy.replay(source)
+                assert await settled_boards(copy) == await every_board(target.client)
+                await copy.leaderboard("arena").submit("bo", 1, subscores=[0])
+                with pytest.raises(Rejected, match="banned"):
+                    await copy.leaderboard("arena").submit("cy", 1, subscores=[0])
+
+
+@scene(nodes=1, **SIZES)
+async def test_a_restore_that_is_run_again_repeats_events_under_their_ids(s):
+    await fill(await s.client.create("arena"), 30, data=b"ghost")
+    await save(s)
+    async with new_cluster(s, **WHOLE_LOG) as target:
+        events = []
+
+        async def follow():
+            async for batch in target.client.events():
+                events.extend(batch.events)
+                if any(event.kind == "ban" for event in batch.events):
+                    return
+
+        following = asyncio.create_task(follow())
+        await asyncio.sleep(1)
+        first = asyncio.create_task(restore(target, place(s)))
+        when_called(target, methods.TELL_RESTORED, first.cancel, times=10)
+        await asyncio.wait([first])
+        assert first.cancelled()
+        await asyncio.sleep(1)
+        assert any(event.kind == "submit" for event in events)  # No definition is in force yet.
+        await restore(target, place(s))
+        await target.client.leaderboard("arena").ban("nobody")
+        await following
+        assert sum(event.kind == "submit" for event in events) > 30
+        kinds = [event.kind for event in {event.id: event for event in events}.values()]
+        assert (kinds.count("submit"), kinds.count("entry"), kinds.count("gap")) == (30, 30, 0)
+
+
+@scene(nodes=1, partitions=1, **SIZES)
+async def test_a_log_that_has_lost_only_loaded_rows_has_no_gap(s):
+    await fill(await s.client.create("arena"), 200)
+    await save(s)
+    small = {"segment_bytes": 1_000, "snapshot_log_bytes": 1_000, "kept_log_bytes": 2**30}
+    async with new_cluster(s, partitions=1, **small) as target:
+        (machine,) = target.cluster.machines
+        wal, load = machine.node.partitions.primary(0).replica.wal, []
+        when_called(target, methods.TELL_RESTORED, lambda: load.append(wal.last))
+        await restore(target, place(s))
+        wal.release(load[0] - 1, 0)
+        assert wal.earliest > 0
+        kinds = [event.kind for event in await stream(target.client)]
+        assert (kinds.count("entry"), kinds.count("gap")) == (200, 0)
+
+
+@scene(nodes=1, partitions=1, **SIZES)
+async def test_a_restore_by_the_first_releases_command_is_a_gap(s):
+    async with new_cluster(s, partitions=1, **WHOLE_LOG) as target:
+        router = target.client._router
+        wish = {"backup": "old", "has_archives": False, "dry_run": False}
+        begun = await router.ask(methods.BEGIN_RESTORE, wish)
+        request = LoadRowsRequest(revision=begun["revision"], table="bans")
+        request.pieces.add(width=4, packed=b"a\x01bc")
+        await router.call_primary(await router.map(), 0, methods.LOAD_ROWS, request)
+        await router.ask(methods.FINISH_RESTORE, {"backup": "old", "next_id": 2})
+        assert [event.kind for event in await stream(target.client)] == ["gap"]
