@@ -22,6 +22,8 @@ class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._changed = Signal()
+        if not path.exists():
+            path.touch(0o600)  # It holds signing secrets. SQLite gives its journal the same mode.
         with self._naming_the_file(Error):
             self._db = sqlite3.connect(path)
             (found,) = self._db.execute("PRAGMA user_version").fetchone()

@@ -18,6 +18,7 @@ PARTITIONS = "partitions"
 BANDS = "bands"
 SCRATCH = "scratch"
 ARCHIVE = "archive"
+ALL = (LOCK, IDENTITY, MAP, PARTITIONS, BANDS, SCRATCH, ARCHIVE)
 
 
 def _random_id() -> str:

@@ -34,7 +34,7 @@ from rankband_node.peer_methods import PEERS
 from rankband_node.public import PublicApi
 from rankband_node.services.exchange import add_exchange
 from rankband_node.settings import Settings
-from rankband_node.storage.disk import LocalDisk, locked
+from rankband_node.storage.disk import LocalDisk, locked, make_private
 from rankband_node.storage.shelf import Storage
 
 log = logging.getLogger(__name__)
@@ -98,6 +98,7 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     address = _listen(server, options.listen, security.port(mutual=False))
     peer_address = _listen_for_peers(server, options) if security.own and options.etcd else ""
     identity = Identity.load(disk, options.data, standalone=standalone)
+    make_private(options.data, names.ALL)
     store = (
         SqliteStore(options.data / names.MAP)
         if standalone
@@ -112,7 +113,7 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     node = RankNode(
         identity, advertised, options.data, storage, store, network, options.clock, peer_address
     )
-    keyring = Keyring(node.mirror, security.root_token) if security.root_token else None
+    keyring = Keyring(node.mirror, security.root_tokens) if security.root_tokens else None
     gate = Gate(keyring, tls=bool(security.own))
     stopping = asyncio.Event()
     for service in (CLIENTS, PEERS):

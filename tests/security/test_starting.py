@@ -12,7 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 import rankband
 from rankband_coordinator.etcd_login import EtcdUser
 from rankband_node.access.certificate import check_for_peers, read_key_pair
-from rankband_node.access.security import NODE_NAME, Security, read_root_token
+from rankband_node.access.security import NODE_NAME, Security, read_root_tokens
 from rankband_node.server import ServerOptions, _check_addresses
 from rankband_ops.certificates import write_trial_files
 from rankband_ops.local_cluster import LocalCluster
@@ -41,7 +41,7 @@ def test_beyond_loopback_a_node_needs_tls_and_tokens(files, tmp_path, caplog):
         _check_addresses(ServerOptions(tmp_path, listen, etcd, **options))
 
     own, ca, local = files.pair("node"), files.ca.read_bytes(), "127.0.0.1:0"
-    check(own=own, root_token=files.root)
+    check(own=own, root_tokens=[files.root])
     assert not caplog.text
     check(insecure=True)
     assert f"serving at {ELSEWHERE} without TLS" in caplog.text
@@ -49,9 +49,9 @@ def test_beyond_loopback_a_node_needs_tls_and_tokens(files, tmp_path, caplog):
     for arguments, cause in (
         ({"listen": "0.0.0.0:0"}, r"needs TLS \(.*\) and tokens"),
         ({"own": own}, "needs tokens"),
-        ({"root_token": files.root}, "needs TLS"),
+        ({"root_tokens": [files.root]}, "needs TLS"),
         (cluster | {"own": own, "ca": ca, "peer_listen": ELSEWHERE}, "needs tokens"),
-        (cluster | {"root_token": files.root}, "a cluster with tokens needs TLS"),
+        (cluster | {"root_tokens": [files.root]}, "a cluster with tokens needs TLS"),
         (cluster | {"own": own}, "needs --tls-ca"),
         (cluster | {"own": files.pair("etcd"), "ca": ca}, "must have the DNS name"),
         ({"listen": local, "etcd": [ELSEWHERE], "etcd_user": EtcdUser("u", "p")}, "in plaintext"),
@@ -94,11 +94,13 @@ def test_a_bad_root_token_file_is_named_and_its_text_is_not(tmp_path):
     for content, cause in (
         (b"\n", "is empty"),
         (b"hunter2", "at least 32 random characters"),
+        (b"x" * 32 + b"\nhunter2", "at least 32 random characters"),
+        ((b"hunter2" * 5 + b"\n") * 9, "at most 8 root tokens"),
         (b"hunter2 \xff" * 9, "without spaces"),
     ):
         path.write_bytes(content)
         with pytest.raises(rankband.InvalidArgument, match=f"root.token.*{cause}") as error:
-            read_root_token(path)
+            read_root_tokens(path)
         assert "hunter2" not in str(error.value)
 
 

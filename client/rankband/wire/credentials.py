@@ -59,7 +59,7 @@ class Credentials:
         if token is None:
             token = os.environ.get(TOKEN_VARIABLE, "").strip()
             if not token and (file := os.environ.get(TOKEN_FILE_VARIABLE)):
-                token = read_token(Path(file), "the token")
+                token = read_tokens(Path(file), "the token")[0]
         if token != "" and not (isinstance(token, str) and _TOKEN.fullmatch(token)):
             raise InvalidArgument(_TOKEN_FORM)
         if tls is None:
@@ -104,10 +104,12 @@ def is_loopback(address: str) -> bool:
         return host.lower() == "localhost"
 
 
-def read_token(path: Path, what: str) -> str:
-    if not _TOKEN.fullmatch(token := read_secret(path, what)):
+def read_tokens(path: Path, what: str) -> list[str]:
+    """One on each line. A node's file may have several, and a client sends the first."""
+    tokens = list(filter(None, map(str.strip, read_secret(path, what).split("\n"))))
+    if not all(map(_TOKEN.fullmatch, tokens)):
         raise InvalidArgument(f"{path} should hold {what}, and {_TOKEN_FORM}")
-    return token
+    return tokens
 
 
 def read_ca(path: Path) -> bytes:

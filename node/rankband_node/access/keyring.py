@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import hmac
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import NoReturn
 
 from rankband.access import ISSUED, digest_of
@@ -21,16 +21,16 @@ _REVOKED = "the token has been revoked"
 class Keyring:
     """Goes by the node's copy of the map, so known tokens work while etcd is away."""
 
-    def __init__(self, mirror: Mirror, root_token: str) -> None:
+    def __init__(self, mirror: Mirror, root_tokens: Sequence[str]) -> None:
         self._mirror = mirror
-        self._root_digest = digest_of(root_token)
+        self._root_digests = list(map(digest_of, root_tokens))
         # However many strangers knock, etcd gets one read at a time.
         self._refreshes = Gatherer(self._refresh, window=1)
         self._streams: dict[int, set[asyncio.Timeout]] = {}
 
     async def caller_with(self, secret: str) -> Caller:
         digest = digest_of(secret)
-        if hmac.compare_digest(digest, self._root_digest):
+        if any(hmac.compare_digest(digest, root) for root in self._root_digests):
             return ROOT
         if digest not in self._mirror.state.tokens and ISSUED.fullmatch(secret):
             await self._refreshes.put(None, None)  # It may have just been made, on another node.

@@ -1,14 +1,14 @@
 """A node's certificates and secrets, and the addresses that are safe with them."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import grpc
 
 from rankband.errors import InvalidArgument
-from rankband.wire.credentials import Credentials, KeyPair, is_loopback, read_token
+from rankband.wire.credentials import Credentials, KeyPair, is_loopback, read_tokens
 from rankband_coordinator.etcd_login import EtcdUser
 
 log = logging.getLogger(__name__)
@@ -17,13 +17,15 @@ log = logging.getLogger(__name__)
 NODE_NAME = "node.rankband.internal"
 
 _ROOT_TOKEN_CHARACTERS = 32
+_MOST_ROOT_TOKENS = 8
 
 
 @dataclass(frozen=True)
 class Security:
     own: KeyPair | None = None  # With it, the node uses TLS.
     ca: bytes | None = field(default=None, repr=False)  # The issuer of nodes' certificates.
-    root_token: str = field(default="", repr=False)  # With it, every client needs a token.
+    # With any, every client needs a token.
+    root_tokens: Sequence[str] = field(default=(), repr=False)
     etcd: Credentials = field(default_factory=Credentials)
     etcd_user: EtcdUser | None = None
     insecure: bool = False
@@ -31,7 +33,7 @@ class Security:
     def check(self, addresses: Iterable[str], etcd: Iterable[str]) -> None:
         """`addresses` are those that the node listens on or advertises."""
         lacks = [] if self.own else ["TLS (--tls-cert, --tls-key)"]
-        lacks += [] if self.root_token else ["tokens (--root-token-file)"]
+        lacks += [] if self.root_tokens else ["tokens (--root-token-file)"]
         exposed = next((address for address in addresses if not is_loopback(address)), None)
         if exposed and lacks:
             if not self.insecure:
@@ -48,7 +50,7 @@ class Security:
                 )
 
     def check_for_cluster(self) -> None:
-        if self.root_token and not self.own:
+        if self.root_tokens and not self.own:
             raise InvalidArgument(
                 "a cluster with tokens needs TLS, as nodes know each other by their certificates"
             )
@@ -72,10 +74,12 @@ class Security:
         return grpc.ssl_server_credentials(pairs, self.ca if mutual else None, mutual)
 
 
-def read_root_token(path: Path) -> str:
-    token = read_token(path, "the root token")
-    if len(token) < _ROOT_TOKEN_CHARACTERS:
+def read_root_tokens(path: Path) -> list[str]:
+    tokens = read_tokens(path, "the root token")
+    if len(tokens) > _MOST_ROOT_TOKENS:
+        raise InvalidArgument(f"{path} may hold at most {_MOST_ROOT_TOKENS} root tokens")
+    if min(map(len, tokens)) < _ROOT_TOKEN_CHARACTERS:
         raise InvalidArgument(
-            f"the root token in {path} needs at least {_ROOT_TOKEN_CHARACTERS} random characters"
+            f"each root token in {path} needs at least {_ROOT_TOKEN_CHARACTERS} random characters"
         )
-    return token
+    return tokens

@@ -2,16 +2,22 @@
 
 import contextlib
 import fcntl
+import logging
 import mmap
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Protocol
 
 from rankband.errors import Error
 
+log = logging.getLogger(__name__)
+
 DISCARDED = ".discarded"
+PRIVATE_FOLDER = 0o700
+PRIVATE_FILE = 0o600
 
 
 class Damaged(Error):
@@ -65,19 +71,43 @@ def ensure_folder(disk: Disk, folder: Path) -> None:
     disk.sync(folder.parent)
 
 
-def ensure_folders(folder: Path) -> None:
+def ensure_folders(folder: Path, mode: int = PRIVATE_FOLDER) -> None:
     """The same on the real disk, with any parents that are missing."""
-    created = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in created:
+    for path in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
+        path.mkdir(mode, exist_ok=True)
         LocalDisk().sync(path.parent)
+    folder.mkdir(mode, exist_ok=True)  # Fails if it is a file.
+
+
+def open_private(path: Path | str, flags: int) -> int:
+    """An `opener` for `open`. A file that it creates is for its owner alone."""
+    return os.open(path, flags, PRIVATE_FILE)
+
+
+def restrict(path: Path, mode: int = PRIVATE_FOLDER) -> None:
+    """Takes away the permissions that `mode` lacks, if the path exists and is this user's."""
+    with contextlib.suppress(FileNotFoundError):
+        found = path.stat()
+        if (excess := found.st_mode & 0o077 & ~mode) and found.st_uid == os.geteuid():
+            try:
+                path.chmod(stat.S_IMODE(found.st_mode) & ~excess)
+            except OSError as error:  # Some file systems have no permissions.
+                log.warning("cannot make %s private: %s", path, error.strerror)
+
+
+def make_private(folder: Path, names: Collection[str]) -> None:
+    """Closes these to other users, and the folder too unless it also holds something else."""
+    for name in names:
+        restrict(folder / name)
+    if set(os.listdir(folder)) <= set(names):
+        restrict(folder)
 
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Makes the folder of this lock file, and keeps other processes out of it."""
     ensure_folders(folder := path.parent)
-    with path.open("ab") as lock:
+    with open(path, "ab", opener=open_private) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -112,7 +142,7 @@ def write_whole(disk: Disk, path: Path, data: bytes) -> None:
 class LocalFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
     def append(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -155,7 +185,7 @@ class LocalDisk:
         return sorted(os.listdir(folder)) if folder.is_dir() else []
 
     def make_folder(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
 
     def rename(self, source: Path, target: Path) -> None:
         source.replace(target)

@@ -87,7 +87,7 @@ def serve(
     tls_key: Annotated[Path | None, file_option("The certificate's key.")] = None,
     tls_ca: Annotated[Path | None, file_option("The CA of the other nodes' certificates.")] = None,
     root_token_file: Annotated[
-        Path | None, file_option("Ask every client for a token. This one is always an admin's.")
+        Path | None, file_option("Ask every client for a token. Each line is an admin's.")
     ] = None,
     peer_listen: Annotated[
         str | None,
@@ -121,7 +121,7 @@ def serve(
     from rankband.text import encode_text
     from rankband.times import parse_duration
     from rankband.wire.credentials import read_ca
-    from rankband_node.access.security import Security, read_root_token
+    from rankband_node.access.security import Security, read_root_tokens
     from rankband_node.server import ServerOptions
     from rankband_node.settings import Settings
     from rankband_ops.testing.clock import FileClock
@@ -143,7 +143,7 @@ def serve(
     security = Security(
         key_pair(tls_cert, tls_key, "--tls"),
         read_ca(tls_ca) if tls_ca else None,
-        read_root_token(root_token_file) if root_token_file else "",
+        read_root_tokens(root_token_file) if root_token_file else (),
         etcd_credentials(etcd_ca, etcd_cert, etcd_key),
         etcd_login(etcd_user, etcd_password_file),
         insecure,
