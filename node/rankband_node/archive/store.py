@@ -2,20 +2,33 @@
 
 import contextlib
 import os
+import re
 import secrets
+import stat
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyarrow import fs
 
 from rankband.errors import Busy, InvalidArgument, quoted
-from rankband_node.storage.disk import LocalDisk, SyncFailed, ensure_folders
+from rankband_node.storage.disk import (
+    PRIVATE_FOLDER,
+    LocalDisk,
+    SyncFailed,
+    ensure_folders,
+    restrict,
+)
+
+if TYPE_CHECKING:
+    from rankband_node.archive.versions import Versions
 
 _S3 = "s3://"
 _PARTIAL = ".partial"
 _TRIAL = ".trial"
+_CLUSTER_FOLDER = re.compile(r"[0-9a-f]{16}")
 _S3_SILENCE_SECONDS = 5
 _S3_ATTEMPTS = 2  # Every caller tries again by itself, and a node's stop waits for these.
 
@@ -33,18 +46,31 @@ class ArchiveStore:
             raise InvalidArgument(f"an archive is a folder or s3://BUCKET/PREFIX, not {shown}")
         self._root = root.strip("/") if self._on_s3 else os.path.abspath(root)
         self.location = _S3 * self._on_s3 + self._root
+        self._region = os.environ.get("AWS_REGION", "us-east-1")
+        self._endpoint = os.environ.get("AWS_ENDPOINT_URL")
 
     @cached_property
     def _files(self) -> fs.FileSystem:
         if not self._on_s3:
             return fs.LocalFileSystem()
         return fs.S3FileSystem(
-            region=os.environ.get("AWS_REGION", "us-east-1"),
-            endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
+            region=self._region,
+            endpoint_override=self._endpoint,
             connect_timeout=_S3_SILENCE_SECONDS,
             request_timeout=_S3_SILENCE_SECONDS,
             retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=_S3_ATTEMPTS),
         )
+
+    @cached_property
+    def _versions(self) -> "Versions":
+        from rankband_node.archive.versions import Versions  # Slow to import.
+
+        return Versions(self._root, self._region, self._endpoint, _S3_SILENCE_SECONDS, _S3_ATTEMPTS)
+
+    def _folder_mode(self) -> int:
+        """Private, unless the operator has shared the root with a group by its setgid bit."""
+        mode = os.stat(self._root).st_mode if os.path.isdir(self._root) else 0
+        return PRIVATE_FOLDER | (mode & stat.S_IRWXG if mode & stat.S_ISGID else 0)
 
     @contextlib.contextmanager
     def using(self, name: str) -> Iterator[str]:
@@ -64,11 +90,12 @@ class ArchiveStore:
                 with self._files.open_output_stream(path) as upload:
                     upload.write(data)
                 return
-            disk, target = LocalDisk(), Path(path)
-            ensure_folders(target.parent)
+            disk, target, mode = LocalDisk(), Path(path), self._folder_mode()
+            ensure_folders(target.parent, mode)
             for stale in target.parent.glob(f".*{_PARTIAL}"):
                 stale.unlink(missing_ok=True)
             partial = target.with_name(f".{secrets.token_hex(8)}{_PARTIAL}")
+            partial.touch(mode & 0o666, exist_ok=False)
             partial.write_bytes(data)
             disk.sync(partial)
             disk.rename(partial, target)
@@ -77,7 +104,17 @@ class ArchiveStore:
     def try_writing(self, folder: str) -> None:
         """Fails at little cost where a large write would."""
         self.put(f"{folder}/{_TRIAL}", b"\n")
-        self.remove_file(f"{folder}/{_TRIAL}")
+        with self.using(f"{folder}/{_TRIAL}") as path, contextlib.suppress(FileNotFoundError):
+            self._files.delete_file(path)
+
+    def prepare(self, trial_folder: str) -> None:
+        """At a node's start: tries a write, and closes what release 0.1.0 left open to all."""
+        self.try_writing(trial_folder)
+        with self.using(trial_folder) as path, contextlib.suppress(FileNotFoundError):
+            self._files.delete_dir(path)
+        for name in () if self._on_s3 else filter(_CLUSTER_FOLDER.fullmatch, self.names("")):
+            with self.using(name) as path:
+                restrict(Path(path), self._folder_mode())
 
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[pa.NativeFile]:
@@ -90,9 +127,19 @@ class ArchiveStore:
             return sorted(info.base_name for info in found)
 
     def remove_file(self, name: str) -> None:
+        """For good: in a bucket that keeps versions, with all of them."""
         with self.using(name) as path, contextlib.suppress(FileNotFoundError):
-            self._files.delete_file(path)
+            if not (self._on_s3 and self._versions.remove(path)):
+                self._files.delete_file(path)
 
     def remove(self, folder: str) -> None:
+        """As `remove_file`, for all that is in a folder."""
         with self.using(folder) as path, contextlib.suppress(FileNotFoundError):
-            self._files.delete_dir(path)
+            if not (self._on_s3 and self._versions.remove(f"{path}/")):
+                self._files.delete_dir(path)
+
+    def remove_old_versions(self, folder: str) -> None:
+        """What a bucket still keeps of the files in a folder that were overwritten or deleted."""
+        if self._on_s3:
+            with self.using(folder) as path:
+                self._versions.remove(f"{path}/", keep_current=True)
