@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import Self
 import rankband
 from rankband.errors import Error, InvalidArgument
 from rankband.wire.credentials import is_loopback
-from rankband_node.storage.disk import locked
+from rankband_node.storage.disk import locked, make_private
+from rankband_ops.lifeline import temporary_directory
 from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports, uninterrupted
 
 DEFAULT_NODES = 3
@@ -87,10 +87,12 @@ class LocalCluster:
                 "use loopback, or `rankband serve`"
             )
         with uninterrupted():
-            data = self._data or self._cleanup.enter_context(_temporary_directory())
+            data = self._data or self._cleanup.enter_context(temporary_directory())
             # A second etcd on one directory would wait for the first without a word.
             self._cleanup.enter_context(locked(data / "cluster.lock"))
             folders = _node_folders(data, self._count)
+            stems = ["etcd", *(folder.name for folder in folders)]
+            make_private(data, ["cluster.lock", "archive", *stems, *(f"{s}.log" for s in stems)])
             if (self._replicas or 1) > len(folders):
                 raise InvalidArgument(f"{self._replicas} replicas need as many nodes")
             # etcd remembers its first peer port, but a lone member never calls it. So any will do,
@@ -119,7 +121,7 @@ def temporary_node(options: Sequence[str] = ()) -> Iterator[NodeProcess]:
     """One serving node without etcd, whose data is thrown away."""
     with contextlib.ExitStack() as cleanup:
         with uninterrupted():
-            data = cleanup.enter_context(_temporary_directory()) / "node"
+            data = cleanup.enter_context(temporary_directory()) / "node"
             node = NodeProcess(data, options=options)
             cleanup.callback(node.kill)
         yield node.wait_ready()
@@ -147,9 +149,3 @@ def wait_for_etcd(etcd: EtcdProcess) -> None:
                 return
         time.sleep(_POLL_SECONDS)
     raise Error(f"etcd did not start: {etcd.last_words()}")
-
-
-@contextlib.contextmanager
-def _temporary_directory() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="rankband-") as name:
-        yield Path(name)

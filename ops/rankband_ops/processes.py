@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from rankband.errors import Error
+from rankband_node.storage.disk import ensure_folders, open_private
+from rankband_ops.lifeline import Lifeline
 
 RANKBAND = (sys.executable, "-m", "rankband_ops")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -23,22 +25,26 @@ _STOP_SECONDS = 30.0
 
 
 class Child:
-    """A process whose standard error goes to a log file."""
+    """A process whose standard error goes to a log file. It never outlives this one."""
 
     def __init__(self, command: Sequence[str], log: Path) -> None:
         self.log = log
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as file:
-            # In a session of its own, Ctrl-C reaches only the parent, which stops it in good order.
+        ensure_folders(log.parent)
+        # Settings meant for another node could make this one join that node's cluster.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("RANKBAND_SERVE_")}
+        with open(log, "ab", opener=open_private) as file, contextlib.ExitStack() as failure:
+            self._lifeline = Lifeline.killing_its_group()
+            failure.callback(self._lifeline.release)
+            # In another group, Ctrl-C reaches only the parent, which stops it in good order.
             self.process = subprocess.Popen(
                 command,
-                # Settings meant for another node could make this one join that node's cluster.
-                env={k: v for k, v in os.environ.items() if not k.startswith("RANKBAND_SERVE_")},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=file,
-                start_new_session=True,
+                process_group=self._lifeline.group,
             )
+            failure.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -56,6 +62,7 @@ class Child:
 
     def kill(self) -> int:
         self.process.kill()
+        self._lifeline.release()
         if self.process.stdout:
             self.process.stdout.close()
         return self.process.wait()
