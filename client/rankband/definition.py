@@ -28,6 +28,7 @@ from rankband.rules import Rule, parse_rules
 from rankband.text import encode_text
 from rankband.tiers import Tiers
 from rankband.times import SECOND_US, parse_duration, to_us
+from rankband.zones import find_zone, stored_zone
 
 Order = Literal["high", "low"]
 Keep = Literal["best", "latest", "sum"]
@@ -105,7 +106,7 @@ class Definition:
             raise InvalidArgument(f"windows {quoted(list(self.windows))} name one window twice")
         for window in self.windows:
             encode_text(window, "a window")
-        calendars.find_zone(self.timezone)
+        find_zone(self.timezone)
         calendars.parse_clock(self.reset_at)
         check_choice("week_start", self.week_start, calendars.WEEKDAYS)
         if self.schedule.starts_us >= self.schedule.ends_us:
@@ -264,6 +265,7 @@ class Definition:
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         options = checked_options({option: value[option] for option in _OPTIONS})
+        options["timezone"] = stored_zone(options["timezone"])
         return cls(
             value["name"],
             id=value["id"],

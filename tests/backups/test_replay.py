@@ -110,3 +110,37 @@ async def test_a_restore_by_the_first_releases_command_is_a_gap(s):
         await router.call_primary(await router.map(), 0, methods.LOAD_ROWS, request)
         await router.ask(methods.FINISH_RESTORE, {"backup": "old", "next_id": 2})
         assert [event.kind for event in await stream(target.client)] == ["gap"]
+
+
+@scene(nodes=1, **SIZES, **{k: v for k, v in WHOLE_LOG.items() if k not in SIZES})
+async def test_disqualifications_and_large_data_survive_a_restore_and_a_replay(s):
+    cup, data = await s.client.create("cup", windows=["season"], scopes=["region"]), b"r" * 999
+    for season in (1, 2):
+        await cup.submit("eve", 999, scope={"region": "eu"}, data=data)
+        await cup.submit("ana", 5, scope={"region": "eu"}, data=data)
+        if season == 1:
+            await cup.end_season(1)
+            await s.advance(hours=1)
+        for order in (cup.disqualify, cup.reinstate):
+            await order("ana", period=season)
+        await cup.disqualify("eve", period=season)
+    await cup.update(history="1d")
+
+    async def check(client):
+        copy = client.leaderboard("cup")
+        for season in (1, 2):
+            board = copy.board(period=season, scope={"region": "eu"})
+            assert [(e.player, e.data) for e in await board.top(with_data=True)] == [("ana", data)]
+            assert await copy.reinstate("eve", period=season)
+            assert [(e.score, e.data) for e in await board.top(1, with_data=True)] == [(999, data)]
+
+    await save(s)
+    async with new_cluster(s, partitions=3, **WHOLE_LOG) as target:
+        await restore(target, place(s))
+        restored = await target.client.leaderboard("cup").definition()
+        assert restored.retention == (await cup.definition()).retention
+        for source in (s, target):
+            async with empty_cluster(source, 2) as copy:
+                await copy.replay(await stream(source.client))
+                await check(copy)
+        await check(target.client)

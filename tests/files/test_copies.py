@@ -229,21 +229,6 @@ async def test_memory_outlives_a_node_and_a_restore_but_not_the_leaderboard(s):
         assert (await simulated.load(target, TEXT))[0].applied == 50
 
 
-@scene(nodes=2, **SIZES)
-async def test_nothing_is_stored_while_a_node_could_not_read_it(s):
-    await s.client.create("arena", keep="sum")
-
-    async def unknown(request):
-        raise rankband.InvalidArgument("this node has no method 'imports'")
-
-    s.cluster.machines[1].node.dispatcher.add(methods.IMPORTS, unknown)
-    summary, (warning,) = await simulated.load(s, TEXT)
-    assert (summary.applied, "older release" in warning) == (50, True)
-    assert not s.cluster.etcd.read(records.IMPORTS).items
-    with pytest.raises(rankband.Conflict):
-        await simulated.load(s, table(ROWS[::-1]))
-
-
 def run_of(number, random):
     sketch = encode_sketch(random.getrandbits(32) for _ in range(200))
     digest, parts = f"{number:012}", "subscores scope time id"

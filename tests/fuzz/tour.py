@@ -77,7 +77,10 @@ async def _moderate(scene, arena):
     span = {"since": scene.now - timedelta(hours=1), "until": scene.now + timedelta(hours=1)}
     narrowed = {"players": ["p2"], "scope": {"region": "eu"}, "min_score": 1, "match_id": "m1"}
     await arena.rollback(**span, dry_run=True)
-    await arena.undo_rollback((await arena.rollback(**span, **narrowed)).id)
+    undone = await arena.undo_rollback((await arena.rollback(**span, **narrowed)).id)
+    await arena.cancel_rollback(undone.id)
+    await arena.disqualify("p1")
+    await arena.reinstate("p1")
     await arena.rollbacks()
     await scene.client.erase("gone")
 

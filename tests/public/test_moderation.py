@@ -243,3 +243,20 @@ def test_only_an_amendment_or_an_erasure_changes_a_final_period():
         api.Erase(player="bo", wait=True, timeout=60)
         assert api.submit("arena", "bo", "1").improved
         assert "gap" in kinds(next(api.WatchEvents(follow=False)).events)
+
+
+def test_a_player_is_disqualified_and_reinstated_and_an_ended_rollback_is_not_cancelled(api, name):
+    board = api.create(name, windows=["all", "season"])
+    api.submit(name, "eve", "999")
+    which = {"leaderboard": name, "player": "eve", "window": "season", "period": "1"}
+    season = board | {"window": "season"}
+    assert [api.Disqualify(**which, reason="aim bot").changed for _ in "ab"] == [True, False]
+    assert (api.Top(board=season).page.total, api.Top(board=board).page.total) == (0, 1)
+    assert api.Reinstate(**which).changed
+    assert api.Top(board=season).page.total == 1
+    history = api.History(leaderboard=name, player="eve").events
+    assert kinds(history) == ["reinstate", "disqualify", "submit"]
+    assert (dict(history[1].periods), history[1].reason) == ({"season": "1"}, "aim bot")
+    assert "NOT_FOUND" in refusal(api.Disqualify, **which | {"period": "7"})
+    done = api.Rollback(leaderboard=name, **around_now()).rollback
+    assert "already ended" in refusal(api.CancelRollback, leaderboard=name, id=done.id)

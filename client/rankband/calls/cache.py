@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sized
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
-from rankband import limits
+from rankband import forks, limits
 from rankband.calls.router import check_timeout
 from rankband.errors import InvalidArgument, Unavailable, quoted
 from rankband.waiting import Signal
@@ -31,6 +31,10 @@ class Cache:
         self._room = most_rows
         self._answers: OrderedDict[Hashable, _Kept] = OrderedDict()
         self._refreshing: dict[Hashable, Signal] = {}
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        self._refreshing = {}
 
     def peek(self, key: Hashable, max_age: float) -> Any:
         """The answer, or `MISS`. It may be called from any thread."""

@@ -5,11 +5,13 @@ import json
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from rankband.boards import scope_of
 from rankband.definition import Definition
 from rankband.events import Event, event_of, marks_of, period_of, set_mark
+from rankband.extras import data_of
 from rankband.history import HistoryRow
 from rankband.keys import TIME_BYTES
 from rankband.periods import LEADERBOARD_BYTES, period_prefix
@@ -19,6 +21,13 @@ from rankband.wire.packing import unpack_keys
 from rankband_protos.internal.record_pb2 import Record, Told
 
 _Tables = defaultdict[tuple[str, bool], list[bytes]]  # By name, and whether the rows are removed.
+
+# For each kind of event about an entry: the rows that tell it, of which the later prevail.
+_ENTRY_TABLES = {
+    "entry": (("entries", True), ("entries", False), ("patches", False)),
+    "withheld": (("withheld", True), ("withheld", False)),
+}
+_EXTRA_TABLES = {"entry": ("extras", "patch-extras"), "withheld": ("withheld-extras",)}
 
 
 class _Undefined(Exception):
@@ -69,7 +78,8 @@ class Decoder:
 
     def _events(self, partition: int, record: Record) -> Iterator[Event]:
         if record.erased:
-            yield Event(id="", kind="erase", **json.loads(record.erased))
+            if "more" not in (told := json.loads(record.erased)):  # Only its last record tells it.
+                yield Event(id="", kind="erase", **told)
             return
         if record.HasField("told"):
             yield from self._told(partition, record.told)
@@ -101,8 +111,9 @@ class Decoder:
         for row in told.history:
             yield from self._history_event(partition, row, id_of(row))
         for row, data in zip(told.entries, told.data, strict=True):
-            event = self._entry(partition, *self._split(partition, row), data)
-            event.id = id_of(row + data)
+            kind = "withheld" if told.withheld else "entry"
+            event = self._entry(partition, kind, *self._split(partition, row), data)
+            event.id = id_of(b"withheld " * told.withheld + row + data)
             yield event
 
     def _definition(self, partition: int, key: bytes) -> Definition:
@@ -125,26 +136,28 @@ class Decoder:
             yield event
 
     def _entries(self, partition: int, tables: _Tables) -> Iterator[Event]:
-        marks: dict[bytes, bytes] = {}
-        for table, removed in (("entries", True), ("entries", False), ("patches", False)):
-            for row in tables[table, removed]:
-                slot, mark = self._split(partition, row)
-                marks[slot] = b"" if removed else mark
-        extras = sorted(tables["extras", False] + tables["patch-extras", False])
-        for slot, mark in sorted(marks.items()):
-            yield self._entry(partition, slot, mark, _data_of(slot, extras))
+        for kind, sources in _ENTRY_TABLES.items():
+            marks: dict[bytes, bytes] = {}
+            for table, removed in sources:
+                for row in tables[table, removed]:
+                    slot, mark = self._split(partition, row)
+                    marks[slot] = b"" if removed else mark
+            extras = sorted(row for table in _EXTRA_TABLES[kind] for row in tables[table, False])
+            slots = sorted(marks)
+            for slot, data in zip(slots, data_of(slots, partial(_find, extras)), strict=True):
+                yield self._entry(partition, kind, slot, marks[slot], data)
 
     def _split(self, partition: int, row: bytes) -> tuple[bytes, bytes]:
         """An entry's slot, and its mark. That is empty for a patch that takes the entry away."""
         width = marks_of(self._definition(partition, row.partition(SEPARATOR)[2])).mark_bytes
         return row[:-width], row[-width:] if any(row[-TIME_BYTES:-1]) else b""
 
-    def _entry(self, partition: int, slot: bytes, mark: bytes, data: bytes) -> Event:
+    def _entry(self, partition: int, kind: str, slot: bytes, mark: bytes, data: bytes) -> Event:
         player, _, board = slot.partition(SEPARATOR)
         definition = self._definition(partition, board)
         event = Event(
             id="",
-            kind="entry",
+            kind=kind,
             leaderboard=definition.name,
             leaderboard_id=definition.id,
             player=player.decode(),
@@ -157,10 +170,10 @@ class Decoder:
         return event
 
 
-def _data_of(slot: bytes, extras: Sequence[bytes]) -> bytes:
-    """From the sorted rows of extras that a record adds."""
-    extra = b"".join(extras[(place := bisect_left(extras, slot)) : place + 1])
-    return extra[len(slot) : -1] if extra.startswith(slot) else b""
+def _find(rows: Sequence[bytes], prefixes: Sequence[bytes]) -> list[bytes]:
+    """Among sorted rows, the one that starts with each prefix, or b""."""
+    found = (b"".join(rows[(place := bisect_left(rows, each)) : place + 1]) for each in prefixes)
+    return [row if row.startswith(each) else b"" for row, each in zip(found, prefixes, strict=True)]
 
 
 def precedes_all_events(record: Record) -> bool:

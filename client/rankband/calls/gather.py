@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from rankband import forks
 from rankband.errors import Unavailable
 
 Key = TypeVar("Key", bound=Hashable)
@@ -39,6 +40,10 @@ class Gatherer(Generic[Key, Item, Result]):
         self._batch_rows = batch_rows
         self._lanes: dict[Key, _Lane[Item, Result]] = {}
         self._senders: set[asyncio.Task[None]] = set()
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        self._lanes = {}
 
     def put(self, key: Key, item: Item, rows: int = 0) -> asyncio.Future[Result]:
         lane = self._lanes.get(key)

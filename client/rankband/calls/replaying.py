@@ -14,6 +14,7 @@ from rankband.definition import Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
 from rankband.events import Event, marks_of
 from rankband.keys import encode_datetime
+from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import encode_text
 from rankband.times import to_us
 from rankband.wire import methods
@@ -24,8 +25,11 @@ _NEEDED = {
     "define": ("leaderboard_id", "definition"),
     "delete": ("leaderboard_id",),
     "entry": ("leaderboard_id", "player", "periods"),
+    "withheld": ("leaderboard_id", "player", "periods"),
     "ban": ("leaderboard_id", "player", "time"),
     "unban": ("leaderboard_id", "player"),
+    "disqualify": ("leaderboard_id", "player", "periods"),
+    "reinstate": ("leaderboard_id", "player", "periods"),
     "erase": ("player",),
 }
 
@@ -41,7 +45,7 @@ def check_replayable(event: Event) -> None:
             raise InvalidArgument(f"event {quoted(event.id)} has no {name}")
     if event.player is not None:
         encode_text(event.player, "a player id")
-    if event.kind == "entry" and (
+    if "periods" in _NEEDED.get(event.kind, ()) and (
         len(event.periods or ()) != 1 or (event.score is None) != (event.at is None)
     ):
         raise InvalidArgument(
@@ -72,7 +76,21 @@ class _Copy:
     definition: Definition
     revision: int  # In the old cluster.
     entries: dict[tuple[bytes, bytes], tuple[bytes, bytes]] = field(default_factory=dict)
-    bans: dict[str, Event] = field(default_factory=dict)
+    withheld: dict[tuple[bytes, bytes], tuple[bytes, bytes]] = field(default_factory=dict)
+    # The last ban or unban of each player, and disqualification or reinstatement in each period.
+    orders: dict[tuple[str, bytes], Event] = field(default_factory=dict)
+
+    def period_of(self, event: Event) -> bytes:
+        schedule = self.definition.schedule
+        ((window, period),) = (event.periods or {}).items()
+        return schedule.named(schedule.window_named(window), period).prefix
+
+    def note(self, order: Event) -> None:
+        """Those of a restored cluster come in no order."""
+        period = b"" if order.kind in ("ban", "unban") else self.period_of(order)
+        last = self.orders.get(key := (order.player or "", period))
+        if not (last and last.time and order.time and order.time < last.time):
+            self.orders[key] = order
 
 
 class Replay:
@@ -98,12 +116,10 @@ class Replay:
                 await self._define(id_, event)
             elif id_ not in self._copies:
                 raise undefined(event)
-            elif event.kind == "entry":
+            elif event.kind in ("entry", "withheld"):
                 await self._put(self._copies[id_], event)
-            elif event.kind == "ban":
-                self._copies[id_].bans.setdefault(event.player or "", event)
-            elif event.kind == "unban":
-                self._copies[id_].bans.pop(event.player or "", None)
+            else:
+                self._copies[id_].note(event)
 
     async def _ask(self, method: methods.DocumentMethod, **arguments: object) -> Any:
         router = self._router
@@ -139,15 +155,14 @@ class Replay:
             await self._ask(methods.DELETE, name=copy.definition.name, id=copy.definition.id)
 
     async def _put(self, copy: _Copy, event: Event) -> None:
-        definition, schedule = copy.definition, copy.definition.schedule
-        ((window, period),) = (event.periods or {}).items()
-        board = schedule.named(schedule.window_named(window), period).prefix
-        board += scope_for(definition, event.scope)
+        definition = copy.definition
+        board = copy.period_of(event) + scope_for(definition, event.scope)
         mark = b""
         if event.score is not None and event.at:
             points = marks_of(definition).points(event.score, event.subscores)
             mark = points + encode_datetime(event.at)
-        copy.entries[encode_text(event.player, "a player id"), board] = mark, event.data or b""
+        entries = copy.entries if event.kind == "entry" else copy.withheld
+        entries[encode_text(event.player, "a player id"), board] = mark, event.data or b""
         if len(copy.entries) >= limits.SUBMIT_ROWS:
             await self._flush(copy)
 
@@ -173,23 +188,35 @@ class Replay:
         copy.entries.clear()
 
     async def _erase(self, event: Event) -> None:
+        player = encode_text(event.player, "a player id")
         for copy in self._copies.values():
-            copy.bans.pop(event.player or "", None)
-            await self._flush(copy, encode_text(event.player, "a player id"))
+            copy.orders = {key: each for key, each in copy.orders.items() if key[0] != event.player}
+            copy.withheld = {key: each for key, each in copy.withheld.items() if key[0] != player}
+            await self._flush(copy, player)
 
     async def finish(self) -> list[str]:
         """Returns the names of the leaderboards."""
         for copy in self._copies.values():
+            # Withheld entries go onto their boards, and the disqualifications then take them off.
+            for slot, value in copy.withheld.items():
+                copy.entries |= {slot: value} if value[0] else {}
+                if len(copy.entries) >= limits.SUBMIT_ROWS:
+                    await self._flush(copy)
             await self._flush(copy)
-            for player, ban in copy.bans.items():
-                await self._ban(copy.definition.name, player, ban)
+            for (player, period), order in copy.orders.items():
+                if order.kind in ("ban", "disqualify"):
+                    await self._order(copy.definition.name, player, period, order)
         for copy in self._copies.values():
             await self._ask(methods.REPLAY, definition=copy.definition.to_json(), done=True)
             self._router.forget_definition(copy.definition.name)
         return sorted(copy.definition.name for copy in self._copies.values())
 
-    async def _ban(self, name: str, player: str, ban: Event) -> None:
-        order = {"action": "ban", "reason": ban.reason or "", "since_us": to_us(ban.time, "time")}
+    async def _order(self, name: str, player: str, period: bytes, event: Event) -> None:
+        order: dict[str, object] = {"action": event.kind, "reason": event.reason or ""}
+        if period:
+            order["period"] = period[LEADERBOARD_BYTES:].hex()
+        else:
+            order["since_us"] = to_us(event.time, "time")
         await self._router.retrying(
             self._timeout, lambda: ask_about(self._router, name, player, methods.MODERATE, **order)
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from rankband import limits
+from rankband import forks, limits
 from rankband.boards import encode_scope
 from rankband.calls.gather import Gatherer, settle, unwrap
 from rankband.calls.router import Router, check_timeout
@@ -48,10 +48,14 @@ class Writes:
         self.router = router
         self.relaying = relaying
         self.batches = Gatherer(self._send, window=2, batch_rows=limits.SUBMIT_ROWS)
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        vars(self).pop("own_ids", None)  # Or the submits of two processes would pass for repeats.
 
     @cached_property
     def own_ids(self) -> Iterator[str]:
-        """Match ids for submits that have none. Made on first use, so that forks differ."""
+        """Match ids for submits that have none."""
         prefix = secrets.token_urlsafe(9)
         return (f"{prefix}{number:x}" for number in itertools.count())
 

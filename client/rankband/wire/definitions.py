@@ -13,6 +13,7 @@ from rankband.errors import InvalidArgument
 from rankband.periods import Timeline
 from rankband.retention import Retention
 from rankband.wire.shapes import shaped
+from rankband.zones import stored_zone
 
 _ORIGIN_CHARACTERS = 16
 
@@ -47,6 +48,8 @@ def foreign_definition(value: Mapping[str, Any]) -> Definition:
         raise InvalidArgument("the definition has a malformed origin or timeline")
     retention = shaped(stored.pop("retention", asdict(Retention())), Retention, "the retention")
     check_whole("the start of history", retention.forgotten_us, 0, LATEST_US)
+    if isinstance(zone := stored.get("timezone"), str):
+        stored["timezone"] = stored_zone(zone)
     return replace(
         Definition.of(stored.pop("name"), stored),
         id=id_,

@@ -63,6 +63,7 @@ class Archivist:
             await self._sweep_deleted(cluster, state.catalog)
             for definition in state.catalog.by_id.values():
                 await self._reviser.erase(cluster, definition, players)
+            await offload(partial(self._store.remove_old_versions, cluster))
 
     def jobs(self, state: ClusterState) -> list[Job]:
         return [Job(what, partial(self._in_turn, run)) for what, run in self._due(state)]

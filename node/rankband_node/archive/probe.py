@@ -42,8 +42,7 @@ class Probe:
     async def _look(self) -> str:
         store = self._store
         if not self._has_written:
-            await self._turns.take(partial(store.try_writing, self._own_folder))
-            await self._turns.take(partial(store.remove, self._own_folder))
+            await self._turns.take(partial(store.prepare, self._own_folder))
             self._has_written = True
         if not (folders := _landmarks(self._mirror.state)):
             await self._turns.take(partial(store.names, self._own_folder))

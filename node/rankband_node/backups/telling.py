@@ -9,11 +9,13 @@ from collections.abc import Mapping
 
 from rankband import limits
 from rankband.errors import InvalidArgument
+from rankband.extras import data_of
 from rankband.keys import END_OF_KEYS, TIME_BYTES, after_key, is_time
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import SEPARATOR
 from rankband.wire.definitions import foreign_definition
 from rankband_node.backups.rows import check_undefined
+from rankband_node.ledger.draft import ENTRIES, PATCHES, WITHHELD
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
@@ -22,9 +24,9 @@ from rankband_protos.internal.record_pb2 import Told
 MOST_ROWS = 4_096  # In one record, which a reader turns into events all at once.
 
 # In the order in which they are told, after the archives: a patch corrects an archived entry.
-TABLES = (Table.HISTORY, Table.ENTRIES, Table.PATCHES)
+TABLES = (Table.HISTORY, Table.ENTRIES, Table.PATCHES, Table.WITHHELD)
 
-_EXTRAS = {Table.ENTRIES: Table.EXTRAS, Table.PATCHES: Table.PATCH_EXTRAS}
+_EXTRAS = dict([ENTRIES, PATCHES, WITHHELD])
 
 
 def check_given(told: Told) -> None:
@@ -61,7 +63,8 @@ def tell_next(
         told = Told(history=rows)
     else:
         slots = [_slot_of(row, mark_bytes) for row in rows]
-        told = Told(entries=rows, data=_data_of(ledger, table, slots))
+        data = data_of(slots, ledger.view(_EXTRAS[table]).find)
+        told = Told(entries=rows, data=data, withheld=table is Table.WITHHELD)
     following = after_key(rows[-1]) if len(rows) == take else b""
     return Record(ledger.time_us, restored=True, told=told), following
 
@@ -71,8 +74,3 @@ def _slot_of(row: bytes, mark_bytes: Mapping[int, int]) -> bytes:
     if not TIME_BYTES < (width := mark_bytes.get(id_, 0)) < len(row):
         raise InvalidArgument(f"the backup has rows of leaderboard {id_}, but not its definition")
     return row[:-width]
-
-
-def _data_of(ledger: Ledger, table: Table, slots: list[bytes]) -> list[bytes]:
-    extras = ledger.view(_EXTRAS[table]).find(slots)
-    return [extra[len(slot) : -1] for slot, extra in zip(slots, extras, strict=True)]

@@ -54,9 +54,12 @@ class Record:
     catalog: CatalogEdit | None = None
     erased: str = ""  # For the audit stream, as no row may keep her id.
     restored: bool = False  # Its rows come from a backup, and are no events.
+    told: pb.Told | None = None  # A restore's events. Only a reader of the log decodes them.
 
     def encode(self) -> bytes:
-        message = pb.Record(time_us=self.time_us, erased=self.erased, restored=self.restored)
+        message = pb.Record(
+            time_us=self.time_us, erased=self.erased, restored=self.restored, told=self.told
+        )
         for table, level in self.edits.items():
             message.edits.add(table=table, runs=level.pack())
         if edit := self.catalog:

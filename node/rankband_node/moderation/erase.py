@@ -30,17 +30,18 @@ def erase(ledger: Ledger, current: Callable[[], Erasure], size: int) -> Work[Non
     """
     erasure = current()
     player = erasure.player.encode()
-    told = {"player": erasure.player, "by": erasure.by, "reason": erasure.reason}
+    told: dict[str, object] = {"player": erasure.player, "by": erasure.by, "reason": erasure.reason}
     pieces = ((t, rows) for t in _HISTORY_FIRST for rows in _pieces_of(ledger, t, player, size))
 
     def step(turn: Turn) -> bool:
         current()
-        turn.erased, room = json.dumps(told, ensure_ascii=False), size
+        room = size
         for table, rows in pieces:
             _remove(ledger, turn, table, rows)
             if (room := room - len(rows)) <= 0:
-                return True
-        return False
+                break
+        turn.erased = json.dumps(told | ({"more": True} if room <= 0 else {}), ensure_ascii=False)
+        return room <= 0
 
     while (yield step):
         pass

@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from rankband.errors import InvalidArgument, quoted
+from rankband.zones import find_zone
 from rankband_ops.files.conventions import Ambiguous, Convention
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -94,8 +94,8 @@ class Times:
 
 def _find_zone(name: str) -> tzinfo:
     try:
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+        return UTC if name.upper() == "UTC" else find_zone(name)
+    except InvalidArgument:
         raise InvalidArgument(
             f"unknown --timezone {quoted(name)}; use UTC, or a name such as Europe/Paris"
         ) from None

@@ -1,7 +1,6 @@
 """The throwaway server."""
 
 import contextlib
-import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -42,12 +41,13 @@ class Server:
 
     def __enter__(self) -> Self:
         import rankband
+        from rankband_ops.lifeline import temporary_directory
         from rankband_ops.local_cluster import temporary_node
 
         if self._parts:
             raise rankband.Error("the server is already running")
         with contextlib.ExitStack() as cleanup:
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rankband-")))
+            folder = cleanup.enter_context(temporary_directory())
             clock, archive = FileClock(folder / "clock"), folder / "archive"
             _set(clock, self._start)
             options = [f"--clock-file={folder / 'clock'}", f"--archive={archive}"]
