@@ -64,8 +64,6 @@ async def test_a_restore_that_is_run_again_repeats_events_under_their_ids(s):
         async def follow():
             async for batch in target.client.events():
                 events.extend(batch.events)
-                if any(event.kind == "ban" for event in batch.events):
-                    return
 
         following = asyncio.create_task(follow())
         await asyncio.sleep(1)
@@ -76,8 +74,8 @@ async def test_a_restore_that_is_run_again_repeats_events_under_their_ids(s):
         await asyncio.sleep(1)
         assert any(event.kind == "submit" for event in events)  # No definition is in force yet.
         await restore(target, place(s))
-        await target.client.leaderboard("arena").ban("nobody")
-        await following
+        await asyncio.sleep(5)
+        following.cancel()
         assert sum(event.kind == "submit" for event in events) > 30
         kinds = [event.kind for event in {event.id: event for event in events}.values()]
         assert (kinds.count("submit"), kinds.count("entry"), kinds.count("gap")) == (30, 30, 0)
