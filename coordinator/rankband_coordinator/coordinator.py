@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _ABSENT_POLL_SECONDS = 1.0
-_HELD_UP_SECONDS = 2.5  # Longer than the lease of a node that has just died.
+_HELD_UP_SECONDS = 0.5  # Beyond the lease of a node that has just died.
 _EARLY_SECONDS = 0.5  # What a drain or a pin requires does not wait for a round.
 
 
@@ -66,7 +66,10 @@ class Coordinator:
                 decisions = planner.plan(situation)
                 held_up_since = (held_up_since or now) if failover.is_held_up(situation) else None
             await self._carry_out(state, decisions)
-            if held_up_since and now - held_up_since >= _HELD_UP_SECONDS:
+            if (
+                held_up_since
+                and now - held_up_since >= self.mirror.lease_seconds + _HELD_UP_SECONDS
+            ):
                 await self.membership.resign("it cannot reach the nodes that a failover needs")
             idle_seconds = _ABSENT_POLL_SECONDS if absent else None
             await self.mirror.next_state(

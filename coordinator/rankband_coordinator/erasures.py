@@ -77,7 +77,7 @@ def leave_rollbacks(state: ClusterState, players: Sequence[str]) -> Transaction 
 
 
 def scrubbed(state: ClusterState, ids: Sequence[str]) -> Transaction | None:
-    """The records lose the ids, and stay until the store has forgotten its old revisions."""
+    """The records lose the ids, and stay until a lone node's map file has been rewritten."""
     found = [e for e in state.erasures if e.id in ids and e.stage == WAITING]
     return _put(state, [Erasure(e.id, "", stage=ENDING) for e in found[:_AT_ONCE]])
 

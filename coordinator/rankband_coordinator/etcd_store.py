@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import grpc
@@ -15,12 +14,38 @@ from rankband.wire.credentials import Credentials
 from rankband.wire.grpc_network import CHANNEL_OPTIONS, reason_of
 from rankband.wire.handshake import is_hang_up
 from rankband_coordinator.etcd_login import EtcdUser, Login, Metadata, is_refusal
-from rankband_coordinator.store import Item, StoreUnavailable, Transaction, Update
+from rankband_coordinator.store import (
+    LEASE_SECONDS,
+    Item,
+    StoreRefused,
+    StoreUnavailable,
+    Transaction,
+    Update,
+)
 
 _ROOT = b"/rankband/"
+_END = after_prefix(_ROOT)
 _CALL_SECONDS = 2.0
-_COMPACT_SECONDS = 60.0
-_RENEW_SECONDS = 0.6  # Short, to leave time to try another member before the lease lapses.
+_RENEW_SHARE = 0.3  # Of the lease. Short, to leave time to try another member before it lapses.
+_FEWEST_PAGE_KEYS = 32  # So many of etcd's largest values, of 1.5 MiB, fit in one message.
+_MOST_PAGE_KEYS = 1_024
+_PAGE_BYTES = 4 * 2**20
+# With these the member has answered, and another would answer the same.
+_REFUSING_CODES = (
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.PERMISSION_DENIED,
+    grpc.StatusCode.UNAUTHENTICATED,
+    grpc.StatusCode.RESOURCE_EXHAUSTED,
+    grpc.StatusCode.OUT_OF_RANGE,
+    grpc.StatusCode.DATA_LOSS,
+)
+_READ_ONLY = "its user must have a role that may read and write the prefix /rankband/"
+_REMEDIES = {
+    "database space exceeded": (
+        "its NOSPACE alarm is raised: compact and defragment it, then run `etcdctl alarm disarm`"
+    ),
+    "permission denied": _READ_ONLY,
+}
 
 
 class EtcdStore:
@@ -35,6 +60,9 @@ class EtcdStore:
         self._credentials = credentials or Credentials()
         self._login = Login(user)
         self._has_answered = False
+        self._has_written = False
+        self._lease_seconds = LEASE_SECONDS
+        self._last_failure = ""
         self._endpoints = endpoints
         self._turn = 0
         self._watch: Any = None
@@ -59,9 +87,15 @@ class EtcdStore:
                     f"etcd at {endpoint} refuses this node: {reason_of(error)}; "
                     "check --etcd-user and --etcd-password-file"
                 ) from None
+            if error.code() in _REFUSING_CODES:
+                reason = reason_of(error)
+                remedy = f"; {_REMEDIES[reason]}" if reason in _REMEDIES else ""
+                raise StoreRefused(f"etcd refuses: {reason}{remedy}") from None
+            failure = f"cannot use etcd at {endpoint}: {self._why(error)}"
             if turn == self._turn:
+                self._last_failure = failure
                 self._move_on()
-            raise StoreUnavailable(f"cannot use etcd at {endpoint}: {self._why(error)}") from None
+            raise StoreUnavailable(failure) from None
         except grpc.aio.UsageError:
             if turn == self._turn:
                 raise
@@ -96,21 +130,48 @@ class EtcdStore:
         if self._watch:
             self._watch.cancel()
 
-    async def read(self, prefix: str) -> Update:
-        start = _path(prefix)
-        request = rpc.RangeRequest(key=start, range_end=after_prefix(start))
-        reply = await self._call(rpc.KVStub, "Range", request)
-        return Update(reply.header.revision, {_key(kv): _item(kv) for kv in reply.kvs})
+    async def read(self, key: str) -> Update:
+        if not key:
+            return await self._read_all()
+        reply = await self._call(rpc.KVStub, "Range", rpc.RangeRequest(key=_path(key)))
+        return Update(reply.header.revision, {key: _item(kv) for kv in reply.kvs})
+
+    async def _read_all(self) -> Update:
+        """In pages, all at the first one's revision. It fails if that is compacted meanwhile.
+
+        etcd limits a page by keys alone, so the limit follows the size of the last page.
+        """
+        request = rpc.RangeRequest(key=_ROOT, range_end=_END, limit=_FEWEST_PAGE_KEYS)
+        items: dict[str, Item] = {}
+        while True:
+            try:
+                page = await self._call(rpc.KVStub, "Range", request)
+            except StoreUnavailable:
+                if request.limit == _FEWEST_PAGE_KEYS:
+                    raise
+                request.limit = _FEWEST_PAGE_KEYS  # Small values may have given way to large ones.
+                continue
+            found = {_key(kv): _item(kv) for kv in page.kvs}
+            items |= found
+            request.revision = request.revision or page.header.revision
+            if not page.more:
+                return Update(request.revision, items)
+            request.key = page.kvs[-1].key + b"\0"
+            page_bytes = sum(len(item.value) for item in found.values())
+            fitting = request.limit * _PAGE_BYTES // max(1, page_bytes)
+            request.limit = max(_FEWEST_PAGE_KEYS, min(fitting, 2 * request.limit, _MOST_PAGE_KEYS))
 
     async def watch(self, after: int) -> AsyncIterator[Update]:
         """A watch has no deadline, so it ends when another call finds its member silent.
 
         etcd cancels one that starts with a lapsed token. The read that must follow renews that.
+        A watch that is behind gets up to 1,000 revisions in one reply, so that comes in fragments.
         """
         create = rpc.WatchCreateRequest(
-            key=_ROOT, range_end=after_prefix(_ROOT), start_revision=after + 1
+            key=_ROOT, range_end=_END, start_revision=after + 1, fragment=True
         )
-        turn = self._turn
+        turn, why = self._turn, "etcd has ended the watch"
+        items: dict[str, Item | None] = {}
         with self._member() as channel:
             requests = iter([rpc.WatchRequest(create_request=create)])
             metadata = await self._login.metadata(channel)
@@ -118,19 +179,23 @@ class EtcdStore:
             try:
                 async for reply in stream:
                     if reply.canceled or reply.compact_revision:
+                        why += f": {reply.cancel_reason or 'its revision has been compacted'}"
                         break
-                    if events := reply.events:
-                        items = {
-                            _key(e.kv): None if e.type == e.DELETE else _item(e.kv) for e in events
-                        }
-                        yield Update(events[-1].kv.mod_revision, items)
+                    for event in reply.events:
+                        deleted = event.type == event.DELETE
+                        items[_key(event.kv)] = None if deleted else _item(event.kv)
+                    # A fragment may end in the middle of a transaction.
+                    if reply.events and not reply.fragment:
+                        yield Update(reply.events[-1].kv.mod_revision, items)
+                        items = {}
             except asyncio.CancelledError:
                 task = asyncio.current_task()
                 if turn == self._turn or (task and task.cancelling()):
                     raise
+                why = self._last_failure
             finally:
                 stream.cancel()
-        raise StoreUnavailable("the watch on etcd was interrupted")
+        raise StoreUnavailable(why)
 
     async def commit(self, transaction: Transaction) -> int | None:
         compare = [
@@ -153,29 +218,33 @@ class EtcdStore:
             for key in transaction.delete
         ]
         request = rpc.TxnRequest(compare=compare, success=puts + deletes)
-        reply = await self._call(rpc.KVStub, "Txn", request)
+        try:
+            reply = await self._call(rpc.KVStub, "Txn", request)
+        except StoreRefused as refusal:
+            if _READ_ONLY in str(refusal) and not self._has_written:  # Later, it keeps serving.
+                raise Error(f"this node cannot write to the map: {refusal}") from None
+            raise
+        self._has_written = True
         return int(reply.header.revision) if reply.succeeded else None
 
     async def compact(self, revision: int) -> None:
-        request = rpc.CompactionRequest(revision=revision, physical=True)
-        with self._member() as channel:
-            call = partial(rpc.KVStub(channel).Compact, request, timeout=_COMPACT_SECONDS)
-            try:
-                await self._login.call(channel, lambda metadata: call(metadata=metadata))
-            except grpc.aio.AioRpcError as error:
-                if error.code() != grpc.StatusCode.OUT_OF_RANGE:  # Or it has been done already.
-                    raise
+        """Left to etcd's own `--auto-compaction-retention`.
+
+        Only root may call `Compact`, and it would take other applications' revisions too.
+        """
 
     async def grant_lease(self, seconds: int) -> int:
         request = rpc.LeaseGrantRequest(TTL=seconds)
         reply = await self._call(rpc.LeaseStub, "LeaseGrant", request)
+        self._lease_seconds = reply.TTL
         return int(reply.ID)
 
-    async def renew_lease(self, lease: int) -> bool:
-        async def renew(metadata: Metadata) -> bool:
-            reply = await keep_alive(request, timeout=_RENEW_SECONDS, metadata=metadata)
+    async def renew_lease(self, lease: int) -> int:
+        async def renew(metadata: Metadata) -> int:
+            seconds = min(_RENEW_SHARE * self._lease_seconds, _CALL_SECONDS)
+            reply = await keep_alive(request, timeout=seconds, metadata=metadata)
             # Renewing a lease that has lapsed is no error: the reply says that it has 0 s to live.
-            return bool(reply.TTL > 0)
+            return max(0, int(reply.TTL))
 
         request = rpc.LeaseKeepAliveRequest(ID=lease)
         with self._member() as channel:

@@ -1,5 +1,6 @@
 """A node's presence in the store, and its part in the election of the coordinator."""
 
+import asyncio
 import contextlib
 import logging
 from dataclasses import replace
@@ -10,12 +11,19 @@ from rankband.map import Node
 from rankband_coordinator import records
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.records import Holder
-from rankband_coordinator.store import ABSENT, StoreUnavailable, Transaction
+from rankband_coordinator.store import (
+    ABSENT,
+    LEASE_SECONDS,
+    NEVER,
+    StoreRefused,
+    StoreUnavailable,
+    Transaction,
+)
 
 log = logging.getLogger(__name__)
 
-LEASE_SECONDS = 2
 _RENEW_SECONDS = 0.5
+_TRY_WRITING_SECONDS = 2.0
 
 
 class Membership:
@@ -46,17 +54,25 @@ class Membership:
             elsewhere = known and me.id in mirror.state.live and known.address != me.address
             return known.address if known and elsewhere else ""
 
+        if twin():
+            with contextlib.suppress(StoreUnavailable):  # An unused lease lapses by itself.
+                await self._renew(await self._store.grant_lease(LEASE_SECONDS))
         # A node that was killed, and has come back at another address, outlives its old lease.
-        if not await mirror.changed.until(lambda: not twin(), 3 * LEASE_SECONDS):
+        if not await mirror.changed.until(lambda: not twin(), 3 * mirror.lease_seconds):
             raise Error(
                 f"node {me.id} is already running at {twin()}: is this a copy of its directory?"
             )
 
-    async def run(self) -> NoReturn:
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_renewing())
+            tasks.create_task(self._keep_trying_to_write())
+
+    async def _keep_renewing(self) -> NoReturn:
         was_vacant = False
         while True:
             with contextlib.suppress(StoreUnavailable):
-                if not (self._holder and await self._store.renew_lease(self._holder.lease)):
+                if not (self._holder and await self._renew(self._holder.lease)):
                     await self._join()
                 elif self._is_missing(self._holder):
                     await self._register(self._holder)
@@ -65,6 +81,38 @@ class Membership:
                     await self._stand_for_election(self._holder)
                 was_vacant = vacant
             await self._pause()
+
+    async def _renew(self, lease: int) -> bool:
+        """False if the lease has lapsed."""
+        mirror, asked_at = self._mirror, asyncio.get_running_loop().time()
+        if not (seconds := await self._store.renew_lease(lease)):
+            return False
+        if (seconds := max(seconds, LEASE_SECONDS)) != mirror.lease_seconds:
+            log.warning("etcd grants leases of %d s, so a failover takes that long", seconds)
+            mirror.lease_seconds = seconds
+        # Until the watch has shown this lease, the state may lack a failover from before it.
+        if not mirror.trouble and lease in (holder.lease for holder in mirror.state.holders):
+            mirror.leased_until = asked_at + seconds
+        return True
+
+    async def _keep_trying_to_write(self) -> NoReturn:
+        """Reads and renewals work in an etcd that is full, or for a user who may only read.
+
+        etcd checks a transaction's writes before its expectations, so this one changes nothing.
+        """
+        mirror, key = self._mirror, records.LIVE + self._node.id
+        while True:
+            try:
+                await self._store.commit(Transaction({key: NEVER}, {key: b""}))
+                mirror.refusal = ""
+            except StoreRefused as error:
+                refusal = f"nothing can fail over, move or be created: {error}"
+                if refusal != mirror.refusal:
+                    log.error("%s", refusal)
+                mirror.refusal = refusal
+            except StoreUnavailable:
+                pass  # The watch reports that.
+            await asyncio.sleep(_TRY_WRITING_SECONDS)
 
     async def _pause(self) -> None:
         """Until the next renewal is due, or the coordinator's seat falls vacant."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -9,12 +10,21 @@ from rankband.errors import Busy, Error
 from rankband.waiting import Signal
 from rankband_coordinator.founding import NOT_FOUNDED
 from rankband_coordinator.state import ClusterState
-from rankband_coordinator.store import Store, StoreUnavailable, Transaction
+from rankband_coordinator.store import (
+    LEASE_SECONDS,
+    Item,
+    Store,
+    StoreUnavailable,
+    Transaction,
+    Update,
+)
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.2
 _WATCH_LAG_SECONDS = 2.0
+_SLICE_RECORDS = 128  # Decoded in one turn of the event loop.
+_SLICE_BYTES = 2**20
 
 
 class Mirror:
@@ -25,18 +35,21 @@ class Mirror:
         self.state = ClusterState()
         self.loaded = False
         self.trouble = "the node has not read the map yet"  # Empty while the watch is running.
+        self.refusal = ""  # Why the store takes no writes from this node, if it does not.
+        self.lease_seconds = LEASE_SECONDS  # As granted. A dead node counts as live for so long.
+        self.leased_until = -math.inf  # By the loop's clock. No failover replaces it before then.
         self.changed = Signal()
 
     def problems(self) -> list[str]:
         """What is wrong with the store, as this node sees it."""
-        return [self.trouble] if self.trouble else []
+        return list(dict.fromkeys(filter(None, [self.refusal, self.trouble])))
 
     async def run(self) -> NoReturn:
         while True:
             try:
-                self._install(ClusterState().updated(await self.store.read("")))
+                self._install(await _updated(ClusterState(), await self.store.read("")))
                 async for update in self.store.watch(self.state.revision):
-                    self._install(self.state.updated(update))
+                    self._install(await _updated(self.state, update))
             except StoreUnavailable as error:
                 if self.trouble != str(error):
                     log.warning("%s; trying again", error)
@@ -91,3 +104,16 @@ class Mirror:
             if revision := await self.store.commit(transaction):
                 return await self.reach(revision)
             await self.reach(state.revision + 1)
+
+
+async def _updated(state: ClusterState, update: Update) -> ClusterState:
+    """Decodes a large update in slices, so that calls and the lease's renewal go on meanwhile."""
+    items: dict[str, Item | None] = {}
+    size = 0
+    for key, item in update.items.items():
+        if len(items) >= _SLICE_RECORDS or size >= _SLICE_BYTES:
+            state, items, size = state.updated(Update(update.revision, items)), {}, 0
+            await asyncio.sleep(0)
+        items[key] = item
+        size += len(item.value) if item else 0
+    return state.updated(Update(update.revision, items))

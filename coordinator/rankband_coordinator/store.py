@@ -7,10 +7,16 @@ from typing import Protocol
 from rankband.errors import Busy
 
 ABSENT = 0  # The revision of a key that does not exist.
+NEVER = -1  # A revision that no key has.
+LEASE_SECONDS = 2  # What a node asks for. etcd raises it to 1.5 times its election timeout.
 
 
 class StoreUnavailable(Busy):
     """The store did not answer. A transaction that fails like this may still land."""
+
+
+class StoreRefused(StoreUnavailable):
+    """The store answered that it will not do this, as when it is full or the user may not."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,8 @@ class Transaction:
 
 
 class Store(Protocol):
-    async def read(self, prefix: str) -> Update:
-        """Every key that starts with `prefix`, no older than any transaction that has returned."""
+    async def read(self, key: str, /) -> Update:
+        """At least this key, or all with "". No older than any transaction that has returned."""
 
     def watch(self, after: int) -> AsyncIterator[Update]:
         """Each change after a revision. When it raises `StoreUnavailable`, read and watch anew."""
@@ -53,12 +59,12 @@ class Store(Protocol):
         """The transaction's revision, or None if an expectation failed."""
 
     async def compact(self, revision: int) -> None:
-        """Forgets the values that had been replaced or deleted by this revision."""
+        """Forgets the values that had been replaced by this revision, if it has its own file."""
 
     async def grant_lease(self, seconds: int) -> int: ...
 
-    async def renew_lease(self, lease: int) -> bool:
-        """False if the lease has lapsed."""
+    async def renew_lease(self, lease: int) -> int:
+        """For how many seconds the lease now lasts, or 0 if it has lapsed."""
 
     async def revoke_lease(self, lease: int) -> None: ...
 

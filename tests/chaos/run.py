@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rankband_coordinator.membership import LEASE_SECONDS
+from rankband_coordinator.store import LEASE_SECONDS
 from tests.chaos import faults
 from tests.chaos.cluster import Cluster
 from tests.chaos.load import Load

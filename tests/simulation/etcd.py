@@ -17,6 +17,7 @@ class FakeEtcd:
         self.changed = Signal()
         self.frozen = False
         self.hang_ups = 0  # Each breaks every watch.
+        self.shortest_lease = 0  # A request for less is raised to this many seconds.
         self._leases = {}
         self._leased = {}
         self._lease_ids = itertools.count(1)
@@ -32,8 +33,9 @@ class FakeEtcd:
         copy.commit(Transaction(delete=tuple(self._leased)))
         return copy
 
-    def read(self, prefix):
-        return Update(self.revision, {k: v for k, v in self.items.items() if k.startswith(prefix)})
+    def read(self, key):
+        keys = self.items.keys() & {key} if key else self.items
+        return Update(self.revision, {each: self.items[each] for each in keys})
 
     def commit(self, transaction):
         if transaction.lease and transaction.lease not in self._leases:
@@ -52,13 +54,13 @@ class FakeEtcd:
 
     def grant(self, seconds):
         lease = next(self._lease_ids)
-        self._leases[lease] = seconds, None
+        self._leases[lease] = max(seconds, self.shortest_lease), None
         self.renew(lease)
         return lease
 
     def renew(self, lease):
         if lease not in self._leases:
-            return False
+            return 0
         seconds, lapse = self._leases[lease]
         if lapse:
             lapse.cancel()
@@ -66,7 +68,7 @@ class FakeEtcd:
             seconds,
             asyncio.get_running_loop().call_later(seconds, self.revoke, lease),
         )
-        return True
+        return seconds
 
     def revoke(self, lease):
         self._leases.pop(lease, None)
@@ -98,8 +100,8 @@ class FakeStore:
             raise trip.result()
         return trip.result()
 
-    async def read(self, prefix):
-        return await self._call(self._etcd.read, prefix)
+    async def read(self, key):
+        return await self._call(self._etcd.read, key)
 
     async def watch(self, after):
         etcd, seen, hang_ups = self._etcd, [after], self._etcd.hang_ups

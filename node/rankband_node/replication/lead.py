@@ -14,7 +14,7 @@ from rankband_coordinator.decision import rewrite
 from rankband_coordinator.failover import can_commit, silent
 from rankband_coordinator.report import PartitionReport, Report
 from rankband_coordinator.state import ClusterState
-from rankband_coordinator.store import StoreUnavailable, Transaction
+from rankband_coordinator.store import LEASE_SECONDS, StoreUnavailable, Transaction
 from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
@@ -187,7 +187,9 @@ class _Spell:
         while True:
             await self._host.news.until(lambda: primary.trouble)
             heard_at = term.heard_at
-            await asyncio.sleep(_STUCK_SECONDS)
+            # Backups that have died must have lost their leases, or it would give way to them.
+            longer_lease = 0 if primary.refusal else self._host.mirror.lease_seconds - LEASE_SECONDS
+            await asyncio.sleep(_STUCK_SECONDS + longer_lease)
             if primary.refusal or (primary.stall and term.heard_at == heard_at):
                 why, hand_over = primary.trouble, partial(self._hand_over, primary)
                 with contextlib.suppress(_NoSuccessor):
