@@ -91,7 +91,7 @@ class Membership:
             log.warning("etcd grants leases of %d s, so a failover takes that long", seconds)
             mirror.lease_seconds = seconds
         # Until the watch has shown this lease, the state may lack a failover from before it.
-        if not mirror.trouble and lease in (holder.lease for holder in mirror.state.holders):
+        if not mirror.trouble and self._is_shown(lease):
             mirror.leased_until = asked_at + seconds
         return True
 
@@ -125,13 +125,16 @@ class Membership:
         self._holder = None
         holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS))
         await self._register(holder)
+        await self._mirror.changed.until(lambda: self._is_shown(holder.lease), _RENEW_SECONDS)
+        await self._renew(holder.lease)
+
+    def _is_shown(self, lease: int) -> bool:
+        return any(holder.lease == lease for holder in self._mirror.state.holders)
 
     def _is_missing(self, holder: Holder) -> bool:
         """A put under an earlier lease may have landed late, and taken the key when that lapsed."""
-        state = self._mirror.state
-        return state.nodes.get(self._node.id) != self._node or holder.lease not in (
-            h.lease for h in state.holders
-        )
+        known = self._mirror.state.nodes.get(self._node.id)
+        return known != self._node or not self._is_shown(holder.lease)
 
     async def _register(self, holder: Holder) -> None:
         await self._announce(holder)

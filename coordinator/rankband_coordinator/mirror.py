@@ -36,13 +36,15 @@ class Mirror:
         self.loaded = False
         self.trouble = "the node has not read the map yet"  # Empty while the watch is running.
         self.refusal = ""  # Why the store takes no writes from this node, if it does not.
+        self.isolation = ""  # Set while the store is away and `state` may have been overtaken.
         self.lease_seconds = LEASE_SECONDS  # As granted. A dead node counts as live for so long.
         self.leased_until = -math.inf  # By the loop's clock. No failover replaces it before then.
+        self.planner_troubles: dict[str, str] = {}  # Of the coordinator's loops on this node.
         self.changed = Signal()
 
     def problems(self) -> list[str]:
         """What is wrong with the store, as this node sees it."""
-        return list(dict.fromkeys(filter(None, [self.refusal, self.trouble])))
+        return list(dict.fromkeys(filter(None, [self.refusal, self.trouble, self.isolation])))
 
     async def run(self) -> NoReturn:
         while True:

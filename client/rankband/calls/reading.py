@@ -219,6 +219,8 @@ class Reading:
         self._answered[band.id], reply = await self._router.replicas.ask(nodes, self.map.away, ask)
         if not request.pinned:
             self._router.saw_positions(self.map, reply.newest)
+        if reply.cut_off or not reply.exact:  # The band may have better replicas by now.
+            self._router.doubt_map()
         self.exact = self.exact and reply.exact
         return reply
 

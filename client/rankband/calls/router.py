@@ -36,6 +36,7 @@ _LONGEST_PAUSE_SECONDS = 0.2
 _LONG_POLL_SECONDS = 2.0  # How long a node may wait for a definition to change.
 # For this long after hearing every partition's position, a read can ask all its bands at once.
 _FRESH_SECONDS = 0.02
+_DOUBT_SECONDS = 1.0  # Between two fetches of a map that no node has objected to.
 
 
 class Router:
@@ -55,6 +56,7 @@ class Router:
         self.known = Cut("", ())  # The newest positions seen in any reply.
         self.time_us = 0  # The latest time seen in any reply.
         self._heard_at = -math.inf
+        self._doubted_at = -math.inf
 
     async def retrying(self, timeout: float, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeats `attempt` until it gives a result, fails for good or runs out of time."""
@@ -73,6 +75,8 @@ class Router:
                     if self._map and isinstance(cause, Moved | Unreachable):
                         with contextlib.suppress(Retry):
                             await self.fresh_map()
+                    elif self._map and pause == _LONGEST_PAUSE_SECONDS:
+                        self.doubt_map()
         except TimeoutError:
             raise Unavailable(f"no answer within {timeout:g} s: {cause}") from None
         raise Unavailable("the client is closed")
@@ -82,6 +86,13 @@ class Router:
 
     async def fresh_map(self) -> Map:
         return await self._map_fetches.put(None, None)
+
+    def doubt_map(self) -> None:
+        """Fetches the map in the background. A node that is cut off cannot say that it is old."""
+        if (now := asyncio.get_running_loop().time()) >= self._doubted_at + _DOUBT_SECONDS:
+            self._doubted_at = now
+            fetch = self._map_fetches.put(None, None)
+            fetch.add_done_callback(lambda _: fetch.cancelled() or fetch.exception())
 
     async def _fetch_map(self, _: None, callers: list[None]) -> list[Map]:
         source, value = await self._ask(methods.MAP, {})

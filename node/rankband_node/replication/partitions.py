@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rankband.errors import Busy, Moved
 from rankband_coordinator.failover import can_commit
@@ -14,6 +14,7 @@ from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.offload import offload
+from rankband_node.replication.isolation import Isolation
 from rankband_node.replication.partition import DAMAGED, INCOMING, LocalPartition
 from rankband_node.storage.disk import DISCARDED, discard
 from rankband_protos.internal import peer_pb2 as pb
@@ -28,12 +29,31 @@ class Partitions:
         self._on_disk = {int(n) for n in host.storage.disk.names(folder) if n.isdecimal()}
         self.local: dict[int, LocalPartition] = {}
         self.news = host.news
+        self.isolation = Isolation(host)
+        self._checking: asyncio.Task[NoReturn] | None = None
 
     def serving(self, number: int) -> Primary | None:
         primary = self.local[number].primary if number in self.local else None
         return primary if primary and primary.serving else None
 
+    def check_current(self, number: int) -> None:
+        """Sends the caller to fetch the map, if the partition may have gone on elsewhere."""
+        partition = self._host.mirror.state.partitions.get(number)
+        if partition and self.isolation.suspects(partition):
+            raise Moved(
+                "the node is cut off from etcd, and cannot tell from its peers that "
+                f"partition {number} has no other primary"
+            )
+
+    async def epochs(self) -> dict[str, Any]:
+        """For a peer that has lost etcd. A new primary may have called before the map shows it."""
+        state = self._host.mirror.state
+        promised = {n: local.replica.promised for n, local in self.local.items() if local.replica}
+        epochs = [max(p.epoch, promised.get(n, 0)) for n, p in state.partitions.items()]
+        return {"node": self._host.node_id, "epochs": epochs, "catalog": state.catalog.revision}
+
     def primary(self, number: int) -> Primary:
+        self.check_current(number)
         if primary := self.serving(number):
             primary.learn(self._host.mirror.state.catalog)
             return primary
@@ -62,6 +82,7 @@ class Partitions:
         raise Busy(f"this node does not hold partition {number}")
 
     def follow(self, state: ClusterState, tasks: asyncio.TaskGroup) -> None:
+        self._checking = self._checking or tasks.create_task(self.isolation.run())
         for number, partition in state.partitions.items():
             if number in self._dropping:
                 continue

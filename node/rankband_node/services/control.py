@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from rankband.definition import Definition
@@ -78,6 +79,8 @@ class ControlService:
     async def _describe(self, name: str, after: int | None) -> dict[str, Any]:
         """With `after`, it first waits a while for a definition later than that revision."""
         state = await (self._newest_catalog() if after is None else self._change_of(name, after))
+        if name not in state.catalog.by_name:
+            self._refuse_if_isolated()
         definition = catalog.find(state, name)
         time_us = max(self._clock(), definition.timeline.as_of_us)
         return {"definition": definition.to_json(), "time_us": time_us}
@@ -96,10 +99,16 @@ class ControlService:
 
     async def _list(self) -> list[dict[str, Any]]:
         catalog.check_not_restoring(state := await self._newest_catalog())
+        self._refuse_if_isolated()
         by_name = state.catalog.by_name
         return [
             by_name[name].to_json() for name in filter(current_caller().may_use, sorted(by_name))
         ]
+
+    def _refuse_if_isolated(self) -> None:
+        """The other nodes may have leaderboards that this one has not heard of."""
+        if isolation := self._mirror.isolation:
+            raise StoreUnavailable(f"the node may lack leaderboards: {isolation}")
 
     async def _newest_catalog(self) -> ClusterState:
         """Includes what was just created through another node, unless etcd is away."""
@@ -121,4 +130,7 @@ class ControlService:
         return cluster_status(state, await self._peers.reports(list(state.nodes)))
 
     async def _own_report(self, partition: int | None = None) -> dict[str, Any]:
-        return {"node": self._node_id, "report": self._report(partition).to_json()}
+        report = self._report(partition)
+        troubles = [*self._mirror.planner_troubles.values(), report.duty_trouble]
+        report = replace(report, duty_trouble="; ".join(filter(None, troubles)))
+        return {"node": self._node_id, "report": report.to_json()}

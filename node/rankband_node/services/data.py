@@ -1,5 +1,7 @@
 """The calls that write and read entries."""
 
+from dataclasses import replace
+
 from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
@@ -20,6 +22,7 @@ from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.screen import Evidence
 from rankband_node.offload import offload
 from rankband_node.pins import Pins
+from rankband_node.replication.isolation import EPOCHS
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services import counting
 from rankband_node.services.dispatch import Dispatcher
@@ -50,11 +53,13 @@ class DataService:
         dispatcher.add(methods.BARRIER, self._barrier)
         dispatcher.add(methods.LOOKUP, self._lookup)
         dispatcher.add(methods.COUNT, self._count)
+        dispatcher.add_json(EPOCHS, self._partitions.epochs)
 
     def _time_us(self, primary: Primary) -> int:
         return max(self._clock(), primary.ledger.time_us)
 
     async def _submit(self, request: pb.SubmitRequest) -> pb.SubmitReply:
+        self._partitions.check_current(request.partition)  # A node that is cut off waits in vain.
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
         primary.check_room()  # A refusal must cost next to nothing.
@@ -77,6 +82,7 @@ class DataService:
         return pb.BarrierReply(position=primary.ledger.position, held=held_periods(primary.ledger))
 
     async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
+        self._partitions.check_current(request.partition)
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
         ledger, width = primary.ledger, Marks(definition).mark_bytes
@@ -132,6 +138,8 @@ class DataService:
             raise Unavailable("the scan paused for too long, or a node restarted; start it again")
         await self._mirror.reach(request.definition.revision)
         band = await self._bands.at(request.band, list(request.cut), set(request.fixed))
+        if await self._partitions.isolation.suspects_any():
+            band = replace(band, exact=False)
         # Only now, as a period may have been dropped while the band waited for the cut.
         found = await current_definition(self._mirror, request.definition), band
         if request.pin:
