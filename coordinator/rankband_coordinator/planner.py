@@ -15,19 +15,21 @@ from rankband_coordinator.store import Transaction
 _PARTITIONS_AT_ONCE = 64  # etcd takes 128 operations in a transaction.
 
 
-def plan(situation: Situation) -> list[Decision]:
+def plan(situation: Situation, *, only_failover: bool = False) -> list[Decision]:
     if not situation.state.staying:
         return []
+    if only_failover:
+        return list(failover.choose_primaries(situation))
     if not situation.state.map:
         return [*_place_partitions(situation), *_place_first_band(situation)]
     return [*failover.choose_primaries(situation), *end_steps(situation), *repair(situation)]
 
 
-def nodes_to_ask(situation: Situation) -> list[str]:
+def nodes_to_ask(situation: Situation, *, only_failover: bool = False) -> list[str]:
     """The nodes whose reports `plan` would look at. A healthy, idle cluster asks none."""
     state = situation.state
     wanted = {node for step in state.steps for node in step.nodes}
-    if state.map and any(repair(situation)):
+    if state.map and not only_failover and any(repair(situation)):
         wanted.update(state.live)
     for partition in state.partitions.values():
         if failover.needs_attention(state, partition):
