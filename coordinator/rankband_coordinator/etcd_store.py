@@ -134,7 +134,7 @@ class EtcdStore:
         if not key:
             return await self._read_all()
         reply = await self._call(rpc.KVStub, "Range", rpc.RangeRequest(key=_path(key)))
-        return Update(reply.header.revision, {key: _item(kv) for kv in reply.kvs})
+        return Update(reply.header.revision, {_key(kv): _item(kv) for kv in reply.kvs})
 
     async def _read_all(self) -> Update:
         """In pages, all at the first one's revision. It fails if that is compacted meanwhile.

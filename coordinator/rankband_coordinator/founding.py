@@ -26,10 +26,11 @@ def found(
     check_whole("the number of nodes to wait for", wait_for, 1, 10_000)
     check_whole("replicas", DEFAULT_REPLICAS if replicas is None else replicas, 1, limits.REPLICAS)
     if cluster := state.cluster:
-        if partitions not in (None, cluster.partitions) or replicas not in (None, cluster.replicas):
+        chosen = cluster.wanted or cluster.replicas
+        if partitions not in (None, cluster.partitions) or replicas not in (None, chosen):
             raise Conflict(
                 f"the cluster already exists, with {counted(cluster.partitions, 'partition')} "
-                f"and {counted(cluster.replicas, 'replica')}"
+                f"and {counted(chosen, 'replica')}"
             )
         return None
     nodes, needed = len(state.staying), max(wait_for, replicas or 1)
@@ -39,5 +40,6 @@ def found(
         id=secrets.token_hex(CLUSTER_ID_BYTES),
         partitions=partitions or DEFAULT_PARTITIONS,
         replicas=replicas or min(DEFAULT_REPLICAS, nodes),
+        grows=not replicas and nodes < DEFAULT_REPLICAS,
     )
     return Transaction(state.revisions(records.CLUSTER), {records.CLUSTER: records.encode(cluster)})

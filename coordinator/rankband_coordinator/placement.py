@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rankband.errors import quoted
 from rankband.map import Band
+from rankband_coordinator.founding import DEFAULT_REPLICAS
 from rankband_coordinator.records import Pin
 from rankband_coordinator.state import ClusterState
 
@@ -37,6 +38,16 @@ def host_groups(state: ClusterState, nodes: Sequence[str]) -> dict[str, Sequence
         labelled = [node for node in nodes if pin.label in state.nodes[node].labels]
         groups[f"the label {quoted(pin.label)}"] = labelled
     return groups
+
+
+def wanted_replicas(state: ClusterState) -> int:
+    """How many copies to place of everything. The cluster's record follows once they exist."""
+    if not (cluster := state.cluster):
+        return 1
+    if not cluster.grows:
+        return cluster.wanted or cluster.replicas
+    hosts = min(map(len, host_groups(state, state.hosts).values()))
+    return max(cluster.replicas, min(DEFAULT_REPLICAS, hosts))
 
 
 def zone_clashes(state: ClusterState, node: str, others: Iterable[str]) -> int:

@@ -15,7 +15,7 @@ from rankband_coordinator.import_records import Imports
 from rankband_coordinator.store import Item
 from rankband_coordinator.tuning import Tuning
 
-FORMAT = 1
+FORMAT = 2  # A record that uses nothing new is written in format 1, which every release reads.
 
 CLUSTER = "cluster"
 COORDINATOR = "coordinator"
@@ -40,11 +40,13 @@ ERASURES = "erasures/"
 
 @dataclass(frozen=True)
 class Cluster:
-    """What `cluster init` settles for good."""
+    """Its id and partitions are settled for good."""
 
     id: str
     partitions: int
-    replicas: int
+    replicas: int  # The promises go by this number. It rises only once the copies exist.
+    wanted: int = 0  # The number that an operator has asked for, until it is reached. Format 2.
+    grows: bool = False  # Nobody chose the number, so it follows the nodes up to 3. Format 2.
 
     @property
     def least_in_sync(self) -> int:
@@ -179,7 +181,9 @@ class Restore:
 @dataclass(frozen=True)
 class Journal:
     lines: Sequence[tuple[int, str]] = ()  # Microseconds since 1970, and what happened.
-    cancelled: Sequence[int] = ()  # Steps that whoever waits for them must not begin again.
+    # The last steps that ended unfinished. One that an operator cancelled has its id here, and
+    # whoever waits for it must not begin it again. One that a failure undid has its id negated.
+    cancelled: Sequence[int] = ()
 
 
 Record = (
@@ -204,7 +208,11 @@ Record = (
 
 def encode(record: Record) -> bytes:
     value = record.to_json() if isinstance(record, Step | Band | Definition) else asdict(record)
-    return json.dumps({"format": FORMAT, **value}).encode()
+    format_ = 1
+    if isinstance(record, Cluster):
+        value = {name: field_ for name, field_ in value.items() if field_}
+        format_ = 2 if record.wanted or record.grows else 1
+    return json.dumps({"format": format_, **value}).encode()
 
 
 def decode(key: str, item: Item) -> Record:

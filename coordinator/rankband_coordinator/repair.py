@@ -1,14 +1,14 @@
-"""Rebuilding a lost node's copies on other nodes."""
+"""Building the copies that are missing, because a node is lost or more replicas are wanted."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from rankband_coordinator import records, steps
+from rankband_coordinator import records, replica_count, steps
 from rankband_coordinator.balance.layout import Layout
 from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.decision import Decision, Situation, rewrite
-from rankband_coordinator.placement import Placement, hosts_for
-from rankband_coordinator.report import primary_report
+from rankband_coordinator.placement import Placement, hosts_for, wanted_replicas
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steering import holds_anything, without_drain
 from rankband_coordinator.store import Transaction
@@ -16,41 +16,52 @@ from rankband_coordinator.store import Transaction
 
 def repair(situation: Situation) -> Iterator[Decision]:
     lost = situation.lost(situation.rebuild_after_seconds)
-    yield from _repair_partitions(situation, lost)
-    yield from _repair_bands(situation, lost)
+    room = _Room(situation)
+    yield from _repair_partitions(situation, lost, room)
+    yield from _repair_bands(situation, lost, room)
+    yield from replica_count.follow(situation, lost)
     yield from _forget_nodes(situation.state, lost)
 
 
-def _roomy(situation: Situation, hosts: Sequence[str], nbytes: float) -> list[str]:
-    layout = Layout(situation.state, situation.reports)
-    return [n for n in hosts if n not in situation.reports or layout.has_room(n, nbytes)]
+class _Room:
+    """The nodes' free memory, less what one pass has given them. Most passes never ask."""
+
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self._situation.state, self._situation.reports)
+
+    def among(self, hosts: Sequence[str], nbytes: float) -> list[str]:
+        reports = self._situation.reports
+        return [n for n in hosts if n not in reports or self.layout.has_room(n, nbytes)]
 
 
-def _repair_partitions(situation: Situation, lost: Sequence[str]) -> Iterator[Decision]:
-    state = situation.state
+def _repair_partitions(
+    situation: Situation, lost: Sequence[str], room: _Room
+) -> Iterator[Decision]:
+    state, count = situation.state, wanted_replicas(situation.state)
     placement = Placement(state, (partition.replicas for partition in state.partitions.values()))
     for partition in state.partitions.values():
         kept = [node for node in partition.replicas if node not in lost]
         has_source = partition.primary in state.live or not partition.in_sync
-        if (
-            not has_source
-            or steps.is_moving(state, partition)
-            or len(kept) >= situation.cluster.replicas
-        ):
+        if not has_source or steps.is_moving(state, partition) or len(kept) >= count:
             continue
-        source = primary_report(situation.reports, partition)
-        hosts = _roomy(situation, state.hosts, source.nbytes)
-        if added := placement.complete(kept, situation.cluster.replicas, hosts)[len(kept) :]:
+        nbytes = room.layout.partition_bytes(partition)
+        if added := placement.complete(kept, count, room.among(state.hosts, nbytes))[len(kept) :]:
+            room.layout.reserve(added, nbytes)
             # A lost node keeps its place until another takes it, in case it returns.
             spare = iter(added)
             replicas = (*(next(spare, n) if n in lost else n for n in partition.replicas), *spare)
             names = ", ".join(map(state.name_of, added))
-            reason = f"rebuilding a missing replica of partition {partition.number} on {names}"
+            what = "rebuilding a missing" if len(kept) < situation.cluster.replicas else "adding a"
+            reason = f"{what} replica of partition {partition.number} on {names}"
             yield Decision(reason, rewrite(state, replace(partition, replicas=replicas)))
 
 
-def _repair_bands(situation: Situation, lost: Sequence[str]) -> Iterator[Decision]:
-    state, count = situation.state, situation.cluster.replicas
+def _repair_bands(situation: Situation, lost: Sequence[str], room: _Room) -> Iterator[Decision]:
+    state, count = situation.state, wanted_replicas(situation.state)
     placement = Placement(state, (band.nodes for band in state.all_bands))
     proposals = []
     for band in state.bands:
@@ -58,10 +69,12 @@ def _repair_bands(situation: Situation, lost: Sequence[str]) -> Iterator[Decisio
         whole = len(kept) == len(band.nodes) and len(kept) >= count
         if whole or steps.step_of(state, band) or not set(kept) <= set(state.live):
             continue
-        hosts = _roomy(situation, hosts_for(state, band), Piece.of(band, situation.reports).nbytes)
-        nodes = placement.complete(kept, count, hosts)
+        nbytes = Piece.of(band, situation.reports).nbytes
+        nodes = placement.complete(kept, count, room.among(hosts_for(state, band), nbytes))
         if len(nodes) > len(kept) or len(kept) >= count:
-            reason = f"replace a missing replica of band {band.id}"
+            room.layout.reserve(nodes[len(kept) :], nbytes)
+            what = "add a" if len(kept) == len(band.nodes) else "replace a missing"
+            reason = f"{what} replica of band {band.id}"
             proposals.append(steps.Proposal(reason, [band], [replace(band, nodes=nodes)]))
     if proposals := proposals[: max(0, state.tuning.most_steps - len(state.steps))]:
         yield steps.begin(state, proposals)

@@ -6,10 +6,11 @@ from typing import Any
 
 from rankband.map import Band, Node
 from rankband.times import from_us
-from rankband_coordinator import timeline
+from rankband_coordinator import replica_count, timeline
 from rankband_coordinator.balance import required
 from rankband_coordinator.balance.bands import is_held
 from rankband_coordinator.balance.piece import Piece
+from rankband_coordinator.placement import wanted_replicas
 from rankband_coordinator.problems import problems_of
 from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.rollbacks import UNFINISHED
@@ -17,13 +18,17 @@ from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import progress
 
 _MOST_PERIODS = 20
+_MOST_PENDING = 20
 
 
 def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
     problems = list(dict.fromkeys(problems_of(state, reports)))
+    problems += replica_count.problems(state)
     return {
         "cluster": state.cluster.id if state.cluster else None,
         "replicas": state.cluster.replicas if state.cluster else None,
+        "wanted_replicas": wanted_replicas(state) if state.cluster else None,
+        "grows": bool(state.cluster and state.cluster.grows),  # By itself, as nodes join.
         "healthy": not problems,
         "problems": problems,
         "coordinator": state.coordinator.node if state.coordinator else None,
@@ -39,7 +44,8 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
             {"id": step.id, "reason": step.reason, "progress": progress(state, step, reports)}
             for step in state.steps
         ],
-        "cancelled": list(state.journal.cancelled),
+        "cancelled": [step for step in state.journal.cancelled if step > 0],
+        "undone": [-step for step in state.journal.cancelled if step < 0],
         "revision": state.revision,
         "pins": [
             {
@@ -51,6 +57,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
             for p in state.pins
         ],
         "pending": list(required.unmet(state)),  # What drains and pins still require.
+        "replicas_pending": list(islice(replica_count.pending(state), _MOST_PENDING)),
         "periods": list(islice(_pending_periods(state, reports), _MOST_PERIODS)),
         "blocked": list(islice(timeline.blocked(state, _held(state, reports)), _MOST_PERIODS)),
         "rollbacks": [job.id for job in state.rollbacks.values() if job.state in UNFINISHED],

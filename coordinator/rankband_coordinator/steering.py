@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from rankband import limits
+from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict, NotFound, counted, quoted
 from rankband.text import encode_text
 from rankband_coordinator import catalog, records
@@ -43,7 +45,7 @@ def drain(state: ClusterState, reports: Reports, node: str) -> Decision | None:
     if node in state.drains:
         return None
     steering = replace(state.steering, drains=(*state.steering.drains, Drain(node)))
-    _check_fits(state, steering, reports, f"without {state.name_of(node)}")
+    _check_fits(state, _put(steering), reports, f"without {state.name_of(node)}")
     return _steer(state, steering, f"drains {state.name_of(node)}")
 
 
@@ -67,7 +69,7 @@ def remove(state: ClusterState, reports: Reports, node: str) -> Decision | None:
                 raise Conflict(
                     f"partition {partition.number} has no in-sync replica up, and needs {name}"
                 )
-        _check_fits(state, steering, reports, f"without {name}")
+        _check_fits(state, _put(steering), reports, f"without {name}")
     return _steer(state, steering, f"removes {name}")
 
 
@@ -84,8 +86,28 @@ def pin(
         sorted((*pins, Pin(leaderboard, label, exclusive)), key=lambda pin: pin.leaderboard)
     )
     steering = replace(state.steering, pins=pins)
-    _check_fits(state, steering, reports, "with this pin")
+    _check_fits(state, _put(steering), reports, "with this pin")
     return _steer(state, steering, f"pins {quoted(name)} to the label {quoted(label)}")
+
+
+def set_replicas(state: ClusterState, reports: Reports, count: int) -> Decision | None:
+    """A lower number is in force at once, so that writes no longer wait for what is dropped."""
+    check_whole("replicas", count, 1, limits.REPLICAS)
+    cluster = state.cluster
+    if not cluster or not all(node.address for node in state.nodes.values()):
+        raise Conflict(
+            "a node without --etcd has only one copy; restore a backup of it into a cluster"
+        )
+    if not cluster.grows and count == (cluster.wanted or cluster.replicas):
+        return None
+    changed = replace(cluster, replicas=min(cluster.replicas, count), wanted=count, grows=False)
+    put = {records.CLUSTER: records.encode(changed)}
+    if count > cluster.replicas:
+        _check_fits(state, put, reports, f"with {counted(count, 'replica')}")
+    return Decision(
+        f"an operator set the number of replicas to {count}",
+        Transaction(state.revisions(records.CLUSTER, records.STEERING), put),
+    )
 
 
 def release(state: ClusterState, start: bytes, end: bytes, name: str) -> Decision | None:
@@ -103,27 +125,33 @@ def release(state: ClusterState, start: bytes, end: bytes, name: str) -> Decisio
 def _steer(state: ClusterState, steering: Steering, what: str) -> Decision | None:
     if steering == state.steering:
         return None
-    put = {records.STEERING: records.encode(steering)}
-    return Decision(f"an operator {what}", Transaction(state.revisions(records.STEERING), put))
+    expect = state.revisions(records.CLUSTER, records.STEERING)
+    return Decision(f"an operator {what}", Transaction(expect, _put(steering)))
 
 
-def _check_fits(state: ClusterState, steering: Steering, reports: Reports, how: str) -> None:
+def _put(steering: Steering) -> dict[str, bytes]:
+    return {records.STEERING: records.encode(steering)}
+
+
+def _check_fits(state: ClusterState, put: Mapping[str, bytes], reports: Reports, how: str) -> None:
     """Refuses what would leave too few nodes for the replicas, or too little memory."""
-    item = Item(records.encode(steering), state.revision)
-    after = state.updated(Update(state.revision, {records.STEERING: item}))
+    items = {key: Item(value, state.revision) for key, value in put.items()}
+    after = state.updated(Update(state.revision, items))
     layout = Layout(after, reports)
     hosts = [node for node in after.hosts if node in reports]
     before = host_groups(state, [node for node in state.hosts if node in reports])
+    same_demands = (after.pins, after.cluster) == (state.pins, state.cluster)
     for group, nodes in host_groups(after, hosts).items():
         # A label that already lacks nodes is no reason to refuse what has nothing to do with it.
         unrelated = group.startswith("the label") and nodes == before.get(group)
-        if len(nodes) < layout.replicas and not (unrelated and after.pins == state.pins):
+        if len(nodes) < layout.replicas and not (unrelated and same_demands):
             raise Conflict(
                 f"{how}, {group} would have {counted(len(nodes), 'node')} "
                 f"for {counted(layout.replicas, 'replica')}"
             )
-    needed = sum(layout.partition_bytes(p) * len(p.replicas) for p in after.partitions.values())
-    needed += int(sum(Piece.of(band, reports).nbytes * len(band.nodes) for band in after.bands))
+    sizes = [(layout.partition_bytes(p), len(p.replicas)) for p in after.partitions.values()]
+    sizes += [(int(Piece.of(band, reports).nbytes), len(band.nodes)) for band in after.bands]
+    needed = sum(nbytes * max(copies, layout.replicas) for nbytes, copies in sizes)
     room = after.tuning.fullest * sum(reports[node].memory_bytes for node in hosts)
     if needed > room:
         raise Conflict(
@@ -133,14 +161,16 @@ def _check_fits(state: ClusterState, steering: Steering, reports: Reports, how: 
         leaving = [node for node in partition.replicas if node in after.drains]
         nbytes = layout.partition_bytes(partition)
         spare = [n for n in hosts if n not in partition.replicas and layout.has_room(n, nbytes)]
-        if len(spare) < len(leaving) and not is_moving(after, partition):
+        lacking = max(0, layout.replicas - len(partition.replicas))
+        if len(spare) < len(leaving) + lacking and not is_moving(after, partition):
             raise Conflict(
                 f"{how}, partition {partition.number} would overfill every node that may take it"
             )
     for piece in layout.pieces.values():
         kept = piece.on([node for node in piece.band.nodes if suits(after, node, piece.band)])
         stays = all(suits(after, n, piece.band) == suits(state, n, piece.band) for n in after.nodes)
-        if kept != piece and not stays and not layout.place([piece], [kept], keep=True):
+        gains = (kept != piece and not stays) or after.cluster != state.cluster
+        if gains and not layout.place([piece], [kept], keep=True):
             raise Conflict(
                 f"{how}, band {piece.band.id} would overfill every node that may take it"
             )

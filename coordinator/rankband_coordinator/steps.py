@@ -66,14 +66,13 @@ def end_steps(situation: Situation) -> Iterator[Decision]:
     gone = situation.lost(min(_PATIENCE_SECONDS, situation.rebuild_after_seconds))
     for step in state.steps:
         if lost := [node for node in step.nodes if node in gone or node not in state.nodes]:
-            yield Decision(
-                f"undid step {step.id}: {state.name_of(lost[0])} was lost", _undo(state, step)
-            )
+            why = f"{state.name_of(lost[0])} was lost"
+            yield Decision(f"undid step {step.id}: {why}", _undo(state, step, -step.id))
         elif _is_ready(state, step, situation.reports):
             yield Decision(f"finished step {step.id}: {step.reason}", _finish(state, step))
         elif situation.troubled_seconds.get(step.id, 0) >= _TROUBLED_SECONDS:
             why = trouble_of(state, step, situation.reports)
-            yield Decision(f"undid step {step.id}: {why}", _undo(state, step))
+            yield Decision(f"undid step {step.id}: {why}", _undo(state, step, -step.id))
 
 
 def trouble_of(state: ClusterState, step: Step, reports: Reports) -> str:
@@ -85,11 +84,7 @@ def cancel(state: ClusterState, step_id: int) -> Decision:
     step = next((step for step in state.steps if step.id == step_id), None)
     if not step:
         raise NotFound(f"there is no step {step_id}; it may have ended")
-    undo = _undo(state, step)
-    cancelled = [*state.journal.cancelled, step.id][-_KEPT_CANCELLATIONS:]
-    put = {**undo.put, records.JOURNAL: records.encode(replace(state.journal, cancelled=cancelled))}
-    expect = {**undo.expect, **state.revisions(records.JOURNAL)}
-    return Decision(f"an operator cancelled step {step.id}", replace(undo, expect=expect, put=put))
+    return Decision(f"an operator cancelled step {step.id}", _undo(state, step, step.id))
 
 
 def progress(state: ClusterState, step: Step, reports: Reports) -> float:
@@ -121,9 +116,12 @@ def _finish(state: ClusterState, step: Step) -> Transaction:
     return Transaction(state.revisions(key, *put), put, (key, *retired))
 
 
-def _undo(state: ClusterState, step: Step) -> Transaction:
+def _undo(state: ClusterState, step: Step, mark: int) -> Transaction:
+    """The journal gets the `mark` at once, so that nobody takes the step for finished."""
     key, move = f"{records.STEPS}{step.id}", step.relocation
     put = _with_replicas(state, move, move.before) if move else {}
+    cancelled = [*state.journal.cancelled, mark][-_KEPT_CANCELLATIONS:]
+    put[records.JOURNAL] = records.encode(replace(state.journal, cancelled=cancelled))
     return Transaction(state.revisions(key, *put), put, (key,))
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from rankband.access import NewToken, Role, TokenInfo
 from rankband.calls import access
-from rankband.calls.operating import ask, fulfil, wait_for
+from rankband.calls.operating import ask, first_map, fulfil, wait_for, wait_for_successors
 from rankband.calls.router import Router
 from rankband.checks import check_whole
 from rankband.errors import Busy, Conflict, Unavailable, quoted
-from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS, REPLICAS
 from rankband.text import encode_text
 from rankband.times import from_us
 from rankband.wire import methods
@@ -58,7 +58,7 @@ class Cluster:
         """Makes a cluster of the nodes that share an etcd, once `wait_for` of them are up.
 
         Returns its status when it serves. Doing so again is fine, but with other numbers is a
-        `Conflict`.
+        `Conflict`. Without `replicas`, it has one for each node, and grows to 3 as nodes join.
         """
         arguments = {"partitions": partitions, "replicas": replicas, "wait_for": wait_for}
 
@@ -70,6 +70,21 @@ class Cluster:
             return status
 
         return await self._router.retrying(timeout, attempt)
+
+    async def set_replicas(self, count: int, *, timeout: float = LONG_TIMEOUT_SECONDS) -> None:
+        """Changes the number of copies of everything, and returns when it is so. Calls go on.
+
+        From then on the number no longer grows by itself.
+        """
+        check_whole("replicas", count, 1, REPLICAS)
+        revision = await ask(self._router, timeout, methods.REPLICAS, count=count)
+
+        def lacking(status: dict[str, Any]) -> list[str]:
+            if (wanted := status["wanted_replicas"]) != count:
+                raise Conflict(f"the number of replicas was set to {wanted} meanwhile")
+            return list(status["replicas_pending"])
+
+        await wait_for(self._router, timeout, lacking, revision)
 
     async def force(
         self, partition: int, *, accept_loss: bool = False, timeout: float = DEFAULT_TIMEOUT_SECONDS
@@ -130,12 +145,18 @@ class Cluster:
     async def rebalance(
         self, *, dry_run: bool = False, timeout: float = LONG_TIMEOUT_SECONDS
     ) -> list[str]:
-        """Runs one round of the planner now, even while paused, and returns each step's reason."""
+        """Runs one round of the planner now, even while paused, and returns each step's reason.
+
+        Raises `Conflict` if one of the steps is cancelled, or undone because a node has failed.
+        """
         begun = await ask(self._router, timeout, methods.REBALANCE, dry_run=bool(dry_run))
 
         def running(status: dict[str, Any]) -> list[str]:
             for step in set(begun["steps"]) & set(status["cancelled"]):
                 raise Conflict(f"step {step} was cancelled")
+            for step in set(begun["steps"]) & set(status.get("undone", ())):
+                cause = f" ({status['problems'][0]})" if status["problems"] else ""
+                raise Conflict(f"step {step} was undone{cause}; see `rankband bands log`")
             return [step["reason"] for step in status["steps"] if step["id"] in begun["steps"]]
 
         if begun["steps"]:
@@ -165,6 +186,7 @@ class Cluster:
     async def drain(self, node: str, *, timeout: float = LONG_TIMEOUT_SECONDS) -> None:
         """Moves everything off a node, and keeps it empty until `undrain`."""
         arguments = {"node": _node(node), "again": False}
+        before = await first_map(self._router, timeout)
 
         async def attempt() -> None:
             done = await self._router.ask(methods.DRAIN, arguments)
@@ -173,13 +195,14 @@ class Cluster:
                 raise Busy("the node is still being drained")
 
         await self._router.retrying(timeout, attempt)
+        await wait_for_successors(self._router, timeout, before, node)
 
     async def undrain(self, node: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         await ask(self._router, timeout, methods.UNDRAIN, node=_node(node))
 
     async def remove_node(self, node: str, *, timeout: float = LONG_TIMEOUT_SECONDS) -> None:
         """Stops and forgets a drained node. For one that is down, first rebuilds its copies."""
-        await self._router.retrying(timeout, self._router.fresh_map)  # It may be the one we call.
+        before = await first_map(self._router, timeout)  # The node may be the one we call.
         gone = await ask(self._router, timeout, methods.REMOVE_NODE, node=_node(node))
         await wait_for(
             self._router,
@@ -188,6 +211,7 @@ class Cluster:
                 f"node {gone} is still there" for n in status["nodes"] if n["id"] == gone
             ],
         )
+        await wait_for_successors(self._router, timeout, before, node)
 
     async def pin(
         self,

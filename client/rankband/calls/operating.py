@@ -47,3 +47,29 @@ async def wait_for(
             raise Busy(left[0])
 
     await router.retrying(timeout, attempt)
+
+
+async def first_map(router: Router, timeout: float) -> Map:
+    """The map as it is before a long call."""
+    check_timeout(timeout)
+    return await router.retrying(min(timeout, DEFAULT_TIMEOUT_SECONDS), router.fresh_map)
+
+
+async def wait_for_successors(router: Router, timeout: float, before: Map, node: str) -> None:
+    """A node that is down leaves its partitions as soon as others are named to rebuild them.
+
+    This waits until those others are in sync. `node` is an id or an address in `before`.
+    """
+    ids = {each.id for each in before.nodes.values() if node in (each.id, each.address)}
+    left = [partition for partition in before.partitions if not ids.isdisjoint(partition.replicas)]
+
+    def rebuilding(status: dict[str, Any]) -> list[str]:
+        now = status["partitions"]
+        return [
+            f"partition {old.number} is still being rebuilt on node {new}"
+            for old in left
+            for new in now[old.number]["replicas"]
+            if new not in (*old.replicas, *now[old.number]["in_sync"])
+        ]
+
+    await wait_for(router, timeout, rebuilding, before.version)

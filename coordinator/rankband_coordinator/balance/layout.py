@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rankband import limits
 from rankband.map import Partition
 from rankband_coordinator.balance.piece import Piece
-from rankband_coordinator.placement import hosts_for, zone_clashes
+from rankband_coordinator.placement import hosts_for, wanted_replicas, zone_clashes
 from rankband_coordinator.records import Relocation
 from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 from rankband_coordinator.state import ClusterState
@@ -18,7 +18,7 @@ _LEAST_MEAN_ENTRIES = 1_000
 class Layout:
     def __init__(self, state: ClusterState, reports: Reports) -> None:
         self.state, self.tuning = state, state.tuning
-        self.replicas = state.cluster.replicas if state.cluster else 1
+        self.replicas = wanted_replicas(state)
         self.may_split = len(state.all_bands) < limits.BANDS
         self.time_us = max((report.time_us for report in reports.values()), default=0)
         self._reports = reports
@@ -70,6 +70,11 @@ class Layout:
     def has_room(self, node: str, nbytes: float) -> bool:
         memory = self._reports.get(node, NO_REPORT).memory_bytes
         return self._bytes[node] + nbytes <= self.tuning.fullest * memory
+
+    def reserve(self, nodes: Iterable[str], nbytes: float) -> None:
+        """Counts a copy that each of these nodes is to get."""
+        for node in nodes:
+            self._bytes[node] += nbytes
 
     def after(self, old: Sequence[Piece], new: Sequence[Piece]) -> dict[str, tuple[float, float]]:
         """The ratios that the nodes involved would have."""
@@ -135,8 +140,7 @@ class Layout:
 
     def relocate(self, partition: Partition, replicas: Sequence[str], reason: str) -> Proposal:
         move = Relocation(partition.number, partition.replicas, tuple(replicas))
-        for node in move.added:
-            self._bytes[node] += self.partition_bytes(partition)
+        self.reserve(move.added, self.partition_bytes(partition))
         del self.movable[partition.number]
         self.partitions[partition.number] = move.after
         return Proposal(reason, relocation=move)

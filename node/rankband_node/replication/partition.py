@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -118,9 +119,11 @@ class LocalPartition:
             raise Damaged(f"the log of partition {self._number} is missing from {self._folder}")
         await offload(lambda: self._disk.remove(self._folder.with_suffix(INCOMING)))
         while True:
+            # While its first peers are still being built, a log has none to be checked against.
+            checked = has_peers and list(self._record.in_sync) != [self._host.node_id]
             try:
                 self.replica = await offload(
-                    lambda: LedgerReplica(self._host.storage, self._folder, has_peers)
+                    partial(LedgerReplica, self._host.storage, self._folder, checked)
                 )
             except OSError as error:
                 if not has_peers:

@@ -60,6 +60,7 @@ class Replicator:
         term = self._term
         partition = state.partitions[term.number]
         leaving = set(state.live) - set(state.staying)
+        self._follow_count(state)
         term.rules.place([node for node in partition.replicas if node not in leaving])
         backups = {*partition.replicas, *(m.node for m in term.rules.awaited)} - {self._me.node}
         for node in sorted(self._senders.keys() - backups):
@@ -67,6 +68,10 @@ class Replicator:
         for node in sorted(backups - self._senders.keys()):
             self._senders[node] = tasks.create_task(Sender(term, node).run())
         term.changed.notify()
+
+    def _follow_count(self, state: ClusterState) -> None:
+        if state.cluster:
+            self._term.rules.require(state.cluster.least_in_sync)
 
     async def _keep_proposing(self) -> NoReturn:
         term = self._term
@@ -86,10 +91,14 @@ class Replicator:
             partition = state.partitions[term.number]
             if partition.epoch != term.epoch:
                 raise Deposed
+            self._follow_count(state)
             if not (in_sync := term.rules.next_set()):
                 return None
             term.rules.proposing(in_sync)
-            return rewrite(state, replace(partition, in_sync=dict(sorted(in_sync))))
+            # A set of one must not land after the cluster has been raised to two replicas.
+            same_count = Transaction(state.revisions(records.CLUSTER))
+            changed = replace(partition, in_sync=dict(sorted(in_sync)))
+            return rewrite(state, changed).joined(same_count)
 
         state = await term.mirror.change(f"{records.PARTITIONS}{term.number}", decide)
         if in_sync:

@@ -64,6 +64,11 @@ class InSync:
         self._wanted = nodes
         self._review()
 
+    def require(self, least: int) -> None:
+        """The cluster's number of replicas, and with it the smallest set, may have changed."""
+        self._least = least
+        self._review()
+
     def stored(self, member: Member, position: int) -> None:
         """The member's log matches the primary's up to `position`, durably."""
         self._stored[member] = position

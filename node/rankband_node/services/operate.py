@@ -38,13 +38,14 @@ class OperatorService:
         dispatcher.add_json(methods.UNDRAIN, self._undrain)
         dispatcher.add_json(methods.REMOVE_NODE, self._remove)
         dispatcher.add_json(methods.FORCE, self._force)
+        dispatcher.add_json(methods.REPLICAS, self._set_replicas)
 
     async def _decide(
         self, decide: Callable[[ClusterState, Reports], Decision | None]
     ) -> ClusterState:
         """Decides on the newest state, and returns one that includes the decision."""
         await self._mirror.mapped()
-        for key in (records.CATALOG, records.STEERING, records.BAND_IDS):
+        for key in (records.CLUSTER, records.CATALOG, records.STEERING, records.BAND_IDS):
             await self._mirror.current(key)
         reports = await self._host.peers.reports(list(self._mirror.state.nodes))
         state = self._mirror.state
@@ -81,7 +82,7 @@ class OperatorService:
 
         def decide(state: ClusterState, reports: Reports) -> Decision | None:
             nonlocal begun
-            if begun in state.journal.cancelled:
+            if begun > 0 and begun in state.journal.cancelled:
                 raise Conflict(f"step {begun} was cancelled")
             if wish.is_met(state) or in_the_way(state):
                 return None
@@ -176,6 +177,13 @@ class OperatorService:
         id_ = steering.find_node(await self._mirror.mapped(), node)
         await self._decide(lambda state, reports: steering.remove(state, reports, id_))
         return id_
+
+    async def _set_replicas(self, count: int) -> int:
+        """Returns a revision of the store that has the change."""
+        changed = await self._decide(
+            lambda state, reports: steering.set_replicas(state, reports, count)
+        )
+        return changed.revision
 
     async def _force(self, number: int, accept_loss: bool) -> str:
         said: list[str] = []

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from rankband_ops.command.nodes import print_nodes
-from rankband_ops.command.operating import open_cluster
+from rankband_ops.command.operating import open_cluster, showing_steps
 from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json
-from rankband_ops.command.output import complain, print_json, printable, show_time
+from rankband_ops.command.output import complain, print_json, print_result, printable, show_time
 from rankband_ops.command.signals import until_stopped
 
 _WATCH_SECONDS = 0.2
@@ -21,7 +21,8 @@ _Partitions = Annotated[
     int | None, typer.Option(metavar="N", help="Fixed for the cluster's life. By default, 16.")
 ]
 _Replicas = Annotated[
-    int | None, typer.Option(metavar="N", help="Copies of everything. By default 3, or one a node.")
+    int | None,
+    typer.Option(metavar="N", help="Copies of everything. By default one a node, growing to 3."),
 ]
 
 
@@ -101,6 +102,21 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
         raise rankband.Error(f"the cluster is degraded: {_first_of(report['problems'])}")
 
 
+def replicas(
+    count: Annotated[int, typer.Argument(metavar="N", help="From 1 to 7.")],
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Change the number of copies of everything while calls go on, and return when it is so."""
+    with open_cluster(address) as cluster, showing_steps(address):
+        cluster.set_replicas(count)
+    print_result({"replicas": count}, f"the cluster has {_copies(count)}", as_json)
+
+
+def _copies(count: int) -> str:
+    return f"{count} replicas" if count > 1 else "1 replica, so a lost disk loses data"
+
+
 def verify(
     repair: Annotated[
         bool, typer.Option("--repair", help="Rebuild the copies that differ.")
@@ -172,9 +188,12 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
     lines += [f"rollback {id_} is going on" for id_ in report["rollbacks"]]
     lines += _erasure_lines(report["erasures"])
     lines += ["the planner is paused"] * report["paused"]
-    if replicas := report["replicas"]:
-        copies = f"{replicas} replicas" if replicas > 1 else "1 replica, so a lost disk loses data"
-        lines.append(f"partitions: {len(report['partitions'])}, with {copies}")
+    if count := report["replicas"]:
+        lines.append(f"partitions: {len(report['partitions'])}, with {_copies(count)}")
+    if report.get("grows"):
+        lines.append("the number of replicas grows to 3 as nodes join")
+    elif count == 1 < len(report["nodes"]):
+        lines.append("`rankband cluster replicas N` adds copies")
     lines += [f"problem: {what}" for what in report["problems"]]
     for line in (*lines, "healthy" if report["healthy"] else "degraded"):
         print(printable(line))
