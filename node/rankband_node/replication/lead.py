@@ -108,9 +108,17 @@ class _Spell:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._give_way_if_stuck(primary, term))
             tasks.create_task(self._refuse_older_catalog(primary))
-            await primary.log_opening(alone=not partition.has_peers(host.node_id))
+            await primary.log_opening(alone=self._is_alone())
             tasks.create_task(replicator.run())
             await primary.run()
+
+    def _is_alone(self) -> bool:
+        """It has no peer, or it commits by itself while its first ones are being built."""
+        partition, cluster = self._partition, self._host.mirror.state.cluster
+        is_enough = cluster is not None and cluster.least_in_sync == 1
+        return not partition.has_peers(self._me.node) or (
+            is_enough and list(partition.in_sync) == [self._me.node]
+        )
 
     async def _refuse_older_catalog(self, primary: Primary) -> None:
         """It would give a new leaderboard the id, and so the entries, of one that it lacks."""
