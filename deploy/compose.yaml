@@ -48,7 +48,9 @@ services:
       - --listen-client-urls=http://127.0.0.1:2379
       - --advertise-client-urls=http://127.0.0.1:2379
       - --listen-peer-urls=http://127.0.0.1:2380
-      - --auto-compaction-retention=1h
+      # Old revisions can name an erased player, and rankband never compacts etcd.
+      - --auto-compaction-mode=periodic
+      - --auto-compaction-retention=10m
     volumes: ["etcd:/data"]
 
   node-1:

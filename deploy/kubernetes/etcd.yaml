@@ -55,7 +55,9 @@ spec:
           args:
             - --name=$(POD)
             - --data-dir=/data/etcd
-            - --auto-compaction-retention=1h
+            # Old revisions can name an erased player, and rankband never compacts etcd.
+            - --auto-compaction-mode=periodic
+            - --auto-compaction-retention=10m
             - --listen-client-urls=https://0.0.0.0:2379
             - --listen-peer-urls=https://0.0.0.0:2380
             - --listen-metrics-urls=http://0.0.0.0:2381

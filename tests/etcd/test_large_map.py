@@ -53,10 +53,8 @@ def test_a_map_larger_than_a_message_is_read_and_watched(start_etcd, monkeypatch
             before, size = (await store.read(records.CLUSTER)).revision, 0
             for first in range(0, 520, 10):
                 put = jobs((f"b{n:04}" for n in range(first, first + 10)), PLAYERS)
-                last, size = (
-                    await store.commit(Transaction(put=put)),
-                    size + len(b"".join(put.values())),
-                )
+                last = await store.commit(Transaction(put=put))
+                size += sum(map(len, put.values()))
             assert size > limits.MESSAGE_BYTES
 
             seen = 0

@@ -1,5 +1,6 @@
 """A real etcd that is full, locked, shared or slow to let leases lapse."""
 
+import grpc
 import pytest
 from aetcd import rpc
 
@@ -64,3 +65,23 @@ def test_an_erasure_ends_and_leaves_other_applications_revisions_alone(start_etc
     assert etcd.keys.Range(then, metadata=etcd.as_root()).kvs[0].value == b"old"
     now = etcd.keys.Range(rpc.RangeRequest(key=b"\0", range_end=b"\0"), metadata=etcd.as_root())
     assert b"forget-me" not in now.SerializeToString()
+
+
+def test_an_etcd_that_compacts_by_itself_forgets_an_erased_player(start_etcd):
+    etcd = start_etcd({"auto-compaction-mode": "periodic", "auto-compaction-retention": "1s"})
+
+    def at(revision):
+        return etcd.keys.Range(rpc.RangeRequest(key=b"\0", range_end=b"\0", revision=revision))
+
+    def names_the_player(revision):
+        try:
+            return b"forget-me" in at(revision).SerializeToString()
+        except grpc.RpcError:  # It has been compacted.
+            return False
+
+    with rankband.connect(etcd.node("a").wait_ready().address) as client:
+        client.cluster().init(partitions=1)
+        client.create("arena").submit("forget-me", 1)
+        client.erase("forget-me", wait=True)
+    revisions = range(1, at(0).header.revision + 1)
+    wait_until(lambda: not any(map(names_the_player, revisions)), seconds=20)
