@@ -134,7 +134,7 @@ def test_writes_go_on_if_the_node_that_it_grows_onto_is_lost():
     async def scenario():
         async with one_of(2, rebuild_after_seconds=20) as (cluster, client):
             cluster.machines[1].start()
-            await cluster.etcd.changed.until(lambda: cluster.state().steps)
+            assert await cluster.etcd.changed.until(lambda: cluster.state().steps, 10)
             await asyncio.sleep(1)
             cluster.machines[1].kill()
             for _ in range(30):
@@ -152,7 +152,7 @@ def test_the_only_log_still_leads_after_a_crash_while_its_first_peer_is_built():
             first, second = cluster.machines
             cluster.wires.cuts.add((first.name, second.name))
             second.start()
-            await cluster.etcd.changed.until(lambda: cluster.state().steps)
+            assert await cluster.etcd.changed.until(lambda: cluster.state().steps, 10)
             first.kill()
             first.start()
             cluster.wires.cuts.clear()
