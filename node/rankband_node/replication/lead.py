@@ -14,7 +14,7 @@ from rankband_coordinator.decision import rewrite
 from rankband_coordinator.failover import can_commit, silent
 from rankband_coordinator.report import PartitionReport, Report
 from rankband_coordinator.state import ClusterState
-from rankband_coordinator.store import StoreUnavailable, Transaction
+from rankband_coordinator.store import LEASE_SECONDS, StoreUnavailable, Transaction
 from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
@@ -108,9 +108,17 @@ class _Spell:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._give_way_if_stuck(primary, term))
             tasks.create_task(self._refuse_older_catalog(primary))
-            await primary.log_opening(alone=not partition.has_peers(host.node_id))
+            await primary.log_opening(alone=self._is_alone())
             tasks.create_task(replicator.run())
             await primary.run()
+
+    def _is_alone(self) -> bool:
+        """It has no peer, or it commits by itself while its first ones are being built."""
+        partition, cluster = self._partition, self._host.mirror.state.cluster
+        is_enough = cluster is not None and cluster.least_in_sync == 1
+        return not partition.has_peers(self._me.node) or (
+            is_enough and list(partition.in_sync) == [self._me.node]
+        )
 
     async def _refuse_older_catalog(self, primary: Primary) -> None:
         """It would give a new leaderboard the id, and so the entries, of one that it lacks."""
@@ -187,7 +195,9 @@ class _Spell:
         while True:
             await self._host.news.until(lambda: primary.trouble)
             heard_at = term.heard_at
-            await asyncio.sleep(_STUCK_SECONDS)
+            # Backups that have died must have lost their leases, or it would give way to them.
+            longer_lease = 0 if primary.refusal else self._host.mirror.lease_seconds - LEASE_SECONDS
+            await asyncio.sleep(_STUCK_SECONDS + longer_lease)
             if primary.refusal or (primary.stall and term.heard_at == heard_at):
                 why, hand_over = primary.trouble, partial(self._hand_over, primary)
                 with contextlib.suppress(_NoSuccessor):
