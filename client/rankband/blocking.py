@@ -136,6 +136,7 @@ class Cluster(_Blocking[aio.Cluster]):
     tokens = _blocking(aio.Cluster.tokens)
     revoke_token = _blocking(aio.Cluster.revoke_token)
     init = _blocking(aio.Cluster.init)
+    set_replicas = _blocking(aio.Cluster.set_replicas)
     force = _blocking(aio.Cluster.force)
     verify = _blocking(aio.Cluster.verify)
     move_band = _blocking(aio.Cluster.move_band)

@@ -33,6 +33,7 @@ class Membership:
         self._node = node
         self._holder: Holder | None = None
         self._leaving = False
+        self.memory_full = self.disk_full = False  # The other nodes are told at the next renewal.
         self._has_resigned = False
 
     @property
@@ -63,6 +64,20 @@ class Membership:
                 f"node {me.id} is already running at {twin()}: is this a copy of its directory?"
             )
 
+    async def check_release(self) -> None:
+        """Refuses to join nodes that would stop at this one's records, or misread its logs."""
+        mirror = self._mirror
+
+        def older() -> list[str]:
+            others = (holder for holder in mirror.state.holders if holder.node != self._node.id)
+            return [holder.node for holder in others if holder.writes_format < records.FORMAT]
+
+        if not await mirror.changed.until(lambda: not older(), 3 * mirror.lease_seconds):
+            raise Error(
+                f"{mirror.state.name_of(older()[0])} runs an older release, which cannot share a "
+                "cluster with this one: stop all nodes, and then start them upgraded"
+            )
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_renewing())
@@ -76,6 +91,8 @@ class Membership:
                     await self._join()
                 elif self._is_missing(self._holder):
                     await self._register(self._holder)
+                elif self._has_news(self._holder):
+                    await self._announce(self._holder)
                 vacant = not self._mirror.state.coordinator
                 if self._holder and vacant and (was_vacant or not self._has_resigned):
                     await self._stand_for_election(self._holder)
@@ -123,7 +140,7 @@ class Membership:
 
     async def _join(self) -> None:
         self._holder = None
-        holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS))
+        holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS), writes_format=records.FORMAT)
         await self._register(holder)
         await self._mirror.changed.until(lambda: self._is_shown(holder.lease), _RENEW_SECONDS)
         await self._renew(holder.lease)
@@ -136,6 +153,10 @@ class Membership:
         known = self._mirror.state.nodes.get(self._node.id)
         return known != self._node or not self._is_shown(holder.lease)
 
+    def _has_news(self, holder: Holder) -> bool:
+        shown = next(each for each in self._mirror.state.holders if each.lease == holder.lease)
+        return (shown.memory_full, shown.disk_full) != (self.memory_full, self.disk_full)
+
     async def _register(self, holder: Holder) -> None:
         await self._announce(holder)
         # Second, because the coordinator may drop the record of a node that is not live.
@@ -145,7 +166,10 @@ class Membership:
         self._mirror.changed.notify()
 
     async def _announce(self, holder: Holder) -> None:
-        put = {records.LIVE + self._node.id: records.encode(replace(holder, leaving=self._leaving))}
+        told = replace(
+            holder, leaving=self._leaving, memory_full=self.memory_full, disk_full=self.disk_full
+        )
+        put = {records.LIVE + self._node.id: records.encode(told)}
         await self._store.commit(Transaction(put=put, lease=holder.lease))
 
     async def begin_leaving(self) -> bool:

@@ -15,7 +15,7 @@ from rankband_coordinator.import_records import Imports
 from rankband_coordinator.store import Item
 from rankband_coordinator.tuning import Tuning
 
-FORMAT = 2  # A record that uses nothing new is written in format 1, which every release reads.
+FORMAT = 2
 
 CLUSTER = "cluster"
 COORDINATOR = "coordinator"
@@ -45,8 +45,8 @@ class Cluster:
     id: str
     partitions: int
     replicas: int  # The promises go by this number. It rises only once the copies exist.
-    wanted: int = 0  # The number that an operator has asked for, until it is reached. Format 2.
-    grows: bool = False  # Nobody chose the number, so it follows the nodes up to 3. Format 2.
+    wanted: int = 0  # The number that an operator has asked for, until it is reached.
+    grows: bool = False  # Nobody chose the number, so it follows the nodes up to 3.
 
     @property
     def least_in_sync(self) -> int:
@@ -60,6 +60,10 @@ class Holder:
     node: str
     lease: int
     leaving: bool = False  # It has been told to stop, and waits for others to take over.
+    writes_format: int = field(default=1, compare=False)  # That of its release's records.
+    # What it has run short of.
+    memory_full: bool = field(default=False, compare=False)
+    disk_full: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -181,9 +185,8 @@ class Restore:
 @dataclass(frozen=True)
 class Journal:
     lines: Sequence[tuple[int, str]] = ()  # Microseconds since 1970, and what happened.
-    # The last steps that ended unfinished. One that an operator cancelled has its id here, and
-    # whoever waits for it must not begin it again. One that a failure undid has its id negated.
-    cancelled: Sequence[int] = ()
+    cancelled: Sequence[int] = ()  # Steps that whoever waits for them must not begin again.
+    undone: Sequence[int] = ()  # Steps that a failure ended.
 
 
 Record = (
@@ -208,11 +211,7 @@ Record = (
 
 def encode(record: Record) -> bytes:
     value = record.to_json() if isinstance(record, Step | Band | Definition) else asdict(record)
-    format_ = 1
-    if isinstance(record, Cluster):
-        value = {name: field_ for name, field_ in value.items() if field_}
-        format_ = 2 if record.wanted or record.grows else 1
-    return json.dumps({"format": format_, **value}).encode()
+    return json.dumps({"format": FORMAT, **value}).encode()
 
 
 def decode(key: str, item: Item) -> Record:

@@ -44,8 +44,8 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
             {"id": step.id, "reason": step.reason, "progress": progress(state, step, reports)}
             for step in state.steps
         ],
-        "cancelled": [step for step in state.journal.cancelled if step > 0],
-        "undone": [-step for step in state.journal.cancelled if step < 0],
+        "cancelled": list(state.journal.cancelled),
+        "undone": list(state.journal.undone),
         "revision": state.revision,
         "pins": [
             {

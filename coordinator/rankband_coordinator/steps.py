@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from rankband.errors import NotFound
 from rankband.map import Band, Partition
@@ -67,12 +68,12 @@ def end_steps(situation: Situation) -> Iterator[Decision]:
     for step in state.steps:
         if lost := [node for node in step.nodes if node in gone or node not in state.nodes]:
             why = f"{state.name_of(lost[0])} was lost"
-            yield Decision(f"undid step {step.id}: {why}", _undo(state, step, -step.id))
+            yield Decision(f"undid step {step.id}: {why}", _undo(state, step, "undone"))
         elif _is_ready(state, step, situation.reports):
             yield Decision(f"finished step {step.id}: {step.reason}", _finish(state, step))
         elif situation.troubled_seconds.get(step.id, 0) >= _TROUBLED_SECONDS:
             why = trouble_of(state, step, situation.reports)
-            yield Decision(f"undid step {step.id}: {why}", _undo(state, step, -step.id))
+            yield Decision(f"undid step {step.id}: {why}", _undo(state, step, "undone"))
 
 
 def trouble_of(state: ClusterState, step: Step, reports: Reports) -> str:
@@ -84,7 +85,7 @@ def cancel(state: ClusterState, step_id: int) -> Decision:
     step = next((step for step in state.steps if step.id == step_id), None)
     if not step:
         raise NotFound(f"there is no step {step_id}; it may have ended")
-    return Decision(f"an operator cancelled step {step.id}", _undo(state, step, step.id))
+    return Decision(f"an operator cancelled step {step.id}", _undo(state, step, "cancelled"))
 
 
 def progress(state: ClusterState, step: Step, reports: Reports) -> float:
@@ -116,12 +117,12 @@ def _finish(state: ClusterState, step: Step) -> Transaction:
     return Transaction(state.revisions(key, *put), put, (key, *retired))
 
 
-def _undo(state: ClusterState, step: Step, mark: int) -> Transaction:
-    """The journal gets the `mark` at once, so that nobody takes the step for finished."""
+def _undo(state: ClusterState, step: Step, how: Literal["cancelled", "undone"]) -> Transaction:
+    """The journal lists it at once, so that nobody takes the step for finished."""
     key, move = f"{records.STEPS}{step.id}", step.relocation
     put = _with_replicas(state, move, move.before) if move else {}
-    cancelled = [*state.journal.cancelled, mark][-_KEPT_CANCELLATIONS:]
-    put[records.JOURNAL] = records.encode(replace(state.journal, cancelled=cancelled))
+    listed: Any = [*getattr(state.journal, how), step.id][-_KEPT_CANCELLATIONS:]
+    put[records.JOURNAL] = records.encode(replace(state.journal, **{how: listed}))
     return Transaction(state.revisions(key, *put), put, (key,))
 
 

@@ -144,6 +144,7 @@ class RankNode:
             tasks.create_task(self.mirror.run())
             await self.mirror.changed.until(lambda: self.mirror.loaded)
             self._check_cluster()
+            await self._membership.check_release()
             await self._membership.check_unique()
             tasks.create_task(self._membership.run())
             tasks.create_task(self._coordinator.run())

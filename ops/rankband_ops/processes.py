@@ -131,7 +131,7 @@ class EtcdProcess(Child):
             "listen-peer-urls": f"http://127.0.0.1:{peer_port}",
             "initial-advertise-peer-urls": f"http://127.0.0.1:{peer_port}",
             "initial-cluster": members,
-            "auto-compaction-retention": "1h",
+            "auto-compaction-retention": "10m",
             **(flags or {}),
         }
         command = [

@@ -113,6 +113,20 @@ def test_init_makes_a_cluster_of_nodes_started_by_hand(tmp_path):
         assert "6 partitions" in command.failure("cluster", "init", "--partitions", "8")
 
 
+def test_a_cluster_of_one_grows_by_itself_and_its_replicas_can_be_set():
+    with LocalCluster(1, partitions=2) as cluster, rankband.connect(cluster.addresses) as client:
+        command = Command(RANKBAND_ADDRESS=cluster.addresses[0])
+        client.create("arena").submit("ana", 1)
+        assert "grows to 3 as nodes join" in command.text("cluster", "status")
+        cluster.add_node()
+        wait_until(lambda: client.cluster().status()["replicas"] == 2)
+        assert "2 nodes for 3 replicas" in command.failure("cluster", "replicas", "3")
+        assert command.json("cluster", "replicas", "1") == {"replicas": 1}
+        status = client.cluster().status()
+        assert [len(node["partitions"]) for node in status["nodes"]] == [1, 1]
+        assert client.leaderboard("arena").board().rank("ana").exact
+
+
 def test_killed_node_restarts_at_its_address():
     with LocalCluster(2, partitions=4) as cluster, rankband.connect(cluster.addresses) as client:
         players = [f"p{n}" for n in range(50)]

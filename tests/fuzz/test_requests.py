@@ -20,7 +20,7 @@ from tests.live.scene import fill, scene
 
 METHODS = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
 # A spoiled request may well be a good one. These would leave the others nothing to work on.
-LAST = [methods.RESHAPE, methods.MOVE, methods.REPLAY, methods.DELETE]
+LAST = [methods.RESHAPE, methods.MOVE, methods.REPLICAS, methods.REPLAY, methods.DELETE]
 LIMITED = Caller("game", "admin", frozenset(["arena", "copy"]))
 MOST_BYTES = 32 * 2**20
 MOST_SECONDS = 10

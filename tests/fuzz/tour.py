@@ -118,6 +118,7 @@ async def _operate(scene, arena):
     for refused in (
         operator.cancel(99),
         operator.force(0),
+        operator.set_replicas(7),
         operator.pin("arena", "fast"),
         operator.drain("n9"),
         operator.remove_node("n2"),

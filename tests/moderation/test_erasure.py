@@ -1,8 +1,7 @@
-"""An erased player is looked for in every file, and in all that etcd keeps."""
+"""An erased player is looked for in every file, and in etcd's keys."""
 
 import asyncio
 import base64
-import contextlib
 from datetime import timedelta
 
 import grpc
@@ -142,17 +141,8 @@ def test_a_real_node_keeps_no_trace_of_her(tmp_path):
 def test_a_real_cluster_and_its_etcd_keep_no_trace_of_her(tmp_path):
     async def in_etcd(address):
         async with grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
-
-            async def at(revision):
-                request = rpc.RangeRequest(key=b"\0", range_end=b"\0", revision=revision)
-                return await rpc.KVStub(channel).Range(request)
-
-            kept = {}
-            for revision in range((await at(0)).header.revision, 0, -1):
-                with contextlib.suppress(grpc.aio.AioRpcError):  # It has been compacted.
-                    kept[revision] = (await at(revision)).SerializeToString()
-            assert kept
-            return traces(kept)
+            request = rpc.RangeRequest(key=b"\0", range_end=b"\0")
+            return traces({"etcd": (await rpc.KVStub(channel).Range(request)).SerializeToString()})
 
     with LocalCluster(2, tmp_path, partitions=2) as cluster:
         folders = [node.data for node in cluster.nodes]

@@ -162,6 +162,17 @@ def test_the_only_log_still_leads_after_a_crash_while_its_first_peer_is_built():
     simulate(scenario)
 
 
+def test_a_primary_that_began_alone_gives_way_to_its_new_peers_when_its_disk_is_full():
+    async def scenario():
+        async with one_of(3, partitions=1) as (cluster, client):
+            cluster.start()
+            await reaches(cluster, 3)
+            cluster.machines[0].disk.full = True
+            assert (await client.leaderboard("arena").submit("ana", 1)).status == "applied"
+
+    simulate(scenario)
+
+
 def test_a_number_that_cannot_be_kept_is_refused_and_changes_nothing():
     async def scenario():
         async with one_of(2, replicas=1) as (cluster, client):

@@ -7,6 +7,7 @@ import pytest
 import rankband
 from rankband import Submit
 from rankband.map import Map
+from tests.live import scene as live
 from tests.replication.scene import scene
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
@@ -138,6 +139,22 @@ def test_a_client_that_only_reads_tops_finds_a_band_that_was_rebuilt_elsewhere()
             assert page.exact
 
     simulate(scenario)
+
+
+@live.scene(nodes=3, replicas=3)
+async def test_a_node_that_is_cut_off_leaves_archives_to_the_others(s):
+    arena = await s.client.create("arena", windows=["season"], grace="0s")
+    await live.fill(arena, 3)
+    await arena.end_season(1)
+    await asyncio.sleep(5)
+    await s.settled()
+    board = confined_client(s.cluster, "n1").leaderboard("arena").board("season", period="1")
+    assert await board.count() == 3
+    isolate(s.cluster, "n1")
+    await asyncio.sleep(5)
+    with pytest.raises(rankband.Unavailable):
+        await board.count()
+    assert await arena.board("season", period="1").count() == 3
 
 
 @scene(rebuild_after_seconds=60)

@@ -154,7 +154,7 @@ class Cluster:
         def running(status: dict[str, Any]) -> list[str]:
             for step in set(begun["steps"]) & set(status["cancelled"]):
                 raise Conflict(f"step {step} was cancelled")
-            for step in set(begun["steps"]) & set(status.get("undone", ())):
+            for step in set(begun["steps"]) & set(status["undone"]):
                 cause = f" ({status['problems'][0]})" if status["problems"] else ""
                 raise Conflict(f"step {step} was undone{cause}; see `rankband bands log`")
             return [step["reason"] for step in status["steps"] if step["id"] in begun["steps"]]

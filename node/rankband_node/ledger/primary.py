@@ -90,7 +90,7 @@ class Primary:
         self.stall = ""  # Why the record in flight is not committing.
         self._replication = replication
         self._opening = 0
-        self._alone = True
+        self._alone: Callable[[], bool] = lambda: True
         self._settings = settings
         self._clock = clock
         self._news = news
@@ -220,7 +220,7 @@ class Primary:
             except _Refused as refusal:
                 self._note(str(refusal))
                 # With peers this node will give way, so the callers should keep trying.
-                _fail(writes, (Unavailable if self._alone else Moved)(self.refusal))
+                _fail(writes, (Unavailable if self._alone() else Moved)(self.refusal))
             except _TooLarge:
                 _fail(writes, InvalidArgument(f"the change would take over {MOST_BYTES:,} bytes"))
 
@@ -332,7 +332,7 @@ class Primary:
         self._intake.queued_entries -= sum(write.entries for write in self._queue)
         self._queue.clear()
 
-    async def log_opening(self, *, alone: bool) -> None:
+    async def log_opening(self, *, alone: Callable[[], bool]) -> None:
         """Starts the epoch with an empty record. When that commits, so has the whole log.
 
         A replica that is `alone` has nothing to agree on, so a full disk does not stop its reads.
@@ -343,7 +343,7 @@ class Primary:
                 self._opening, _ = await self._log(Record(0))
             except _Refused as refusal:
                 self._note(str(refusal))
-            if self._opening or alone:
+            if self._opening or alone():
                 return
             await asyncio.sleep(_HOUSEKEEPING_SECONDS)
 

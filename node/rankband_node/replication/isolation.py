@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
-from rankband.errors import Error, InvalidArgument
+from rankband.errors import Error
 from rankband.map import Partition
 from rankband.waiting import Signal
 from rankband.wire.methods import Method, content, document
@@ -128,8 +128,6 @@ class Isolation:
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS):
                     reply = content(await self._host.peers.call(node, EPOCHS, document({})))
-            except InvalidArgument:  # It is up, but its release lacks the method.
-                heard[node] = Witness()
             except (Error, TimeoutError):
                 pass
             else:

@@ -108,7 +108,7 @@ class _Spell:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._give_way_if_stuck(primary, term))
             tasks.create_task(self._refuse_older_catalog(primary))
-            await primary.log_opening(alone=self._is_alone())
+            await primary.log_opening(alone=self._is_alone)
             tasks.create_task(replicator.run())
             await primary.run()
 

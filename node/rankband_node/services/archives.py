@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from rankband import limits
 from rankband.definition import Definition
-from rankband.errors import Outdated, Unavailable
+from rankband.errors import Busy, Outdated, Unavailable
 from rankband.keys import Marks
 from rankband.periods import Span
 from rankband.text import SEPARATOR, split_texts
@@ -61,6 +61,8 @@ class ArchiveService:
         read: Callable[[ArchivedTable, Definition], Result],
     ) -> Result:
         mirror = self._host.mirror
+        if mirror.isolation:
+            raise Busy(f"the node may lack an amendment or an erasure: {mirror.isolation}")
         # A scan outlives a change of the definition, and a rewrite of any period but its own.
         if is_scan := isinstance(request, pb.CountRequest) and request.pinned:
             await mirror.reach(request.definition.revision)

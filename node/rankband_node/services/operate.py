@@ -82,7 +82,7 @@ class OperatorService:
 
         def decide(state: ClusterState, reports: Reports) -> Decision | None:
             nonlocal begun
-            if begun > 0 and begun in state.journal.cancelled:
+            if begun in state.journal.cancelled:
                 raise Conflict(f"step {begun} was cancelled")
             if wish.is_met(state) or in_the_way(state):
                 return None
