@@ -140,7 +140,11 @@ class Membership:
 
     async def _join(self) -> None:
         self._holder = None
-        holder = Holder(self._node.id, await self._store.grant_lease(LEASE_SECONDS), writes_format=records.FORMAT)
+        holder = Holder(
+            self._node.id,
+            await self._store.grant_lease(LEASE_SECONDS),
+            writes_format=records.FORMAT,
+        )
         await self._register(holder)
         await self._mirror.changed.until(lambda: self._is_shown(holder.lease), _RENEW_SECONDS)
         await self._renew(holder.lease)

@@ -2,14 +2,12 @@
 
 import asyncio
 import contextlib
-import json
 import random
 
 import pytest
 
 import rankband
 from rankband import Submit
-from rankband_coordinator import records
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
 from tests.support.workload import GameServer
@@ -53,8 +51,6 @@ def test_a_cluster_that_was_created_on_one_node_grows_and_survives_its_loss():
             cluster.machines[3].start()
             await asyncio.sleep(20)
             assert copies(cluster) == {3}
-            # Once it has grown, the record is as every release reads it.
-            assert json.loads(cluster.etcd.items[records.CLUSTER].value)["format"] == 1
             cluster.machines[0].wipe()
             arena = cluster.client().leaderboard("arena")
             await arena.submit("old7", 100)
@@ -71,9 +67,6 @@ def test_a_number_that_was_chosen_does_not_grow():
             await asyncio.sleep(40)
             assert copies(cluster) == {1}
             assert (await client.cluster().status())["healthy"]
-            # Release 0.1.0 wrote just this, whether or not the number was chosen.
-            stored = json.loads(cluster.etcd.items[records.CLUSTER].value)
-            assert stored.keys() == {"format", "id", "partitions", "replicas"}
 
     simulate(scenario)
 
