@@ -26,6 +26,9 @@ def problems_of(state: ClusterState, reports: Reports) -> Iterator[str]:
                 if alive
                 else f"{name} is down"
             )
+    for node_id in state.nodes:
+        if clock_trouble := reports.get(node_id, NO_REPORT).clock_trouble:
+            yield f"{state.name_of(node_id)}: {clock_trouble}"
     if not state.cluster:
         yield NOT_FOUNDED
     elif not state.map:

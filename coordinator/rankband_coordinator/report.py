@@ -45,6 +45,7 @@ class Report:
     archive: str = ""  # Its folder or S3 prefix, if it has one.
     duty_trouble: str = ""
     archive_trouble: str = ""
+    clock_trouble: str = ""
 
     @property
     def used_bytes(self) -> int:
@@ -72,6 +73,7 @@ class Report:
             value["archive"],
             value["duty_trouble"],
             value["archive_trouble"],
+            value.get("clock_trouble", ""),  # A node of 0.1.0 does not send it.
         )
 
 

@@ -104,6 +104,23 @@ groups:
           summary: "{{ $labels.instance }} cannot use etcd, so its map is frozen."
           runbook: docs/runbook.md#etcd-is-down
 
+      # Critical, because a jump on a lone node or on most nodes is believed after 10 minutes.
+      - alert: RankbandClockWrong
+        expr: abs(rankband_clock_error_seconds) > 2
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is off by {{ $value | humanizeDuration }}. Correct it."
+          runbook: docs/time.md#what-to-do
+
+      - alert: RankbandClockUnchecked
+        expr: rankband_clock_checked == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No majority has confirmed the clock of {{ $labels.instance }}, so it may refuse writes."
+          runbook: docs/time.md#what-to-do
+
       - alert: RankbandSubmitsSlow
         expr: |
           histogram_quantile(0.99, sum by (job, instance, le) (

@@ -16,7 +16,7 @@ class Host:
     storage: Storage
     mirror: Mirror
     peers: Peers
-    clock: Clock
+    clock: Clock  # The node's time, which a wrong wall clock does not move.
     roles: Signal = field(default_factory=Signal)  # The map has changed, or a primary has called.
     news: Signal = field(default_factory=Signal)  # A primary has started, stopped or committed.
     intake: Intake = field(default_factory=Intake)

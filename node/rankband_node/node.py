@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rankband import aio
+from rankband import aio, limits
 from rankband.calls.session import Session
 from rankband.map import Node
 from rankband.wire.methods import Network
@@ -27,6 +27,10 @@ from rankband_node.archive.source import ExportSource
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.backups.service import BackupService, RestoreService
 from rankband_node.bands.bands import Bands
+from rankband_node.clock.gate import TimedDispatcher
+from rankband_node.clock.rules import SECOND_US, span_text
+from rankband_node.clock.service import TimeService
+from rankband_node.clock.sources import Clocks
 from rankband_node.closer import keep_closing
 from rankband_node.duties import Duty, Job
 from rankband_node.eraser import Eraser
@@ -41,7 +45,7 @@ from rankband_node.roller import rollback_jobs
 from rankband_node.services.archives import ArchiveService
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
-from rankband_node.services.dispatch import Dispatcher, NodeNetwork, RelayNetwork
+from rankband_node.services.dispatch import NodeNetwork, RelayNetwork
 from rankband_node.services.histograms import HistogramService
 from rankband_node.services.moderation import ModerationService
 from rankband_node.services.operate import OperatorService
@@ -60,6 +64,13 @@ def system_clock() -> int:
     return time.time_ns() // 1000
 
 
+def _clocks_of(clock: Clock | Clocks) -> Clocks:
+    """Any single clock but the system's is a test's, and moves the steady clock with it."""
+    if isinstance(clock, Clocks):
+        return clock
+    return Clocks.of_machine(clock) if clock is system_clock else Clocks.moved_by(clock)
+
+
 class RankNode:
     def __init__(
         self,
@@ -69,7 +80,7 @@ class RankNode:
         storage: Storage,
         store: Store,
         network: Network,
-        clock: Clock = system_clock,
+        clock: Clock | Clocks = system_clock,
         peer_address: str = "",
     ) -> None:
         """`address` is where others reach the node; empty if it is standalone."""
@@ -79,14 +90,18 @@ class RankNode:
         self._disk, self._memory_bytes = storage.disk, storage.settings.memory_bytes
         self.id = identity.node
         self.mirror = mirror = Mirror(store)
-        self.dispatcher = Dispatcher(mirror)
+        self.dispatcher = TimedDispatcher(mirror)
         self._network = NodeNetwork(address, self.dispatcher, network, mirror)
         self._membership = Membership(
             mirror,
             Node(self.id, address, storage.settings.zone, storage.settings.labels, peer_address),
         )
         self.peers = peers = Peers(self.id, mirror, self._network)
-        host = Host(self.id, storage, mirror, peers, clock)
+        self.time = self.dispatcher.time = TimeService(
+            _clocks_of(clock), mirror, peers, storage.disk, folder, identity.standalone
+        )
+        self.dispatcher.add(peer_methods.CLOCK, self.time.answer)
+        host = Host(self.id, storage, mirror, peers, self.time.clock)
         self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
         self._control = ControlService(host, self.report)
@@ -95,7 +110,11 @@ class RankNode:
         OperatorService(host).register(self.dispatcher)
         VerifyService(host, self.partitions, self.bands).register(self.dispatcher)
         self._coordinator = Coordinator(
-            mirror, self._membership, peers.reports, clock, storage.settings.rebuild_after_seconds
+            mirror,
+            self._membership,
+            peers.reports,
+            self.time.best_guess_us,
+            storage.settings.rebuild_after_seconds,
         )
         self._host, self._session = host, Session([address], self._network, relaying=True)
         spreads = Spreads(self._session.router)
@@ -118,7 +137,7 @@ class RankNode:
             eraser.scrubbing_jobs,
         ]
         self._duties = [
-            Duty(mirror, self._coordinator.elected, each)
+            Duty(mirror, self._in_charge, each)
             for each in (*jobs, *([archivist.jobs] if archivist else []))
         ]
         exports = ExportSource(self.partitions, storage.settings)
@@ -140,12 +159,11 @@ class RankNode:
             await self.mirror.changed.until(lambda: self.mirror.loaded)
             self._check_cluster()
             await self._membership.check_unique()
+            tasks.create_task(self.time.run())
             tasks.create_task(self._membership.run())
             tasks.create_task(self._coordinator.run())
             tasks.create_task(self.bands.follower.run())
-            tasks.create_task(
-                keep_closing(self._host, self._session.router, self._coordinator.elected)
-            )
+            tasks.create_task(keep_closing(self._host, self._session.router, self._in_charge))
             with contextlib.suppress(OSError):
                 await offload(lambda: self._disk.remove(self._folder / names.SCRATCH))
             for duty in self._duties:
@@ -161,6 +179,14 @@ class RankNode:
                 self.partitions.follow(state, tasks)
                 self.bands.follow(state, tasks)
                 await self.mirror.next_state(state)
+
+    async def _in_charge(self) -> ClusterState:
+        """Returns when this node is the coordinator, and knows the time that its jobs go by."""
+        while True:
+            state = await self._coordinator.elected()
+            if self.time.known():
+                return state
+            await self.time.until_known()
 
     def _check_cluster(self) -> None:
         self._identity = self._identity.joined(self._disk, self._folder, self.mirror.state.cluster)
@@ -201,6 +227,18 @@ class RankNode:
             self._archive,
             next((duty.trouble for duty in self._duties if duty.trouble), ""),
             self._probe.trouble if self._probe else "",
+            self.time.trouble() or self._time_ahead(),
+        )
+
+    def _time_ahead(self) -> str:
+        """A partition's time never runs backwards, even if the clocks have been believed to."""
+        primaries = filter(None, map(self.partitions.serving, self.partitions.local))
+        ahead_us = max((p.ledger.time_us for p in primaries), default=0) - self.time.clock()
+        if ahead_us <= limits.FUTURE_SECONDS * SECOND_US:
+            return ""
+        return (
+            f"a partition has assigned times {span_text(ahead_us)} ahead of the clocks, "
+            "so its time stands still until they catch up"
         )
 
     async def removed(self) -> None:

@@ -28,6 +28,7 @@ DIGEST_LEDGER = Method(PEERS, "digest_ledger", Document, Document)
 DIGEST_BAND = Method(PEERS, "digest_band", Document, Document)
 REBUILD = Method(PEERS, "rebuild", Document, Document)
 REPORT = Method(PEERS, "report", Document, Document)
+CLOCK = Method(PEERS, "clock", Document, Document)
 
 
 _REPORT_SECONDS = 3.0

@@ -13,13 +13,17 @@ DAY = timedelta(days=1)
 
 
 class Scene:
-    """It begins at midnight UTC on Tuesday 2030-01-01, and jumps to noon."""
+    """It begins at midnight UTC on Tuesday 2030-01-01, and jumps to noon.
 
-    def __init__(self, cluster, archive):
+    A jump is time that has really passed. For a wrong clock, see `Machine.wall_error_seconds`.
+    """
+
+    def __init__(self, cluster, archive, at_noon=True):
         self.cluster, self.archive = cluster, archive
         self.client = cluster.client()
         self.operator = self.client.cluster()
-        self.jump(hours=12)
+        if at_noon:
+            self.jump(hours=12)
 
     @property
     def now(self):

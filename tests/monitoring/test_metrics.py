@@ -67,6 +67,11 @@ def test_data_adds_no_series(admin, port, name):
     assert name not in after.text
 
 
+def test_a_right_clock_has_no_error(port):
+    assert Scrape(port)("clock_checked") == 1
+    assert Scrape(port)("clock_error_seconds") == pytest.approx(0, abs=2)
+
+
 def test_it_says_when_its_certificate_expires(files, port):
     expiry = x509.load_pem_x509_certificate(files.pair("node").certificate).not_valid_after_utc
     assert Scrape(port)("certificate_expiry_timestamp_seconds") == expiry.timestamp()

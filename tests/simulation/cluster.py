@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import zlib
 from datetime import UTC, datetime, timedelta
 
 from rankband import aio
 from rankband_coordinator.state import ClusterState
+from rankband_node.clock.sources import Clocks
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
 from rankband_node.settings import Settings
@@ -16,6 +18,7 @@ from tests.simulation.loop import Process
 from tests.simulation.network import FakeNetwork, Wires
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
+_START_US = int(START.timestamp()) * 10**6
 
 # So small that heads freeze, levels merge, segments roll and the log is released all the time.
 TINY = Settings(
@@ -42,17 +45,45 @@ def now():
 
 
 class Machine:
-    """A disk and a clock, and the node that runs on them, if one does."""
+    """A disk and two clocks, and the node that runs on them, if one does.
+
+    `skew_seconds` is time that has really passed: it moves both clocks, and the node follows at
+    once. `wall_error_seconds` and `steady_error_seconds` each make one clock wrong.
+    """
 
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
         self.disk = FakeDisk()
-        self.skew_seconds = 0.0
+        self.wall_error_seconds = self.steady_error_seconds = 0.0
+        self._skew_seconds = 0.0
+        self._clocks = Clocks(self._wall_us, self._steady_us, "")
+        self._boots = 0
+        self.reboot()
         self.process = self.node = self.running = None
         self._births = 0
 
-    def _clock(self):
-        return int((now().timestamp() + self.skew_seconds) * 1e6)
+    @property
+    def skew_seconds(self):
+        return self._skew_seconds
+
+    @skew_seconds.setter
+    def skew_seconds(self, seconds):
+        self._skew_seconds, self._clocks.movable = seconds, True
+
+    def _true_us(self):
+        return _START_US + round((asyncio.get_running_loop().time() + self._skew_seconds) * 1e6)
+
+    def _wall_us(self):
+        return self._true_us() + round(self.wall_error_seconds * 1e6)
+
+    def _steady_us(self):
+        return self._true_us() + round(self.steady_error_seconds * 1e6) - self._zero_us
+
+    def reboot(self):
+        """The steady clock gets another zero. The node must be down."""
+        self._boots += 1
+        self._clocks.boot = f"boot {self._boots}"
+        self._zero_us = _START_US - zlib.crc32(f"{self.name} {self._boots}".encode()) * 1000
 
     @property
     def up(self):
@@ -66,7 +97,7 @@ class Machine:
         store = FakeStore(cluster.etcd, cluster.wires, process)
         network = FakeNetwork(cluster.wires, process)
         storage = Storage(self.disk, cluster.settings)
-        self.node = RankNode(identity, self.name, ROOT, storage, store, network, self._clock)
+        self.node = RankNode(identity, self.name, ROOT, storage, store, network, self._clocks)
         cluster.wires.listeners[self.name] = process, self.node.dispatcher
         self.running = process.spawn(self._run(process, self.node))
 
@@ -91,6 +122,7 @@ class Machine:
 
     def lose_power(self):
         self.kill()
+        self.reboot()
         self.disk = self.disk.after_power_loss(asyncio.get_running_loop().random)
 
     def wipe(self):

@@ -52,6 +52,14 @@ class Scraper:
                 gauge("ready", "Whether the node is ready.", ready),
                 gauge("coordinator", "Whether the node is the coordinator.", leads),
                 gauge("map_current", "Whether it follows the map.", not node.mirror.trouble),
+                gauge(
+                    "clock_checked", "Whether a majority confirmed its time.", node.time.is_checked
+                ),
+                gauge(
+                    "clock_error_seconds",
+                    "How far the wall clock is ahead of the time that the node goes by.",
+                    node.time.wall_error_us() / 1e6,
+                ),
                 *metrics.of_node(node.report()),
                 *metrics.of_calls(node.dispatcher.calls),
             ]

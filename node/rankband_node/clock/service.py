@@ -1,0 +1,233 @@
+"""The shell round the rules of time: it reads the clocks, asks the peers and stores the anchor."""
+
+import asyncio
+import contextlib
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from rankband.errors import Busy, Error, InvalidArgument
+from rankband.waiting import Signal
+from rankband.wire.methods import content, document
+from rankband_coordinator.mirror import Mirror
+from rankband_node.clock.rules import (
+    SECOND_US,
+    TOLERANCE_US,
+    Anchor,
+    Sample,
+    Timekeeper,
+    Trust,
+    span_text,
+)
+from rankband_node.clock.sources import Clocks
+from rankband_node.offload import offload
+from rankband_node.peer_methods import CLOCK, REPORT, Peers
+from rankband_node.storage.disk import Damaged, Disk
+from rankband_node.storage.documents import read_document, write_document
+from rankband_protos.internal.client_pb2 import Document
+
+log = logging.getLogger(__name__)
+
+ANCHOR = "clock"  # The file's name and its kind of document.
+
+_HEARTBEAT_SECONDS = 2.0
+_FIRST_RETRY_SECONDS = 0.05
+_ANSWER_SECONDS = 2.0
+_PEERS_PER_HEARTBEAT = 16  # A larger cluster has fewer rounds, so that a node's cost is bounded.
+_LEAP_US = 5 * SECOND_US  # A node that runs reads its steady clock more often than this.
+_ANCHOR_EVERY_US = 60 * SECOND_US
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The answer to a heartbeat, in microseconds since 1970."""
+
+    node: str
+    trust: int
+    time_us: int
+    wall_us: int
+    guess_us: int | None
+
+
+class TimeService:
+    def __init__(
+        self, clocks: Clocks, mirror: Mirror, peers: Peers, disk: Disk, folder: Path, alone: bool
+    ) -> None:
+        """A node is `alone` if it runs without etcd."""
+        self._clocks, self._steady_us = clocks, clocks.steady_us
+        self._mirror, self._peers = mirror, peers
+        self._disk, self._path = disk, folder / ANCHOR
+        self._alone = alone
+        anchor = self._read_anchor()
+        self._seen_us = clocks.steady_us()
+        self._keeper = Timekeeper(clocks.boot or "", self._seen_us, clocks.wall_us(), anchor)
+        self._samples: list[Sample] = []  # Of the round that is under way.
+        self._changed = Signal()
+        self._logged = False
+        self.has_asked = False  # The peers have had their say since the start, or the last leap.
+        if alone:
+            self._decide()
+
+    def clock(self) -> int:
+        """The node's time. While that is not `known`, a time that has certainly passed."""
+        steady_us = self._steady_us()
+        if abs(steady_us - self._seen_us) > _LEAP_US:
+            self._leap(steady_us - self._seen_us)
+        self._seen_us = steady_us
+        return steady_us + self._keeper.offset_us
+
+    def _leap(self, by_us: int) -> None:
+        if not self._clocks.movable and self._others():
+            self._keeper.leap(by_us)
+            self._samples.clear()
+            self.has_asked = False
+            self._changed.notify()
+
+    def known(self) -> bool:
+        self.clock()
+        return self._keeper.trust is not Trust.UNKNOWN
+
+    @property
+    def is_checked(self) -> bool:
+        return self._keeper.trust is Trust.CHECKED
+
+    def best_guess_us(self) -> int:
+        """For a line of a log, which needs some time even if none is known."""
+        return self.clock() if self.known() else self._clocks.wall_us()
+
+    def wall_error_us(self) -> int:
+        return self._clocks.wall_us() - self.clock() if self.known() else 0
+
+    def trouble(self) -> str:
+        wall = self._wall()
+        return self._keeper.trouble(self._seen_us, wall) if self._mirror.state.cluster else ""
+
+    async def until_known(self) -> None:
+        await self._changed.until(self.known)
+
+    async def admit(self, *, writes: bool) -> None:
+        """Holds a call back while the peers are asked. If they cannot tell, only a read goes on."""
+        if not (await self._mirror.reach(0)).cluster:
+            return  # The call's handler says that there is no cluster yet.
+        await self._changed.until(
+            lambda: self.known() or (self.has_asked and not writes), _ANSWER_SECONDS
+        )
+        if writes and not self.known():
+            raise Busy("the node refuses writes until other nodes have confirmed its clock")
+
+    async def answer(self, _: Document) -> Document:
+        own, steady_us = self._keeper.own_sample(self._wall()), self._seen_us
+        guess_us = None if own.guess is None else own.guess + steady_us
+        times_us = own.time + steady_us, own.wall + steady_us, guess_us
+        return document(vars(_Reading(self._peers.node_id, own.trust, *times_us)))
+
+    async def run(self) -> None:
+        # Before there is a cluster, the first node to start would be a majority by itself.
+        await self._mirror.changed.until(lambda: self._mirror.state.cluster)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_comparing())
+            if self._clocks.boot is not None:
+                tasks.create_task(self._keep_anchoring(self._clocks.boot))
+
+    def _others(self) -> list[str]:
+        nodes = () if self._alone else self._mirror.state.nodes
+        return [node for node in nodes if node != self._peers.node_id]
+
+    def _wall(self) -> int:
+        """The wall clock as an offset. It also notices a leap, and brings `_seen_us` up to date."""
+        wall_us = self._clocks.wall_us()
+        self.clock()
+        return wall_us - self._seen_us
+
+    def _all_samples(self) -> list[Sample]:
+        own = self._keeper.own_sample(self._wall())
+        return [own, *self._samples]
+
+    async def _keep_comparing(self) -> NoReturn:
+        pause = _FIRST_RETRY_SECONDS
+        while True:
+            self._samples.clear()
+            await asyncio.gather(*map(self._ask, others := self._others()))
+            self._decide()
+            if self.is_checked:
+                pause = _FIRST_RETRY_SECONDS
+                for _ in range(1 + len(others) // _PEERS_PER_HEARTBEAT):
+                    await self._changed.until(lambda: not self.known(), _HEARTBEAT_SECONDS)
+            else:
+                await self._mirror.next_state(self._mirror.state, pause)
+                pause = min(2 * pause, _HEARTBEAT_SECONDS / 2)
+
+    async def _ask(self, node_id: str) -> None:
+        self.clock()
+        sent_us = self._seen_us
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                reading = await self._reading_of(node_id)
+        except (Error, TimeoutError):
+            return
+        self.clock()
+        error_us = (self._seen_us - sent_us) // 2
+        # Another node may have taken over the address.
+        if reading.node == node_id and 0 <= error_us <= _ANSWER_SECONDS * SECOND_US / 2:
+            at_us = sent_us + error_us
+            guess = None if reading.guess_us is None else reading.guess_us - at_us
+            times = reading.time_us - at_us, reading.wall_us - at_us, guess
+            self._samples.append(Sample(Trust(reading.trust), *times, error_us))
+            if not self.is_checked:  # It need not wait for a peer that is silent.
+                self._keeper.check(self._all_samples(), 1 + len(self._others()))
+                self._changed.notify()
+
+    async def _reading_of(self, node_id: str) -> _Reading:
+        try:
+            return _Reading(**content(await self._peers.call(node_id, CLOCK, document({}))))
+        except InvalidArgument:  # In a rolling upgrade, a node of 0.1.0 has only its wall clock.
+            reply = content(await self._peers.call(node_id, REPORT, document({})))
+            wall_us = reply["report"]["time_us"]
+            return _Reading(reply["node"], Trust.UNKNOWN, 0, wall_us, wall_us)
+
+    def _decide(self) -> None:
+        keeper, samples = self._keeper, self._all_samples()
+        was_known, before_us = keeper.trust, keeper.offset_us
+        keeper.decide(self._seen_us, samples, 1 + len(self._others()))
+        self.has_asked = True
+        self._changed.notify()
+        if was_known and abs(step_us := keeper.offset_us - before_us) > TOLERANCE_US:
+            way = "forwards" if step_us > 0 else "back"
+            log.warning("this node has moved its time %s by %s", way, span_text(step_us))
+        wrong = abs(self.wall_error_us()) > TOLERANCE_US
+        if wrong and not self._logged:
+            log.warning("this node: %s", keeper.trouble(self._seen_us, samples[0].wall))
+        elif self._logged and not wrong:
+            log.info("this node's clock agrees with its time again")
+        self._logged = wrong
+
+    def _read_anchor(self) -> Anchor | None:
+        if self._clocks.boot is None:
+            return None
+        try:
+            anchor: Anchor | None = read_document(self._disk, self._path, ANCHOR, Anchor)
+        except Damaged as error:
+            log.warning("%s; going on without it", error)
+            return None
+        return anchor
+
+    async def _keep_anchoring(self, boot: str) -> NoReturn:
+        """Apart from the heartbeats, so that a disk that hangs does not stop those."""
+        while True:
+            await self.until_known()
+            error_us, time_us = self.wall_error_us(), self.clock()
+            await self._store(Anchor(boot, self._seen_us, time_us, error_us))
+
+    async def _store(self, anchor: Anchor) -> None:
+        """Returns when the next anchor is due."""
+
+        def is_stale() -> bool:
+            moved_us = self._keeper.offset_us - (anchor.time_us - anchor.steady_us)
+            jumped_us = self.wall_error_us() - anchor.wall_error_us
+            is_old = not 0 <= self._seen_us - anchor.steady_us < _ANCHOR_EVERY_US
+            return is_old or max(abs(moved_us), abs(jumped_us)) > TOLERANCE_US // 4
+
+        with contextlib.suppress(OSError):  # On a full disk, the last anchor stays.
+            await offload(lambda: write_document(self._disk, self._path, ANCHOR, asdict(anchor)))
+        await self._changed.until(is_stale)
