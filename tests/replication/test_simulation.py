@@ -9,6 +9,7 @@ import pytest
 
 from rankband import aio
 from rankband_coordinator import failover
+from rankband_node.clock.service import TimeService
 from rankband_node.ledger import judge, primary
 from rankband_node.replication import lead, rules
 from tests.simulation.faults import run_seed
@@ -91,6 +92,20 @@ def leave_a_page_s_first_entry_out(patch):
     patch.setattr(aio.Board, "page", shifted)
 
 
+def believe_the_wall_clock(patch):
+    clock = TimeService.clock
+
+    def credulous(self):
+        clock(self)
+        return self._clocks.wall_us()
+
+    patch.setattr(TimeService, "clock", credulous)
+
+
+def believe_a_leap_of_both_clocks(patch):
+    patch.setattr(TimeService, "_leap", lambda self, by_us: None)
+
+
 @pytest.mark.parametrize(
     "plant",
     [
@@ -99,6 +114,8 @@ def leave_a_page_s_first_entry_out(patch):
         elect_a_replica_that_is_out_of_sync,
         drop_the_match_id_check,
         leave_a_page_s_first_entry_out,
+        believe_the_wall_clock,
+        believe_a_leap_of_both_clocks,
     ],
 )
 def test_the_checker_catches_a_planted_bug(plant, monkeypatch):

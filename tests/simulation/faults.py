@@ -10,17 +10,20 @@ import logging
 import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
 
 import rankband
 from rankband.waiting import Signal
 from rankband_node import peer_methods
-from tests.simulation.cluster import SimulatedCluster, tiny
+from tests.simulation.cluster import START, SimulatedCluster, now, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD, LONGEST_DELAY_SECONDS
 from tests.support.checker import Truth
 from tests.support.workload import GameServer, introduce
 
 PLAYERS = 12
+_HOUR, _DAY = 3_600, 86_400
+_RESET = START + timedelta(minutes=1)  # The arena's day turns while the faults strike.
 
 
 class LogTap:
@@ -28,6 +31,7 @@ class LogTap:
 
     def __init__(self):
         self._records = {}
+        self.first_sent = {}  # The true time, by partition and position.
         self.count = 0
         self.changed = Signal()
 
@@ -36,6 +40,7 @@ class LogTap:
             previous = request.previous
             for record in request.records:
                 self._records[request.partition, record.position] = previous, record.payload
+                self.first_sent.setdefault((request.partition, record.position), now())
                 previous = record.position
             self.count += len(request.records)
             self.changed.notify()
@@ -60,12 +65,15 @@ class Faults:
         self.cluster, self.pick = cluster, pick
         self.struck = collections.Counter()
         self._busy = set()
+        self._wrong_clocks = 0  # One fault of clocks lasts at a time, and makes this many wrong.
 
     async def _lasts(self):
         await asyncio.sleep(self.pick.choice([0.01, 0.3, 1.5, 3, 6]) * self.pick.uniform(0.5, 1.5))
 
     async def crash(self, machine):
         end = self.pick.choice([machine.kill, machine.lose_power])
+        if self._wrong_clocks > 1:  # After a reboot of most, that is like having been switched off.
+            end = machine.kill
         if self.cluster.settings.fsync == "everysec":  # Then a crash costs a replica its place.
             self.struck["crashes under everysec"] += self._may_lose_disk(machine)
             await self._lose_disk(machine, end)
@@ -150,8 +158,45 @@ class Faults:
         await self._lasts()
         machine.disk.full = False
 
+    def _large_error(self):
+        size = self.pick.choice([_HOUR, _DAY, 10 * _DAY, 400 * _DAY]) * self.pick.uniform(1, 2)
+        return self.pick.choice([-size, size])
+
+    async def _set_clocks_wrong(self, machines, seconds):
+        if self._wrong_clocks:
+            return
+        self._wrong_clocks = len(machines)
+        for machine in machines:
+            machine.wall_error_seconds = seconds
+        await self._lasts()
+        await self._lasts()
+        for machine in machines:
+            machine.wall_error_seconds = 0
+        self._wrong_clocks = 0
+
     async def skew(self, machine):
-        machine.skew_seconds = self.pick.uniform(-200, 200)
+        """A node that starts without its peers cannot tell so small an error, so this one runs."""
+        if machine.node.time.is_checked:
+            await self._set_clocks_wrong([machine], self.pick.uniform(-200, 200))
+
+    async def jump(self, machine):
+        await self._set_clocks_wrong([machine], self._large_error())
+
+    async def jump_and_reboot(self, machine):
+        await asyncio.gather(self.jump(machine), self._strike(self.crash, machine))
+
+    async def jump_everywhere(self, _):
+        if all(m.up and m.node.time.is_checked for m in self.cluster.machines):
+            await self._set_clocks_wrong(self.cluster.machines, self._large_error())
+
+    async def leap(self, machine):
+        """Both clocks, as after a suspension that was timed by a wrong hardware clock."""
+        if not self._wrong_clocks and machine.node.time.is_checked:
+            machine.steady_error_seconds += (seconds := self._large_error())
+            await self._set_clocks_wrong([machine], seconds)
+            while not machine.node.time.is_checked:  # noqa: ASYNC110
+                await asyncio.sleep(0.5)
+            await asyncio.sleep(0.1)  # The node has stored its time anew before it can crash.
 
     async def cut(self, machine):
         """From everything, from etcd, or from some; and in one direction or both."""
@@ -215,6 +260,8 @@ class Faults:
             self.damage,
             self.pause,
             self.fill_disk,
+            self.skew,
+            self.leap,
         )
         if takes_machine and machine.name in self._busy:
             return
@@ -228,6 +275,7 @@ class Faults:
     async def run(self, count):
         kinds = [self.crash] * 3 + [self.cut] * 3 + [self.pause] * 2
         kinds += [self.stop, self.wipe, self.damage, self.fill_disk, self.skew, self.split]
+        kinds += [self.jump, self.jump_and_reboot, self.jump_everywhere, self.leap]
         kinds += [self.move, self.drain, self.release]
         kinds += [self.delay_messages, self.freeze_etcd, self.break_watches, self.black_out]
         # Each run has its own mix, so that rare combinations come up.
@@ -257,11 +305,20 @@ async def play_through_faults(seed):
     )
     cluster = SimulatedCluster(nodes, pick.randint(1, 2), replicas, settings)
     cluster.wires.watch = tap = LogTap()
+    await asyncio.sleep((_RESET - now()).total_seconds() - pick.uniform(2, 12))
     async with cluster:
         clients = [cluster.client() for _ in range(3)]
-        arena = await clients[0].create("arena", keep="sum", scopes=["region"])
+        arena = await clients[0].create(
+            "arena",
+            keep="sum",
+            scopes=["region"],
+            windows=["all", "daily"],
+            reset_at=f"{_RESET:%H:%M}",
+            grace="2s",
+            retain="7d",
+        )
         servers = [
-            GameServer(f"s{n}", c, random.Random(pick.random()), PLAYERS)
+            GameServer(f"s{n}", c, random.Random(pick.random()), PLAYERS, now=now)
             for n, c in enumerate(clients)
         ]
         introduce(servers)
@@ -280,7 +337,12 @@ async def play_through_faults(seed):
         logs = [
             tap.log(partition, last) for partition, last in enumerate(servers[-1].observed.floor)
         ]
-        Truth(await arena.definition(), logs).check([server.observed for server in servers])
+        truth, seen = Truth(await arena.definition(), logs), [each.observed for each in servers]
+        truth.check(seen)
+        truth.check_times(seen, tap.first_sent)
+        truth.check_present(now(), [await server.today() for server in servers])
+        for day in (_RESET - timedelta(days=1), _RESET):
+            truth.check_day(day, await servers[-1].scores_on(day))
         assert not found["differences"], found
     return faults.struck + collections.Counter(
         acknowledged=sum(len(server.observed.acknowledged) for server in servers),

@@ -1,4 +1,4 @@
-"""Checks P1 to P4: what clients saw, against the logs. Boards are sums, so nothing hides.
+"""Checks P1 to P4 and periods: what clients saw, against the logs. Sums hide nothing.
 
 The checker shares no arithmetic with the ledger. It takes only the submits from each record, and
 adds them up itself.
@@ -6,15 +6,19 @@ adds them up itself.
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple
 
 from rankband.boards import leaderboard_prefix
 from rankband.cut import Cut
 from rankband.history import HistoryRow
-from rankband.keys import Marks
+from rankband.keys import Marks, decode_time
 from rankband.periods import LEADERBOARD_BYTES
+from rankband.times import from_us
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
+
+CLOCK_TOLERANCE = timedelta(seconds=2)
 
 
 class Violation(AssertionError):
@@ -72,6 +76,7 @@ class Observed:
     acknowledged: list = field(default_factory=list)
     answers: list = field(default_factory=list)
     sent: set = field(default_factory=set)
+    sent_at: dict = field(default_factory=dict)  # The true time, by player and match id.
     floor: tuple = ()
     last_cut: str | None = None
 
@@ -105,6 +110,8 @@ class Truth:
 
     def __init__(self, definition, logs):
         self._positions = [{0, *(position for position, _ in log)} for log in logs]
+        self._definition = definition
+        self._received = {}  # The time that each submit was given.
         self.counted = {}  # Where each submit is: partition, position and score.
         self._sums = {}  # For each player: partition, region, and her positions, sums and times.
         for partition, log in enumerate(logs):
@@ -115,6 +122,7 @@ class Truth:
     def _count(self, partition, position, received, player, match_id, score, region):
         require((player, match_id) not in self.counted, "P2", f"{player} {match_id} counted twice")
         self.counted[player, match_id] = partition, position, score
+        self._received[player, match_id] = from_us(decode_time(received))
         *_, positions, sums, times = self._sums.setdefault(player, (partition, region, [], [], []))
         require(not times or received > times[-1], "P4", f"time went back for {player}")
         positions.append(position)
@@ -139,6 +147,31 @@ class Truth:
             require(position <= submit.cut[partition], "P4", f"the cut of {submit} is before it")
         for answer in (answer for client in clients for answer in client.answers):
             self._check_answer(answer)
+
+    def check_times(self, clients, logged_at):
+        """Each submit got a time between its sending and its record's, whatever clocks said."""
+        sent_at = {key: time for client in clients for key, time in client.sent_at.items()}
+        for key, received in self._received.items():
+            earliest, latest = sent_at[key], logged_at[self.counted[key][:2]]
+            is_true = earliest - CLOCK_TOLERANCE <= received <= latest + CLOCK_TOLERANCE
+            require(is_true, "time", f"{key} was sent at {earliest}, and given the time {received}")
+
+    def check_present(self, now, periods):
+        """No period has closed early, and the one that each client calls current is."""
+        timeline = self._definition.timeline
+        reached = from_us(max(timeline.as_of_us, timeline.closed_us, timeline.expired_us))
+        require(reached <= now + CLOCK_TOLERANCE, "periods", f"at {now} they reach {reached}")
+        for period in periods:
+            is_current = period.start - CLOCK_TOLERANCE <= now < period.end + CLOCK_TOLERANCE
+            require(is_current, "periods", f"at {now} a client is in period {period.id}")
+
+    def check_day(self, start, scores):
+        """A daily board holds the submits of its day, and no others."""
+        sums = {}
+        for (player, match_id), received in self._received.items():
+            if start <= received < start + timedelta(days=1):
+                sums[player] = sums.get(player, 0) + self.counted[player, match_id][2]
+        require(scores == sums, "periods", f"the day from {start} has {scores}, not {sums}")
 
     def _check_answer(self, answer):
         for held, position in zip(self._positions, answer.cut, strict=True):

@@ -14,7 +14,9 @@ def region_of(player):
 
 
 class GameServer:
-    def __init__(self, name, client, random, players, batch=4):
+    def __init__(self, name, client, random, players, batch=4, now=None):
+        """With `now`, which tells the true time, it notes when it sends each submit."""
+        self._now = now
         self.observed = Observed()
         self.failed = self.inexact = self.calls = 0
         self.neighbour = self  # Now and then its last cut is passed on as `min_cut`.
@@ -28,6 +30,8 @@ class GameServer:
         score = self._random.choice([-1, 1]) * self._random.randint(1, 1000)
         submit = Submit(player, score, match_id=match_id, scope={"region": region_of(player)})
         self.observed.sending([submit])
+        if self._now:
+            self.observed.sent_at[player, match_id] = self._now()
         return submit
 
     async def enrol(self):
@@ -93,6 +97,14 @@ class GameServer:
         await self.enrol()
         for scope in ("", *REGIONS):
             await self.read(everything=scope)
+
+    async def today(self):
+        return await self._arena.board("daily").period()
+
+    async def scores_on(self, day):
+        """Of the daily board that holds this time."""
+        entries = await self._arena.board("daily", at=day).top(len(self._players))
+        return {entry.player: entry.score for entry in entries}
 
 
 def introduce(servers):
