@@ -12,7 +12,7 @@ from rankband_coordinator import failover
 from rankband_node.clock.service import TimeService
 from rankband_node.ledger import judge, primary
 from rankband_node.replication import lead, rules
-from tests.simulation.faults import run_seed
+from tests.simulation.faults import Faults, run_seed
 from tests.support.checker import Violation
 
 
@@ -100,10 +100,12 @@ def believe_the_wall_clock(patch):
         return self._clocks.wall_us()
 
     patch.setattr(TimeService, "clock", credulous)
+    patch.setattr(Faults, "_mix", lambda self: [self.wrong_clock])  # Or it takes many seeds.
 
 
 def believe_a_leap_of_both_clocks(patch):
     patch.setattr(TimeService, "_leap", lambda self, by_us: None)
+    patch.setattr(Faults, "_mix", lambda self: [self.leap])
 
 
 @pytest.mark.parametrize(

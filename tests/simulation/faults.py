@@ -198,6 +198,10 @@ class Faults:
                 await asyncio.sleep(0.5)
             await asyncio.sleep(0.1)  # The node has stored its time anew before it can crash.
 
+    async def wrong_clock(self, machine):
+        kinds = [self.skew, self.jump, self.jump_and_reboot, self.jump_everywhere, self.leap]
+        await self._strike(self.pick.choice(kinds), machine)
+
     async def cut(self, machine):
         """From everything, from etcd, or from some; and in one direction or both."""
         everyone = [ETCD, *(m.name for m in self.cluster.machines), "c2", "c3", "c4"]
@@ -272,14 +276,17 @@ class Faults:
         finally:
             self._busy -= {machine.name} if takes_machine else set()
 
-    async def run(self, count):
+    def _mix(self):
+        """Each run has its own, so that rare combinations come up."""
         kinds = [self.crash] * 3 + [self.cut] * 3 + [self.pause] * 2
-        kinds += [self.stop, self.wipe, self.damage, self.fill_disk, self.skew, self.split]
-        kinds += [self.jump, self.jump_and_reboot, self.jump_everywhere, self.leap]
+        kinds += [self.stop, self.wipe, self.damage, self.fill_disk, self.split]
+        kinds += [self.wrong_clock] * 2
         kinds += [self.move, self.drain, self.release]
         kinds += [self.delay_messages, self.freeze_etcd, self.break_watches, self.black_out]
-        # Each run has its own mix, so that rare combinations come up.
-        kinds = self.pick.sample(kinds, self.pick.randint(3, len(kinds)))
+        return self.pick.sample(kinds, self.pick.randint(3, len(kinds)))
+
+    async def run(self, count):
+        kinds = self._mix()
         async with asyncio.TaskGroup() as tasks:
             for _ in range(count):
                 fault, machine = self.pick.choice(kinds), self.pick.choice(self.cluster.machines)
