@@ -3,8 +3,9 @@
 import contextlib
 import hashlib
 import json
+import weakref
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -218,7 +219,7 @@ class Definition:
 
     def to_json(self) -> dict[str, Any]:
         state = {"id": self.id, "revision": self.revision, "origin": self.origin}
-        timeline = asdict(self.timeline)
+        timeline = {name: getattr(self.timeline, name) for name in _OF_TIMELINE}
         return {"name": self.name, **json_options(self.options()), **state, "timeline": timeline}
 
     @classmethod
@@ -233,8 +234,31 @@ class Definition:
             **options,
         )
 
+    @cached_property
+    def text(self) -> str:
+        """As JSON."""
+        return json.dumps(self.to_json())
 
-_OPTIONS = tuple(f.name for f in fields(Definition) if f.name not in ("name", *_STATE))
+    @classmethod
+    def from_text(cls, text: str) -> "Definition":
+        """Parses each text once, however many of a node's partitions have it."""
+        return _IN_USE.get(text) or cls.from_json(json.loads(text)).shared()
+
+    def shared(self) -> "Definition":
+        """The one instance of all that are equal to this."""
+        return _IN_USE.setdefault(self.text, self)
+
+    def with_timeline(self, timeline: Timeline) -> Self:
+        """As `replace`, but without checking the options again."""
+        copy = object.__new__(type(self))
+        vars(copy).update({name: getattr(self, name) for name in _FIELDS}, timeline=timeline)
+        return copy
+
+
+_FIELDS = tuple(f.name for f in fields(Definition))
+_OPTIONS = tuple(name for name in _FIELDS if name not in ("name", *_STATE))
+_OF_TIMELINE = tuple(f.name for f in fields(Timeline))
+_IN_USE: weakref.WeakValueDictionary[str, Definition] = weakref.WeakValueDictionary()
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -166,8 +166,11 @@ class Schedule:
 
     def at(self, window: int, time_us: int) -> Span:
         """Before an event starts this is its first period, and after it ends, its last."""
+        return self._span(window, self._stretch_at(window, time_us))
+
+    def _stretch_at(self, window: int, time_us: int) -> Stretch:
         earliest, latest = max(self.starts_us, EARLIEST_US), min(self.ends_us, LATEST_US) - 1
-        return self._span(window, self.windows[window].at(min(max(time_us, earliest), latest)))
+        return self.windows[window].at(min(max(time_us, earliest), latest))
 
     def before(self, span: Span) -> Span | None:
         first = span.start_us <= max(self.starts_us, EARLIEST_US)
@@ -245,7 +248,12 @@ class Schedule:
         return heapq.merge(*map(of_window, range(len(self.names))), key=lambda span: span.order)
 
     def next_end_us(self, after_us: int) -> int:
-        return next((span.end_us for span in self.ending_after(after_us)), NEVER_US)
+        """The first end of `ending_after`, at a fraction of the cost."""
+        end_us = NEVER_US
+        for window in range(len(self.names)):
+            if (time_us := max(after_us, self.opened_us(window))) < self.ends_us:
+                end_us = min(end_us, self._stretch_at(window, time_us).end_us, self.ends_us)
+        return end_us
 
     @cached_property
     def late(self) -> Mapping[bytes, Late]:

@@ -1,5 +1,6 @@
 """Everything in the store, as one immutable value."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ from rankband.definition import Definition
 from rankband.map import Band, Map, Node, Partition
 from rankband.rollbacks import RollbackJob
 from rankband_coordinator import records
+from rankband_coordinator.definitions import Definitions
 from rankband_coordinator.import_records import Imports
 from rankband_coordinator.records import (
     Cluster,
@@ -30,47 +32,104 @@ from rankband_coordinator.tuning import Tuning
 
 Kind = TypeVar("Kind", bound=Record)
 
+_SLICE_RECORDS = 32
+_NO_RECORD = None, ABSENT
+
+# What is costly to work out from one folder, and so is handed on while that stays the same.
+_MADE_FROM = {
+    records.TOKENS: ("tokens", "token_ids"),
+    records.PARTITIONS: ("partitions",),
+    records.BANDS: ("bands",),
+    records.ROLLBACKS: ("rollbacks",),
+    records.ERASURES: ("erasures", "erasing", "erased_ids"),
+}
+
 
 @dataclass(frozen=True)
 class Catalog:
     """The leaderboards that exist."""
 
-    revision: int
-    next_id: int  # A lower id that is not in `by_id` has been deleted.
-    by_id: Mapping[int, Definition]
+    revision: int = ABSENT
+    next_id: int = 1  # A lower id that is not in `by_id` has been deleted.
+    by_id: Definitions = field(default_factory=Definitions)
+    # In a ledger that has logged only some pieces of an edit: the revision that they are from.
+    toward: int = 0
 
     @cached_property
     def by_name(self) -> Mapping[str, Definition]:
-        return {definition.name: definition for definition in self.by_id.values()}
+        return {definition.name: definition for definition in self.by_id.all()}
+
+    def _after(self, revision: int, next_id: int, named: Mapping[str, Definition | None]) -> Self:
+        """None stands for a leaderboard that was deleted."""
+        by_name = dict(self.by_name)
+        replaced = {by_name.pop(name).id for name in named if name in by_name and not named[name]}
+        defined = {name: new for name, new in named.items() if new}
+        replaced |= {by_name[name].id for name in defined if name in by_name}
+        by_id = self.by_id.changed(defined.values(), replaced - {d.id for d in defined.values()})
+        after = type(self)(revision, next_id, by_id)
+        by_name.update(defined)
+        vars(after)["by_name"] = by_name
+        return after
 
 
 @dataclass(frozen=True)
 class ClusterState:
     revision: int = 0
-    _records: Mapping[str, tuple[Record, int]] = field(default_factory=dict)
+    # Each record with its revision, by folder and key. States share the folders that are equal.
+    _folders: Mapping[str, Mapping[str, tuple[Record | None, int]]] = field(default_factory=dict)
+    catalog: Catalog = field(default_factory=Catalog)  # The same object until it changes.
 
     def updated(self, update: Update) -> Self:
-        kept = dict(self._records)
+        changed: dict[str, dict[str, tuple[Record | None, int]]] = {}
+        named: dict[str, Definition | None] = {}
         for key, item in update.items.items():
-            if item is None:
-                kept.pop(key, None)
+            if (folder := _folder_of(key)) not in changed:
+                changed[folder] = dict(self._folders.get(folder, {}))
+            record = item and records.decode(key, item)
+            if folder == records.LEADERBOARDS:
+                record = record.shared() if isinstance(record, Definition) else None
+                named[key.removeprefix(folder)] = record
+            if item:
+                changed[folder][key] = record, item.revision
             else:
-                kept[key] = records.decode(key, item), item.revision
-        return type(self)(update.revision, kept)
+                changed[folder].pop(key, None)
+        folders, catalog = {**self._folders, **changed}, self.catalog
+        if named or records.CATALOG in update.items:
+            counter, revision = folders.get("", {}).get(records.CATALOG, _NO_RECORD)
+            next_id = (counter if isinstance(counter, Counter) else Counter()).next_id
+            catalog = catalog._after(revision, next_id, named)
+        state, known = type(self)(update.revision, folders, catalog), vars(self)
+        for folder in _MADE_FROM.keys() - changed.keys():
+            vars(state).update({name: known[name] for name in _MADE_FROM[folder] if name in known})
+        return state
+
+    async def updated_in_slices(self, update: Update) -> Self:
+        """As `updated`, for an update of any size: other tasks run meanwhile."""
+        state, items = self, list(update.items.items())
+        for start in range(0, len(items) or 1, _SLICE_RECORDS):
+            if start:
+                await asyncio.sleep(0)
+            state = state.updated(
+                Update(update.revision, dict(items[start : start + _SLICE_RECORDS]))
+            )
+        return state
 
     def revisions(self, *keys: str) -> dict[str, int]:
         """For a transaction that must land only if these keys are still as they are here."""
-        return {key: self._records[key][1] if key in self._records else ABSENT for key in keys}
+        return {key: self._find(key)[1] for key in keys}
+
+    def _find(self, key: str) -> tuple[Record | None, int]:
+        return self._folders.get(_folder_of(key), {}).get(key, _NO_RECORD)
 
     def _one(self, key: str, kind: type[Kind]) -> Kind | None:
-        record, _ = self._records.get(key, (None, ABSENT))
+        record, _ = self._find(key)
         return record if isinstance(record, kind) else None
 
     def _all(self, folder: str, kind: type[Kind]) -> list[Kind]:
-        found = (record for key, (record, _) in self._records.items() if key.startswith(folder))
-        return [record for record in found if isinstance(record, kind)]
+        found = self._folders.get(folder, {}).values()
+        return [record for record, _ in found if isinstance(record, kind)]
 
-    @property
+    @cached_property
     def cluster(self) -> Cluster | None:
         return self._one(records.CLUSTER, Cluster)
 
@@ -178,15 +237,6 @@ class ClusterState:
         """The bands of the map, and those that are being built."""
         return (*self.bands, *(band for step in self.steps for band in step.new))
 
-    @cached_property
-    def catalog(self) -> Catalog:
-        definitions = self._all(records.LEADERBOARDS, Definition)
-        return Catalog(
-            self.revisions(records.CATALOG)[records.CATALOG],
-            (self._one(records.CATALOG, Counter) or Counter()).next_id,
-            {definition.id: definition for definition in definitions},
-        )
-
     def secrets_of(self, leaderboard: int) -> Mapping[str, str]:
         return (self._one(f"{records.SIGNING}{leaderboard}", SigningKeys) or SigningKeys()).secrets
 
@@ -221,3 +271,8 @@ class ClusterState:
         partitions = tuple(self.partitions.values())
         away = tuple(node for node in self.nodes if node not in self.staying)
         return Map(cluster.id, self.revision, self.nodes, partitions, self.bands, away)
+
+
+def _folder_of(key: str) -> str:
+    """With its slash. Empty for a key that is in none."""
+    return key[: key.find("/") + 1]

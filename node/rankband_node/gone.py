@@ -1,11 +1,13 @@
 """Finding the keys of leaderboards that are deleted, and of periods that have left memory."""
 
-from itertools import pairwise
+from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankband.boards import leaderboard_prefix
+from rankband.definition import Definition
 from rankband.periods import LEADERBOARD_BYTES, PERIOD_BYTES
 from rankband.wire.packing import Keys
 from rankband_coordinator.state import Catalog
@@ -23,12 +25,15 @@ class Gone:
 
     def __init__(self, catalog: Catalog, table: Table | None = None) -> None:
         self._by_player = table is not None and table not in BY_LEADERBOARD
-        live = [0, *sorted(catalog.by_id), catalog.next_id]
-        gaps = [(low + 1, high) for low, high in pairwise(live) if low + 1 < high]
-        ranges = [(leaderboard_prefix(start), leaderboard_prefix(end)) for start, end in gaps]
-        for definition in catalog.by_id.values():
-            ranges += dropped_from(table or Table.ENTRIES, definition.schedule)
-        self._bounds = np.array([bound for each in sorted(ranges) for bound in each], np.bytes_)
+        # The edges of the leaderboards that exist lie between those of all that ever have.
+        pages = catalog.by_id.summaries(_EDGES[table or Table.ENTRIES])
+        first, end = (np.array([leaderboard_prefix(id_)]) for id_ in (1, catalog.next_id))
+        self._bounds = _without_pairs(np.concatenate([first, *pages, end]))
+
+    @staticmethod
+    async def prepare(catalog: Catalog, table: Table = Table.ENTRIES) -> None:
+        """Keeps the constructor from holding the loop when many definitions are new."""
+        await catalog.by_id.prepare(_EDGES[table])
 
     def spared(self, rows: Keys) -> NDArray[np.bool_]:
         keys = keys_of(rows) if self._by_player else rows
@@ -52,3 +57,26 @@ class Gone:
 def is_worth_purging(count: int, view: View) -> bool:
     size = sum(map(len, view.levels))
     return count > 0 and (size < _SMALL_KEYS or count >= _WORTHWHILE_SHARE * size)
+
+
+def _edges(table: Table, definitions: Collection[Definition]) -> Keys:
+    """In order, where keys that are kept begin, and where they end."""
+    edges = []
+    for definition in definitions:
+        dropped = (edge for each in dropped_from(table, definition.schedule) for edge in each)
+        edges += [
+            leaderboard_prefix(definition.id),
+            *dropped,
+            leaderboard_prefix(definition.id + 1),
+        ]
+    return _without_pairs(np.array(edges, np.bytes_))
+
+
+def _without_pairs(edges: Keys) -> Keys:
+    """Two equal edges have nothing between them. Of an odd number, one stays."""
+    firsts = np.flatnonzero(np.concatenate([[True], edges[1:] != edges[:-1]]))
+    kept: Keys = edges[firsts[np.diff(firsts, append=len(edges)) % 2 == 1]]
+    return kept
+
+
+_EDGES = {table: partial(_edges, table) for table in Table}

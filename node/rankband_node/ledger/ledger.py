@@ -1,9 +1,11 @@
 """One partition's state: what its committed records add up to."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 from rankband.definition import Definition
+from rankband_coordinator.definitions import Definitions
 from rankband_coordinator.state import Catalog
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
@@ -23,20 +25,30 @@ class Ledger:
         self._tables = tables
         self.position = START
         self.time_us = 0  # The last time assigned. The next is later, whatever the clock says.
-        self.catalog = Catalog(0, 1, {})
+        self.catalog = Catalog()
         if saved:
             self.position, self.time_us = saved["position"], saved["time_us"]
-            definitions = map(Definition.from_json, saved["definitions"])
-            by_id = {definition.id: definition for definition in definitions}
-            self.catalog = Catalog(saved["catalog_revision"], saved["next_id"], by_id)
+            texts = (d if isinstance(d, str) else json.dumps(d) for d in saved["definitions"])
+            by_id = Definitions().changed(map(Definition.from_text, texts))
+            self.catalog = Catalog(
+                saved["catalog_revision"], saved["next_id"], by_id, saved.get("catalog_toward", 0)
+            )
 
-    def state(self) -> dict[str, Any]:
+    def state(self, most_objects: int) -> dict[str, Any]:
+        """More definitions than `most_objects` are given as texts, which cost next to nothing."""
+        catalog, by_id = self.catalog, self.catalog.by_id
+        definitions: list[Any]
+        if len(by_id) > most_objects:
+            definitions = [text for texts in by_id.summaries(_texts) for text in texts]
+        else:
+            definitions = [definition.to_json() for definition in by_id.all()]
         return {
             "position": self.position,
             "time_us": self.time_us,
-            "catalog_revision": self.catalog.revision,
-            "next_id": self.catalog.next_id,
-            "definitions": [definition.to_json() for definition in self.catalog.by_id.values()],
+            "catalog_revision": catalog.revision,
+            **({"catalog_toward": catalog.toward} if catalog.toward else {}),
+            "next_id": catalog.next_id,
+            "definitions": definitions,
         }
 
     def view(self, table: Table) -> View:
@@ -51,3 +63,7 @@ class Ledger:
 
     def next_time_us(self, now_us: int) -> int:
         return max(now_us, self.time_us + 1)
+
+
+def _texts(definitions: Collection[Definition]) -> list[str]:
+    return [definition.text for definition in definitions]

@@ -26,6 +26,7 @@ from rankband_coordinator.state import Catalog
 from rankband_node.ledger.forget import Pass, pass_number
 from rankband_node.ledger.intake import Intake, entries_in
 from rankband_node.ledger.judge import judge_submits
+from rankband_node.ledger.pace import Pace
 from rankband_node.ledger.recent import Committed, Recent
 from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
 from rankband_node.ledger.replica import LedgerReplica
@@ -99,6 +100,8 @@ class Primary:
         self._in_flight: list[_Write] = []
         self._intake = intake
         self._changed = Signal()
+        self._awaited_revision = 0  # Of the catalog, by a barrier.
+        self._catalog_pace = Pace(self._changed.notify)
 
     @property
     def trouble(self) -> str:
@@ -127,6 +130,8 @@ class Primary:
 
     async def barrier(self, revision: int) -> None:
         """Returns once the catalog of this revision, or a later one, has been committed."""
+        self._awaited_revision = max(self._awaited_revision, revision)
+        self._changed.notify()
         await self._news.until(
             lambda: self.ledger.catalog.revision >= revision or not self.serving, _STALL_SECONDS
         )
@@ -183,16 +188,14 @@ class Primary:
     async def _keep_committing(self) -> NoReturn:
         while True:
             await self._changed.until(
-                lambda: self._queue or (self._catalog_is_new() and not self.refusal)
+                lambda: self._queue or (self._catalog_is_due() and not self.refusal)
             )
             self._in_flight = writes = self._take()
             try:
                 if not await self.replica.shelf.has_room():
                     raise _Refused(self.replica.shelf.trouble)
                 if self._catalog_is_new():
-                    edit = CatalogEdit.between(self.ledger.catalog, self._catalog)
-                    times_us = (definition.timeline.as_of_us for definition in edit.defined)
-                    await self._commit(Record(max([self.ledger.time_us, *times_us]), catalog=edit))
+                    await self._log_catalog()
                 await self._carry_out([write for write in writes if self._is_current(write)])
             except _Refused as refusal:
                 self._note(str(refusal))
@@ -202,7 +205,21 @@ class Primary:
                 _fail(writes, InvalidArgument(f"the change would take over {MOST_BYTES:,} bytes"))
 
     def _catalog_is_new(self) -> bool:
-        return self._catalog.revision > self.ledger.catalog.revision
+        """The last primary may have logged pieces of a catalog that this node has yet to see."""
+        logged = self.ledger.catalog
+        return self._catalog.revision >= max(logged.revision + 1, logged.toward)
+
+    def _catalog_is_due(self) -> bool:
+        is_awaited = self._awaited_revision > self.ledger.catalog.revision
+        return self._catalog_is_new() and (is_awaited or self._catalog_pace.allows)
+
+    async def _log_catalog(self) -> None:
+        catalog = self._catalog
+        self._catalog_pace.spend()
+        while self.ledger.catalog.revision < catalog.revision:
+            edit = CatalogEdit.between(self.ledger.catalog, catalog)
+            times_us = (definition.timeline.as_of_us for definition in edit.defined)
+            await self._commit(Record(max([self.ledger.time_us, *times_us]), catalog=edit))
 
     def _take(self) -> list[_Write]:
         writes: list[_Write] = []

@@ -1,6 +1,5 @@
 """A record: the effect of one batch on the ledger's tables. Replay needs no rule or clock."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +13,8 @@ from rankband_node.sorted_set import Level
 from rankband_protos.internal import record_pb2 as pb
 
 MOST_BYTES = limits.MESSAGE_BYTES * 3 // 4  # A record must fit in a message, with room to spare.
+_PIECE_DEFINITIONS = 128
+_PIECE_BYTES = 2**20
 
 
 def most_rows(definition: Definition) -> int:
@@ -31,19 +32,33 @@ class CatalogEdit:
     next_id: int
     defined: tuple[Definition, ...]
     deleted: tuple[int, ...]
+    toward: int = 0  # As in `Catalog`.
+    # What it makes of the catalog, if that is at hand. A ledger then shares its pages with the map.
+    result: Catalog | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def between(cls, old: Catalog, new: Catalog) -> Self:
-        defined = [d for d in new.by_id.values() if old.by_id.get(d.id) != d]
-        deleted = sorted(old.by_id.keys() - new.by_id.keys())
-        defined += [old.by_id[id_] for id_ in deleted]  # A reader of events finds them only here.
-        return cls(new.revision, new.next_id, tuple(defined), tuple(deleted))
+        """The edit that makes one the other, or the first piece of it if it is large.
+
+        Pieces go in order of id, so `next_id` never passes a leaderboard that is yet to come.
+        """
+        defined: list[Definition] = []
+        deleted: list[int] = []
+        room = _PIECE_BYTES
+        for id_ in new.by_id.ids_unlike(old.by_id):
+            if room <= 0 or len(defined) == _PIECE_DEFINITIONS:
+                next_id = max(old.next_id, id_)
+                return cls(old.revision, next_id, tuple(defined), tuple(deleted), new.revision)
+            # A reader of events finds a deleted definition only here.
+            defined.append(new.by_id.get(id_) or old.by_id[id_])
+            deleted += [] if id_ in new.by_id else [id_]
+            room -= len(defined[-1].text)
+        return cls(new.revision, new.next_id, tuple(defined), tuple(deleted), result=new)
 
     def applied_to(self, old: Catalog) -> Catalog:
-        by_id = {**old.by_id, **{definition.id: definition for definition in self.defined}}
-        for leaderboard_id in self.deleted:
-            del by_id[leaderboard_id]
-        return Catalog(self.revision, self.next_id, by_id)
+        return self.result or Catalog(
+            self.revision, self.next_id, old.by_id.changed(self.defined, self.deleted), self.toward
+        )
 
 
 @dataclass(frozen=True)
@@ -59,13 +74,14 @@ class Record:
         for table, level in self.edits.items():
             message.edits.add(table=table, runs=level.pack())
         if edit := self.catalog:
-            defined = [json.dumps(definition.to_json()) for definition in edit.defined]
+            defined = [definition.text for definition in edit.defined]
             message.catalog.CopyFrom(
                 pb.CatalogEdit(
                     revision=edit.revision,
                     next_id=edit.next_id,
                     defined=defined,
                     deleted=edit.deleted,
+                    toward=edit.toward,
                 )
             )
         return message.SerializeToString()
@@ -76,8 +92,9 @@ class Record:
         catalog = None
         if message.HasField("catalog"):
             edit = message.catalog
-            defined = tuple(Definition.from_json(json.loads(text)) for text in edit.defined)
-            catalog = CatalogEdit(edit.revision, edit.next_id, defined, tuple(edit.deleted))
+            defined = tuple(map(Definition.from_text, edit.defined))
+            deleted = tuple(edit.deleted)
+            catalog = CatalogEdit(edit.revision, edit.next_id, defined, deleted, edit.toward)
         edits = {Table(edit.table): Level.unpack(edit.runs) for edit in message.edits}
         return cls(message.time_us, edits, catalog, message.erased, message.restored)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,6 +13,7 @@ from rankband.waiting import Signal
 from rankband_coordinator.state import Catalog
 from rankband_node.gone import Gone, is_worth_purging
 from rankband_node.ledger.ledger import Ledger
+from rankband_node.ledger.period_index import keep_indexing
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import BY_LEADERBOARD, Table
 from rankband_node.ledger.standing import Standing
@@ -26,6 +28,12 @@ log = logging.getLogger(__name__)
 _SYNC_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
 _REPLAY_BYTES = 2**20
+_REPLAY_DEFINITIONS = 16  # Before other tasks get a turn.
+_SNAPSHOT_DEFINITIONS = 4_000  # Logged between snapshots. They are slow to replay for their size.
+_SAVED_OBJECTS = 100  # The most definitions that a snapshot has as objects, and not as texts.
+_SENT_OBJECTS = 1_000  # The same for a copy to a backup, which may be of a release without texts.
+_PURGE_REST_SECONDS = 0.5, 10.0  # The least and the most.
+_PURGE_REST = 10  # Times as long as the last purge took.
 
 
 class LedgerReplica:
@@ -34,6 +42,7 @@ class LedgerReplica:
     def __init__(self, storage: Storage, folder: Path, has_peers: bool) -> None:
         """Opens the snapshot and the log, or creates them. Blocks."""
         self._settings, self._disk, self._folder = storage.settings, storage.disk, folder
+        self._storage = storage
         self.shelf = Shelf(storage, folder, Table)
         saved = self.shelf.saved_state
         self.ledger = Ledger(self.shelf, saved)
@@ -68,7 +77,10 @@ class LedgerReplica:
         self.trouble = ""
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
+        if saved:
+            del saved["definitions"]  # Or each partition would keep a copy of its own.
         self._unsaved_bytes = 0
+        self._unsaved_definitions = 0
         self._condemned = ""
         self._changed = Signal()
 
@@ -164,12 +176,13 @@ class LedgerReplica:
         self.ledger.apply(position, record)
         self.committed = max(self.committed, position)
         self._unsaved_bytes += size
+        self._unsaved_definitions += len(record.catalog.defined) if record.catalog else 0
         self.wal.roll_soon |= bool(record.erased)  # Then scrubbing drops no later records.
         if record.catalog or self._snapshot_is_due():
             self._changed.notify()
 
-    def state(self) -> dict[str, Any]:
-        return {**self.ledger.state(), "purged": self._purged}
+    def state(self, most_objects: int = _SENT_OBJECTS) -> dict[str, Any]:
+        return {**self.ledger.state(most_objects), "purged": self._purged}
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -178,6 +191,8 @@ class LedgerReplica:
             tasks.create_task(self._keep_saving())
             tasks.create_task(self._keep_retrying())
             tasks.create_task(self._keep_purging())
+            if self._settings.archive:
+                tasks.create_task(keep_indexing(self.ledger, self._storage))
             if self._settings.fsync == "everysec":
                 tasks.create_task(self._keep_syncing())
             await self._changed.until(lambda: self._condemned)
@@ -191,9 +206,14 @@ class LedgerReplica:
             records = await offload(
                 lambda: self.wal.read_after(self.ledger.position, _REPLAY_BYTES)
             )
+            parsed = 0
             for position, payload in records or ():
+                if parsed >= _REPLAY_DEFINITIONS:
+                    parsed = 0
+                    await asyncio.sleep(0)
                 if position <= committed:
-                    self.apply(position, Record.decode(payload), len(payload))
+                    self.apply(position, record := Record.decode(payload), len(payload))
+                    parsed += len(record.catalog.defined) if record.catalog else 0
             self._changed.notify()
 
     async def _keep_syncing(self) -> NoReturn:
@@ -202,7 +222,11 @@ class LedgerReplica:
             await offload(self.wal.sync)
 
     def _snapshot_is_due(self) -> bool:
-        return self._unsaved_bytes >= self._settings.snapshot_log_bytes
+        return (
+            self._unsaved_bytes >= self._settings.snapshot_log_bytes
+            or self._unsaved_definitions
+            >= max(_SNAPSHOT_DEFINITIONS, len(self.ledger.catalog.by_id))
+        )
 
     async def _keep_saving(self) -> NoReturn:
         while True:
@@ -220,27 +244,33 @@ class LedgerReplica:
 
     async def snapshot(self) -> bool:
         """Saves the ledger, and only then releases the log that the snapshot covers."""
-        covered_bytes = self._unsaved_bytes
+        covered_bytes, covered_definitions = self._unsaved_bytes, self._unsaved_definitions
         # The log is synced first, so that a snapshot is never ahead of it.
-        if not await self.shelf.snapshot(self.state, first=self.wal.sync):
+        if not await self.shelf.snapshot(partial(self.state, _SAVED_OBJECTS), first=self.wal.sync):
             return False
         self._unsaved_bytes = max(0, self._unsaved_bytes - covered_bytes)
+        self._unsaved_definitions = max(0, self._unsaved_definitions - covered_definitions)
         covered = self.shelf.saved_state["position"]
         await offload(lambda: self.wal.release(covered, self._settings.kept_log_bytes))
         return True
 
     async def _keep_purging(self) -> NoReturn:
+        """It rests after each look, so that a flood of changes shares a few purges."""
+        clock, (least, most) = asyncio.get_running_loop().time, _PURGE_REST_SECONDS
         while True:
-            catalog = self.ledger.catalog
-            if await self._purge(catalog):
+            catalog, began = self.ledger.catalog, clock()
+            # A reader learns what has been dropped from the revision, which pieces do not have.
+            if not catalog.toward and await self._purge(catalog):
                 await self.snapshot()  # The last one holds on to the files that were rewritten.
+            await asyncio.sleep(min(max(least, _PURGE_REST * (clock() - began)), most))
             await self._changed.until(lambda: self.ledger.catalog is not catalog)  # noqa: B023
 
     async def _purge(self, catalog: Catalog) -> bool:
         deleted = catalog.next_id - 1 - len(catalog.by_id)
-        purged = deleting = deleted > self._purged
+        deleting, purged = deleted > self._purged, False
         for table in Table:
             if (view := self.ledger.view(table)).runs and (deleting or table not in BY_LEADERBOARD):
+                await Gone.prepare(catalog, table)
                 gone = Gone(catalog, table)
                 if deleting or is_worth_purging(gone.estimate_in(view), view):
                     await self.shelf.purge(table, gone.spared)
@@ -250,11 +280,13 @@ class LedgerReplica:
 
     async def scrub(self, position: int) -> None:
         """Rewrites every table, so that no run holds a row that was removed by this position."""
-        if self.ledger.position < position:
+        catalog = self.ledger.catalog
+        if self.ledger.position < position or catalog.toward:
             raise Busy(f"the replica in {self._folder} has not caught up")
         await offload(lambda: self.wal.roll_past(position))
         for table in Table:
-            await self.shelf.purge(table, Gone(self.ledger.catalog, table).spared)
+            await Gone.prepare(catalog, table)
+            await self.shelf.purge(table, Gone(catalog, table).spared)
         if not await self.snapshot():
             raise Busy(self.shelf.trouble)
 

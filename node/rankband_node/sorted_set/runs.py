@@ -22,7 +22,7 @@ _GUIDED_PROBES = 96  # For fewer, the calls cost more than the misses.
 _DENSE_KEYS = 64  # Probes that are closer together than this share their misses.
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Run:
     keys: Keys  # Sorted, not empty, never changed.
     removed: bool  # These keys cancel equal keys in other runs.
