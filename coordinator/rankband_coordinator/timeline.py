@@ -1,10 +1,9 @@
 """Moving periods through their stages, and ending seasons. Pure functions of the state and time."""
 
-import functools
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from rankband import limits
 from rankband.calendars import LATEST_US
@@ -14,7 +13,7 @@ from rankband.errors import Conflict, InvalidArgument, Outdated, quoted
 from rankband.periods import ALWAYS_US, ARCHIVED, FINAL, FROZEN, NEVER_US, WAITING, Late, Span
 from rankband.times import SECOND_US, from_us
 from rankband_coordinator import catalog
-from rankband_coordinator.state import ClusterState
+from rankband_coordinator.state import Catalog, ClusterState
 from rankband_coordinator.store import Transaction
 
 _NEARLY_NOW_US = 60 * SECOND_US  # An end that is no further in the past was meant as "now".
@@ -23,7 +22,7 @@ _KEPT_LATE = 200
 
 
 def with_timeline(definition: Definition, **changes: Any) -> Definition:
-    return replace(definition, timeline=replace(definition.timeline, **changes))
+    return definition.with_timeline(replace(definition.timeline, **changes))
 
 
 def awaits_barrier(definition: Definition) -> bool:
@@ -33,9 +32,8 @@ def awaits_barrier(definition: Definition) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=2 * limits.LEADERBOARDS)
 def due_us(definition: Definition) -> int:
-    """When `advance` next has something to do for it."""
+    """When `advanced` next has something to do for it."""
     if definition.timeline.replaying:
         return NEVER_US
     return ALWAYS_US if awaits_barrier(definition) else _timed_us(definition)
@@ -66,13 +64,46 @@ def _expires_us(definition: Definition) -> int:
     return end_us + definition.retain_us if end_us <= definition.timeline.final_us else NEVER_US
 
 
-def advance(state: ClusterState, now_us: int, barrier: Barrier | None) -> Transaction | None:
-    due = (d for d in state.catalog.by_id.values() if due_us(d) <= now_us)
-    changed = (new for old in due if (new := _advanced(old, now_us, barrier)) != old)
-    return catalog.redefine(state, changed)
+class _Outlook(NamedTuple):
+    """What lies ahead for the definitions of one page."""
+
+    first_us: int
+    due: list[tuple[int, Definition]]
+    archiving: list[Definition]  # Those with a period to archive or amend.
 
 
-def _advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> Definition:
+def _outlook(definitions: Collection[Definition]) -> _Outlook:
+    due, archiving = [], []
+    for definition in definitions:
+        try:
+            if (time_us := due_us(definition)) < NEVER_US:
+                due.append((time_us, definition))
+            if definition.timeline.amending or has_unarchived(definition):
+                archiving.append(definition)
+        except (
+            Exception
+        ):  # It must not stop the others. Its own job meets this too, and reports it.
+            due.append((ALWAYS_US, definition))
+    return _Outlook(min((time_us for time_us, _ in due), default=NEVER_US), due, archiving)
+
+
+async def look_ahead(known: Catalog) -> None:
+    """Keeps `due`, `archiving` and `pending` from holding the loop after a large change."""
+    await known.by_id.prepare(_outlook)
+
+
+def due(known: Catalog, now_us: int) -> Iterator[Definition]:
+    """Those for which `advanced` has something to do, or will have after a barrier."""
+    pages = (page for page in known.by_id.summaries(_outlook) if page.first_us <= now_us)
+    return (definition for page in pages for time_us, definition in page.due if time_us <= now_us)
+
+
+def archiving(known: Catalog) -> Iterator[Definition]:
+    """Those that have a period to archive, or an archive to amend."""
+    return (each for page in known.by_id.summaries(_outlook) for each in page.archiving)
+
+
+def advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> Definition:
     if barrier and definition.revision <= barrier.revision:
         definition = _frozen(_finalized(definition, barrier), barrier)
     timeline = definition.timeline
@@ -143,17 +174,29 @@ def unarchived(definition: Definition) -> Iterator[Span]:
         yield from itertools.takewhile(schedule.is_final, spans)
 
 
-def archived(state: ClusterState, seen: Definition, spans: Sequence[Span]) -> Transaction | None:
-    """`spans` are the first of `unarchived(seen)`, with all that end when the last does."""
-    if not (definition := state.catalog.by_id.get(seen.id)):
-        return None
+def has_unarchived(definition: Definition) -> bool:
+    timeline = definition.timeline
+    is_behind = definition.schedule.next_end_us(timeline.gone_us) <= timeline.final_us
+    return bool(is_behind or timeline.late) and any(unarchived(definition))
+
+
+def archived(
+    state: ClusterState, written: Iterable[tuple[Definition, Sequence[Span]]]
+) -> Transaction | None:
+    """Takes as many as fit. Each has the first of its `unarchived`, with all that end alike."""
+    changed = (
+        new
+        for seen, spans in written
+        if (old := state.catalog.by_id.get(seen.id)) and (new := _archived(old, seen, spans)) != old
+    )
+    return catalog.redefine(state, changed)
+
+
+def _archived(definition: Definition, seen: Definition, spans: Sequence[Span]) -> Definition:
     timeline, done = definition.timeline, {span.prefix.hex() for span in spans}
     ends_us = (span.end_us for span in spans if span.prefix not in seen.schedule.late)
     late = tuple(e._replace(stage=ARCHIVED) if e.prefix in done else e for e in timeline.late)
-    changed = with_timeline(
-        definition, archived_us=max([timeline.archived_us, *ends_us]), late=late
-    )
-    return catalog.redefine(state, [changed] if changed != definition else [])
+    return with_timeline(definition, archived_us=max([timeline.archived_us, *ends_us]), late=late)
 
 
 def rewritten(state: ClusterState, leaderboard: int, number: int) -> Transaction | None:
@@ -174,33 +217,48 @@ def amended(
 
 
 def pending(
-    state: ClusterState, now_us: int, archiving: bool, held: Collection[bytes]
+    state: ClusterState, now_us: int, has_archive: bool, held: Collection[bytes]
 ) -> Iterator[str]:
     """What is due and not yet done, but for what awaits a moderator."""
-    for definition in state.catalog.by_id.values():
-        name, schedule, timeline = quoted(definition.name), definition.schedule, definition.timeline
-        if timeline.replaying:
-            continue
-        closing = [
-            schedule.of(prefix)
-            for prefix, late in schedule.late.items()
-            if late.stage == FROZEN or (late.stage == WAITING and prefix not in held)
-        ]
-        if timeline.final_us < timeline.closed_us or _closes_us(definition) <= now_us:
-            closing.append(next(schedule.ending_after(timeline.final_us)))
-        if closing:
-            yield f"period {closing[0].id} of {name} is final once every partition has closed it"
-        elif _timed_us(definition) <= now_us:
-            yield f"a period of {name} is expiring"
-        elif archiving and (waiting := next(unarchived(definition), None)):
-            yield f"period {waiting.id} of {name} is being archived"
-        elif archiving and timeline.amending:
-            yield f"an archive of {name} is being amended"
+    known = state.catalog
+    busy = {d.id: d for d in (*due(known, now_us), *(archiving(known) if has_archive else ()))}
+    for definition in map(busy.__getitem__, sorted(busy)):
+        try:
+            yield from _pending(definition, now_us, has_archive, held)
+        except Exception:  # The job that fails for the same reason is among the status's problems.
+            yield f"the periods of {quoted(definition.name)} cannot be worked out"
+
+
+def _pending(
+    definition: Definition, now_us: int, has_archive: bool, held: Collection[bytes]
+) -> Iterator[str]:
+    name, schedule, timeline = quoted(definition.name), definition.schedule, definition.timeline
+    if timeline.replaying:
+        return
+    closing = [
+        schedule.of(prefix)
+        for prefix, late in schedule.late.items()
+        if late.stage == FROZEN or (late.stage == WAITING and prefix not in held)
+    ]
+    if timeline.final_us < timeline.closed_us or _closes_us(definition) <= now_us:
+        closing.append(next(schedule.ending_after(timeline.final_us)))
+    if closing:
+        yield f"period {closing[0].id} of {name} is final once every partition has closed it"
+    elif _timed_us(definition) <= now_us:
+        yield f"a period of {name} is expiring"
+    elif has_archive and (waiting := next(unarchived(definition), None)):
+        yield f"period {waiting.id} of {name} is being archived"
+    elif has_archive and timeline.amending:
+        yield f"an archive of {name} is being amended"
+
+
+def _irregular(definitions: Collection[Definition]) -> list[Definition]:
+    return [each for each in definitions if each.timeline.replaying or each.timeline.late]
 
 
 def blocked(state: ClusterState, held: Collection[bytes]) -> Iterator[str]:
     """What keeps periods from being final until someone acts."""
-    for definition in state.catalog.by_id.values():
+    for definition in itertools.chain(*state.catalog.by_id.summaries(_irregular)):
         name, schedule = quoted(definition.name), definition.schedule
         if definition.timeline.replaying:
             yield f"no period of {name} closes until its replay has been run to the end"

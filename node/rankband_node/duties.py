@@ -1,32 +1,65 @@
-"""Long jobs that the elected coordinator's node does, and that another can take over."""
+"""Long jobs that the elected coordinator's node does, and that another can take over.
+
+No job's failure ends the node, as the next coordinator would only meet the same one.
+"""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from rankband.errors import Error, Outdated
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.state import ClusterState
-from rankband_node.offload import contained, first_cause
+from rankband_node.offload import contained, first_cause, is_fatal
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1.0
+_REST_SECONDS = 0.05  # After a look that got nothing done, however often the map changes.
 _MOST_DOUBLINGS = 3
 _LONGEST_PAUSE_SECONDS = 300.0
+_BATCH_SHARES = 100  # What one transaction surely takes.
+_LOOKING = "look for work"
 
 Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Failures(dict[int, Exception]):
+    """What went wrong for some of the leaderboards in a batch, by id."""
+
+    @contextlib.contextmanager
+    def of(self, leaderboard: int) -> Iterator[None]:
+        """Notes the block's failure, and lets the batch go on."""
+        try:
+            yield
+        except Exception as error:
+            if is_fatal(error):
+                raise
+            self[leaderboard] = error
+
+
+Batch = Callable[[Sequence[int], Failures], Coroutine[Any, Any, None]]
+
+
+class Share(NamedTuple):
+    """One leaderboard's part in work that is done for many at once. If that raises, all fail."""
+
+    batch: Batch
+    leaderboard: int
 
 
 class Job(NamedTuple):
     """It can be done again, by this node or the next, and even by two at once."""
 
     what: str  # It also tells the job from the others.
-    run: Work
+    run: Work | Share
 
 
-class _Setback(NamedTuple):
+@dataclass(frozen=True)
+class _Setback:
     trouble: str
     failures: int  # In a row.
     retry_at: float
@@ -38,6 +71,16 @@ def pause_seconds(failures: int, took_seconds: float) -> float:
     return min(factor * max(took_seconds, _TICK_SECONDS), _LONGEST_PAUSE_SECONDS)
 
 
+def trouble_of(what: str, error: Exception) -> str:
+    cause = first_cause(error)
+    return f"cannot {what}: {cause if is_foreseen(error) else f'unexpected {cause!r}'}"
+
+
+def is_foreseen(error: Exception) -> bool:
+    """Any other is a fault of the code, and its traceback belongs in the log."""
+    return isinstance(first_cause(error), Error | OSError)
+
+
 class Duty:
     """Does the jobs that the state calls for, one after another, until there are none."""
 
@@ -45,42 +88,79 @@ class Duty:
         self,
         mirror: Mirror,
         elected: Callable[[], Awaitable[ClusterState]],
-        jobs: Callable[[ClusterState], Sequence[Job]],
+        jobs: Callable[[ClusterState], Sequence[Job] | Awaitable[Sequence[Job]]],
+        tick_seconds: float = _TICK_SECONDS,
     ) -> None:
         self._mirror = mirror
         self._elected = elected
         self._jobs = jobs
+        self._tick_seconds = tick_seconds
         self._setbacks: dict[str, _Setback] = {}
-        self.trouble = ""
+
+    @property
+    def trouble(self) -> str:
+        first = next((setback.trouble for setback in self._setbacks.values()), "")
+        others = len(self._setbacks) - 1
+        return f"{first} (and {others:,} more)" if others > 0 else first
 
     async def run(self) -> NoReturn:
         while True:
             state = await self._elected()
-            jobs = self._jobs(state) if state.map else ()
-            self._setbacks = {job.what: left for job in jobs if (left := await self._do(job))}
-            trouble = next((setback.trouble for setback in self._setbacks.values()), "")
-            if trouble and trouble != self.trouble:
-                log.warning("%s; trying again", trouble)
-            self.trouble = trouble
-            await self._mirror.next_state(state, _TICK_SECONDS)
+            done = [await self._do(batch) for batch in _batches(await self._look(state))]
+            if not any(done):
+                await asyncio.sleep(_REST_SECONDS)
+            await self._mirror.next_state(state, self._tick_seconds - _REST_SECONDS)
 
-    async def _do(self, job: Job) -> _Setback | None:
-        clock, last = asyncio.get_running_loop().time, self._setbacks.get(job.what)
-        if last and clock() < last.retry_at:
-            return last
-        began = clock()
-        if not (trouble := await _attempt(job)):
-            return None
-        failures = last.failures + 1 if last else 1
-        return _Setback(trouble, failures, clock() + pause_seconds(failures, clock() - began))
+    async def _look(self, state: ClusterState) -> list[Job]:
+        """The jobs that are due, and not pausing after a failure."""
+        jobs: Sequence[Job] = ()
+
+        async def look() -> None:
+            nonlocal jobs
+            found = self._jobs(state) if state.map else ()
+            jobs = found if isinstance(found, Sequence) else await found
+
+        if not (self._is_ready(_LOOKING) and await self._do([Job(_LOOKING, look)])):
+            return []
+        whats = {job.what for job in jobs}
+        self._setbacks = {what: left for what, left in self._setbacks.items() if what in whats}
+        return [job for job in jobs if self._is_ready(job.what)]
+
+    def _is_ready(self, what: str) -> bool:
+        last = self._setbacks.get(what)
+        return not last or asyncio.get_running_loop().time() >= last.retry_at
+
+    async def _do(self, jobs: Sequence[Job]) -> bool:
+        """True if any of them did not fail."""
+        clock = asyncio.get_running_loop().time
+        began, is_logged = clock(), False
+        errors = await _attempt([job.run for job in jobs])
+        for job, error in zip(jobs, errors, strict=True):
+            if not error or isinstance(first_cause(error), Outdated):
+                self._setbacks.pop(job.what, None)
+                continue
+            trouble, last = trouble_of(job.what, error), self._setbacks.get(job.what)
+            if not (is_logged or (last and last.trouble == trouble)):
+                is_logged, details = True, None if is_foreseen(error) else error
+                log.warning("%s; trying again", trouble, exc_info=details)
+            failures = last.failures + 1 if last else 1
+            retry_at = clock() + pause_seconds(failures, clock() - began)
+            self._setbacks[job.what] = _Setback(trouble, failures, retry_at)
+        return not all(errors)
 
 
-async def _attempt(job: Job) -> str:
-    trouble = ""
-    try:
-        await contained(job.run())
-    except* Outdated:
-        pass
-    except* (Error, OSError) as errors:
-        trouble = f"cannot {job.what}: {first_cause(errors)}"
-    return trouble
+def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """Shares of the same work come together, and every other job comes alone."""
+    groups: dict[object, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.run.batch if isinstance(job.run, Share) else id(job), []).append(job)
+    for group in groups.values():
+        yield from (group[n : n + _BATCH_SHARES] for n in range(0, len(group), _BATCH_SHARES))
+
+
+async def _attempt(runs: Sequence[Work | Share]) -> list[Exception | None]:
+    first, failures, of_all = runs[0], Failures(), Failures()
+    ids = [run.leaderboard if isinstance(run, Share) else 0 for run in runs]
+    with of_all.of(0):
+        await contained(first.batch(ids, failures) if isinstance(first, Share) else first())
+    return [failures.get(id_) or of_all.get(0) for id_ in ids]

@@ -40,11 +40,11 @@ async def _see_out(running: asyncio.Future[Result], hurry: Callable[[], object])
         except asyncio.CancelledError as error:
             cancelled = error
             hurry()
-    if cancelled and (running.cancelled() or not _is_fatal(running.exception())):
+    if cancelled and (running.cancelled() or not is_fatal(running.exception())):
         raise cancelled
     return running.result()
 
 
-def _is_fatal(error: BaseException | None) -> bool:
+def is_fatal(error: BaseException | None) -> bool:
     """A failed fsync must end the node, whatever else is going on."""
     return error is not None and bool(BaseExceptionGroup("", [error]).subgroup(SyncFailed))

@@ -19,12 +19,14 @@ from rankband_node.ledger.draft import ENTRIES, PATCHES
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
 from rankband_node.peer_methods import EXPORT
-from rankband_node.sorted_set import Level
+from rankband_node.sorted_set import Level, View
+from rankband_node.sorted_set.merge import merge
 from rankband_node.storage.shelf import Shelf
 from rankband_protos.internal import peer_pb2 as pb
 
 _KEYS = "keys"
 _EXPORTS_AT_ONCE = 2
+_SMALL_FEEDS = 8  # All the small periods of one fetch take at most this many full feeds of memory.
 
 
 @contextlib.asynccontextmanager
@@ -92,3 +94,48 @@ async def fetch(
         fetches = [tasks.create_task(from_partition(p.number, p.primary)) for p in partitions]
     await _tidy(shelf, PATCHES if patches else ())
     return tuple(each.result() for each in fetches)
+
+
+async def fetch_small(
+    host: Host, wanted: Sequence[tuple[Definition, Span]]
+) -> dict[bytes, Contents]:
+    """Those of these periods that are small, by prefix, all with one call to each partition.
+
+    They may be of any leaderboards, and are all at one cut. The rest are left to `fetch`.
+    """
+    settings, partitions = host.storage.settings, host.mirror.state.partitions.values()
+    newest = max((definition for definition, _ in wanted), key=lambda each: each.revision)
+    small_bytes = _SMALL_FEEDS * settings.feed_bytes // len(partitions) // max(len(wanted), 8) + 1
+    turns = asyncio.Semaphore(_EXPORTS_AT_ONCE)
+
+    async def from_partition(partition: int, source: str) -> pb.ExportReply:
+        request = pb.ExportRequest(
+            partition=partition,
+            definition=reference(newest),
+            periods=[span.prefix for _, span in wanted],
+            small_bytes=small_bytes,
+        )
+        async with turns:
+            return await host.peers.call(source, EXPORT, request)
+
+    async with asyncio.TaskGroup() as tasks:
+        calls = [tasks.create_task(from_partition(p.number, p.primary)) for p in partitions]
+    return await offload(partial(_joined, [call.result() for call in calls], settings.chunk_keys))
+
+
+def _joined(replies: Sequence[pb.ExportReply], chunk_keys: int) -> dict[bytes, Contents]:
+    """Only the periods that every partition has sent."""
+    parts: dict[bytes, list[pb.PeriodRows]] = {}
+    for part in (part for reply in replies for part in reply.small):
+        parts.setdefault(part.period, []).append(part)
+    cut = tuple(reply.position for reply in replies)
+
+    def contents(of_partitions: Sequence[pb.PeriodRows]) -> Contents:
+        edits = [edit for part in of_partitions for edit in part.rows]
+        entries, extras = (
+            merge([Level.unpack(e.runs) for e in edits if e.table == table], chunk_keys)
+            for table in ENTRIES
+        )
+        return Contents(cut, View([entries]), View([extras]), View([entries.rekeyed(keys_of)]))
+
+    return {period: contents(each) for period, each in parts.items() if len(each) == len(replies)}

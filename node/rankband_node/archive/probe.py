@@ -1,7 +1,8 @@
 """A node's regular look at its archive, so that status shows one that is wrong, lost or hung."""
 
 import asyncio
-from collections.abc import Iterator
+import logging
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import NoReturn
 
@@ -13,6 +14,9 @@ from rankband_node.archive import names
 from rankband_node.archive.manifest import has_manifest
 from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.archive.turns import Turns
+from rankband_node.duties import is_foreseen, trouble_of
+
+log = logging.getLogger(__name__)
 
 _EVERY_SECONDS = 10.0
 _TROUBLED_SECONDS = 2.0
@@ -37,6 +41,10 @@ class Probe:
                 self.trouble = f"the archive {self._store.location} does not answer"
             except ArchiveUnavailable as error:
                 self.trouble = str(error)
+            except Exception as error:  # No look at the archive is worth the node.
+                last, self.trouble = self.trouble, trouble_of("look at the archive", error)
+                if self.trouble != last:
+                    log.warning("%s", self.trouble, exc_info=not is_foreseen(error))
             await asyncio.sleep(_TROUBLED_SECONDS if self.trouble else _EVERY_SECONDS)
 
     async def _look(self) -> str:
@@ -45,22 +53,29 @@ class Probe:
             await self._turns.take(partial(store.try_writing, self._own_folder))
             await self._turns.take(partial(store.remove, self._own_folder))
             self._has_written = True
-        if not (folders := _landmarks(self._mirror.state)):
+        if not (folders := await _landmarks(self._mirror.state)):
             await self._turns.take(partial(store.names, self._own_folder))
         for folder in folders:
             is_there = await self._turns.take(partial(has_manifest, store, folder))
-            if not is_there and folder in _landmarks(self._mirror.state):  # Or it has expired.
+            if not is_there and folder in await _landmarks(self._mirror.state):  # Or it expired.
                 return f"the archive {store.location} lacks {folder}; is it the right --archive?"
         return ""
 
 
-def _landmarks(state: ClusterState) -> list[str]:
+async def _landmarks(state: ClusterState) -> list[str]:
     """The oldest archived period and the newest. A wrong archive soon has the newest too."""
-    found = [(span, d) for d in state.catalog.by_id.values() for span in _first_and_last(d)]
-    if not (found and state.cluster):
-        return []
-    ends = (choose(found, key=lambda each: each[0].end_us) for choose in (min, max))
-    return list(dict.fromkeys(names.period_folder(state.cluster.id, d, span) for span, d in ends))
+    await state.catalog.by_id.prepare(_landmarks_of)
+    found = _ends([each for page in state.catalog.by_id.summaries(_landmarks_of) for each in page])
+    cluster = state.cluster.id if state.cluster else ""
+    return list(dict.fromkeys(names.period_folder(cluster, d, span) for span, d in found))
+
+
+def _landmarks_of(definitions: Collection[Definition]) -> list[tuple[Span, Definition]]:
+    return _ends([(span, each) for each in definitions for span in _first_and_last(each)])
+
+
+def _ends(found: list[tuple[Span, Definition]]) -> list[tuple[Span, Definition]]:
+    return [choose(found, key=lambda each: each[0].end_us) for choose in (min, max) if found]
 
 
 def _first_and_last(definition: Definition) -> Iterator[Span]:
