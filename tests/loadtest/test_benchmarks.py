@@ -1,5 +1,6 @@
 """The instruments and the arithmetic of the benchmarks."""
 
+import json
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 import rankband
 from rankband_ops.benchmarks import machine
 from rankband_ops.benchmarks.costs import Cost, parts
+from rankband_ops.benchmarks.limits.rows import GROUPS
 from rankband_ops.benchmarks.overload import seconds_to_recover
 from rankband_ops.benchmarks.served import calls_served
 from rankband_ops.processes import Child, on_loopback
@@ -71,3 +73,15 @@ def test_the_comparison_with_valkey_runs_to_its_end_and_both_sides_rank_alike(tm
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Both rank 110 players alike" in done.stdout
+
+
+def test_every_limit_is_measured_at_a_tiny_share(tmp_path):
+    flags = "--share=0.002", "--partitions=2", "--json=figures.json"
+    command = [sys.executable, "-m", "rankband_ops.benchmarks.limits", *flags]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert {each["row"] for each in figures} == {row.__name__ for rows in GROUPS for row in rows}
+    assert all(each["seconds"] > 0 for each in figures)
+    assert any(each["held_seconds"] > 0 for each in figures)
+    assert "| leaderboards | apply | 20 |" in done.stdout

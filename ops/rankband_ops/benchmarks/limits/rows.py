@@ -1,6 +1,7 @@
 """One function for each row: it builds what a limit allows, and times the calls that meet it."""
 
 import asyncio
+import secrets
 import subprocess
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
@@ -8,7 +9,12 @@ from datetime import timedelta
 import grpc
 
 from rankband import Error, Submit, aio, limits
+from rankband.calls.operating import ask
+from rankband.calls.session import Session
 from rankband.signing import sign
+from rankband.wire import methods
+from rankband.wire.credentials import Credentials
+from rankband.wire.grpc_network import GrpcNetwork
 from rankband_node.settings import Settings
 from rankband_ops.benchmarks.limits.bench import PATIENCE_SECONDS, Bench
 from rankband_ops.processes import RANKBAND
@@ -21,6 +27,7 @@ _HEAVY_BOARDS = 50_000
 _UNRELATED_ENTRIES = 900_000
 _WATCHES = 10_000
 _AT_ONCE = 50
+_POLL_SECONDS = 0.2
 
 
 def _expect(what: str, found: object, expected: object) -> None:
@@ -232,10 +239,23 @@ async def heavy_boards(bench: Bench) -> None:
 
 
 async def erasures(bench: Bench) -> None:
-    count, arena = bench.of(limits.ERASURES), await bench.client.create("erasures")
+    """`erase` asks for the status until it is done, so all but the last are only ordered."""
+    client, count = bench.client, bench.of(limits.ERASURES)
+    arena, (*players, last) = await client.create("erasures"), _players(count)
     await _submit(arena, _one_each(count))
-    async with bench.step("erase", count):
-        await _each(bench.client.erase, _players(count))
+    session = Session(bench.cluster.addresses, GrpcNetwork(Credentials.of("", False, None)))
+
+    async def order(player: str) -> None:
+        erasure = {"id": secrets.token_hex(6), "player": player, "reason": "", "at_once": False}
+        await ask(session.router, PATIENCE_SECONDS, methods.ERASE, **erasure)
+
+    async with bench.step("order them, and hide all", count):
+        await _each(order, players)
+        while await arena.board().count() > 1:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+    await session.close()
+    async with bench.step("erase one more", count):
+        await client.erase(last)
         _expect("entries", await arena.board().count(), 0)
 
 
