@@ -85,7 +85,7 @@ class ClusterState:
         for key, item in update.items.items():
             if (folder := _folder_of(key)) not in changed:
                 changed[folder] = dict(self._folders.get(folder, {}))
-            record = item and records.decode(key, item)
+            record = records.decode(key, item) if item else None
             if folder == records.LEADERBOARDS:
                 record = record.shared() if isinstance(record, Definition) else None
                 named[key.removeprefix(folder)] = record

@@ -58,6 +58,9 @@ class Job(NamedTuple):
     run: Work | Share
 
 
+Jobs = Sequence[Job] | Awaitable[Sequence[Job]]  # A long look for them lets other tasks run.
+
+
 @dataclass(frozen=True)
 class _Setback:
     trouble: str
@@ -88,7 +91,7 @@ class Duty:
         self,
         mirror: Mirror,
         elected: Callable[[], Awaitable[ClusterState]],
-        jobs: Callable[[ClusterState], Sequence[Job] | Awaitable[Sequence[Job]]],
+        jobs: Callable[[ClusterState], Jobs],
         tick_seconds: float = _TICK_SECONDS,
     ) -> None:
         self._mirror = mirror

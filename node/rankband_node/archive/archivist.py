@@ -32,7 +32,7 @@ from rankband_node.archive.reviser import Reviser
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.archive.turns import Turns
 from rankband_node.archive.writer import Contents, Writer
-from rankband_node.duties import Failures, Job, Share, Work
+from rankband_node.duties import Failures, Job, Jobs, Share, Work
 from rankband_node.host import Host
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
@@ -90,7 +90,10 @@ class Archivist:
             for definition in state.catalog.by_id.values():
                 await self._reviser.erase(cluster, definition, players)
 
-    async def jobs(self, state: ClusterState) -> list[Job]:
+    def jobs(self, state: ClusterState) -> Jobs:
+        return self._look(state)
+
+    async def _look(self, state: ClusterState) -> list[Job]:
         await timeline.look_ahead(state.catalog)
         await state.catalog.by_id.prepare(_chores)
         return list(self._due(state.map.cluster, state.catalog)) if state.map else []

@@ -88,7 +88,8 @@ def blocks_of(view: View, most_rows: int) -> Iterator[Block]:
 
 
 def codes_of(prefixes: Sequence[bytes]) -> Codes:
-    return np.array(prefixes, f"S{_CODE_BYTES}").view(">u8").astype(np.uint64)
+    codes: Codes = np.array(prefixes, f"S{_CODE_BYTES}").view(">u8").astype(np.uint64)
+    return codes
 
 
 def _codes_in(rows: Keys) -> Codes:
@@ -97,10 +98,11 @@ def _codes_in(rows: Keys) -> Codes:
         [np.ascontiguousarray(rows).view(np.uint8), np.zeros(_CODE_BYTES, np.uint8)]
     )
     at_each_byte: Codes = np.ndarray(rows.nbytes + 1, ">u8", flat, strides=1)
-    codes = at_each_byte[np.arange(len(rows)) * rows.itemsize + starts].astype(np.uint64)
+    codes: Codes = at_each_byte[np.arange(len(rows)) * rows.itemsize + starts].astype(np.uint64)
     shift = np.uint64(8 * (PERIOD_BYTES - 1))  # The prefix of all time has no number.
     windows = codes >> shift
-    return np.where(windows.astype(np.uint8) == ALL_TIME[0], windows << shift, codes)
+    codes = np.where(windows.astype(np.uint8) == ALL_TIME[0], windows << shift, codes)
+    return codes
 
 
 def _index(codes: Codes) -> _Index:

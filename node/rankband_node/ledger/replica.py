@@ -1,6 +1,7 @@
 """One partition on this node's disk: its log, its snapshot, and the ledger that they add up to."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,6 +33,7 @@ _REPLAY_DEFINITIONS = 16  # Before other tasks get a turn.
 _SNAPSHOT_DEFINITIONS = 4_000  # Logged between snapshots. They are slow to replay for their size.
 _SAVED_OBJECTS = 100  # The most definitions that a snapshot has as objects, and not as texts.
 _SENT_OBJECTS = 1_000  # The same for a copy to a backup, which may be of a release without texts.
+_DEFINITION_BYTES = 1_000  # About what one takes in a snapshot.
 _PURGE_REST_SECONDS = 0.5, 10.0  # The least and the most.
 _PURGE_REST = 10  # Times as long as the last purge took.
 
@@ -43,9 +45,11 @@ class LedgerReplica:
         """Opens the snapshot and the log, or creates them. Blocks."""
         self._settings, self._disk, self._folder = storage.settings, storage.disk, folder
         self._storage = storage
-        self.shelf = Shelf(storage, folder, Table)
-        saved = self.shelf.saved_state
-        self.ledger = Ledger(self.shelf, saved)
+        with storage.opening:
+            self.shelf = Shelf(storage, folder, Table)
+            self.ledger = Ledger(self.shelf, saved := self.shelf.saved_state)
+            if saved:
+                del saved["definitions"]  # Or each partition would keep a copy of its own.
         self._standing = Standing.load(self._disk, folder)
         if not Wal.exists(self._disk, folder):
             if saved or self._standing != Standing():
@@ -77,8 +81,6 @@ class LedgerReplica:
         self.trouble = ""
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
-        if saved:
-            del saved["definitions"]  # Or each partition would keep a copy of its own.
         self._unsaved_bytes = 0
         self._unsaved_definitions = 0
         self._condemned = ""
@@ -242,12 +244,20 @@ class LedgerReplica:
             if self.shelf.trouble and not self._snapshot_is_due():
                 await self.snapshot()
 
+    @property
+    def _large_catalog_bytes(self) -> int:
+        """What a snapshot costs beyond its tables. Zero for a small catalog."""
+        return max(0, len(self.ledger.catalog.by_id) - _SAVED_OBJECTS) * _DEFINITION_BYTES
+
     async def snapshot(self) -> bool:
         """Saves the ledger, and only then releases the log that the snapshot covers."""
-        covered_bytes, covered_definitions = self._unsaved_bytes, self._unsaved_definitions
-        # The log is synced first, so that a snapshot is never ahead of it.
-        if not await self.shelf.snapshot(partial(self.state, _SAVED_OBJECTS), first=self.wal.sync):
-            return False
+        is_large = self._large_catalog_bytes > 0
+        async with self._storage.saving_catalog if is_large else contextlib.nullcontext():
+            covered_bytes, covered_definitions = self._unsaved_bytes, self._unsaved_definitions
+            # The log is synced first, so that a snapshot is never ahead of it.
+            state = partial(self.state, _SAVED_OBJECTS)
+            if not await self.shelf.snapshot(state, first=self.wal.sync):
+                return False
         self._unsaved_bytes = max(0, self._unsaved_bytes - covered_bytes)
         self._unsaved_definitions = max(0, self._unsaved_definitions - covered_definitions)
         covered = self.shelf.saved_state["position"]
@@ -260,21 +270,22 @@ class LedgerReplica:
         while True:
             catalog, began = self.ledger.catalog, clock()
             # A reader learns what has been dropped from the revision, which pieces do not have.
-            if not catalog.toward and await self._purge(catalog):
+            if not catalog.toward and await self._purge(catalog) > self._large_catalog_bytes:
                 await self.snapshot()  # The last one holds on to the files that were rewritten.
             await asyncio.sleep(min(max(least, _PURGE_REST * (clock() - began)), most))
             await self._changed.until(lambda: self.ledger.catalog is not catalog)  # noqa: B023
 
-    async def _purge(self, catalog: Catalog) -> bool:
+    async def _purge(self, catalog: Catalog) -> int:
+        """Returns the bytes that it has rewritten."""
         deleted = catalog.next_id - 1 - len(catalog.by_id)
-        deleting, purged = deleted > self._purged, False
+        deleting, purged = deleted > self._purged, 0
         for table in Table:
             if (view := self.ledger.view(table)).runs and (deleting or table not in BY_LEADERBOARD):
                 await Gone.prepare(catalog, table)
                 gone = Gone(catalog, table)
                 if deleting or is_worth_purging(gone.estimate_in(view), view):
                     await self.shelf.purge(table, gone.spared)
-                    purged = True
+                    purged += view.nbytes
         self._purged = deleted
         return purged
 

@@ -49,6 +49,10 @@ class Storage:
     long_jobs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     # More threads than these would take the processor from the event loop.
     short_merges: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    # Reading or writing a large catalog keeps the interpreter's lock, and several threads that
+    # hand it to each other starve the event loop.
+    opening: threading.Lock = field(default_factory=threading.Lock)
+    saving_catalog: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Shelf:

@@ -5,12 +5,13 @@ import secrets
 import subprocess
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
+from typing import Any
 
 import grpc
 
 from rankband import Error, Submit, aio, limits
 from rankband.calls.operating import ask
-from rankband.calls.session import Session
+from rankband.calls.router import Router
 from rankband.signing import sign
 from rankband.wire import methods
 from rankband.wire.credentials import Credentials
@@ -208,9 +209,9 @@ async def rollbacks(bench: Bench) -> None:
     async with bench.step("one, of so many players", count):
         done = await arena.rollback(since=since, until=until, players=players)
         _expect("retracted", done.submits, count)
-    async with bench.step("more of that size", kept):
+    async with bench.step("so many, of one player", kept):
         for _ in range(kept - 1):
-            await arena.rollback(since=since, until=until, players=players)
+            await arena.rollback(since=since, until=until, players=players[:1])
     async with bench.step("list", kept):
         _expect("rollbacks", len(await arena.rollbacks()), kept)
     await bench.client.delete(arena.name)
@@ -243,17 +244,17 @@ async def erasures(bench: Bench) -> None:
     client, count = bench.client, bench.of(limits.ERASURES)
     arena, (*players, last) = await client.create("erasures"), _players(count)
     await _submit(arena, _one_each(count))
-    session = Session(bench.cluster.addresses, GrpcNetwork(Credentials.of("", False, None)))
+    router = Router(bench.cluster.addresses, GrpcNetwork(Credentials.of("", False, None)))
 
     async def order(player: str) -> None:
         erasure = {"id": secrets.token_hex(6), "player": player, "reason": "", "at_once": False}
-        await ask(session.router, PATIENCE_SECONDS, methods.ERASE, **erasure)
+        await ask(router, PATIENCE_SECONDS, methods.ERASE, **erasure)
 
     async with bench.step("order them, and hide all", count):
         await _each(order, players)
         while await arena.board().count() > 1:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
-    await session.close()
+    await router.network.close()
     async with bench.step("erase one more", count):
         await client.erase(last)
         _expect("entries", await arena.board().count(), 0)
@@ -279,8 +280,8 @@ async def open_reads(bench: Bench) -> None:
     direct = [("grpc.enable_http_proxy", 0)]
     async with grpc.aio.insecure_channel(bench.cluster.addresses[0], direct) as channel:
         path = f"/{pb.DESCRIPTOR.services_by_name['LeaderboardService'].full_name}/WatchTop"
-        watch = channel.unary_stream(path, pb.WatchTopRequest.SerializeToString)
-        calls: list[grpc.aio.UnaryStreamCall[pb.WatchTopRequest, bytes]] = []
+        watch: Any = channel.unary_stream(path, pb.WatchTopRequest.SerializeToString)
+        calls: list[Any] = []
 
         async def begin(_: str) -> None:
             calls.append(call := watch(request))

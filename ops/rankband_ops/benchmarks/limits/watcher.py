@@ -6,7 +6,7 @@ import os
 import signal
 import time
 from multiprocessing.connection import Connection
-from typing import Self
+from typing import Any, Self
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -40,7 +40,7 @@ class LoopWatcher:
 def _watch(address: str, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 100)]
-    stub = health_pb2_grpc.HealthStub(grpc.insecure_channel(address, options))
+    stub: Any = health_pb2_grpc.HealthStub(grpc.insecure_channel(address, options))
     longest, parent = 0.0, os.getppid()
     while os.getppid() == parent:
         began = time.perf_counter()
