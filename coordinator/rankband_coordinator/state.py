@@ -1,6 +1,5 @@
 """Everything in the store, as one immutable value."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,7 +31,6 @@ from rankband_coordinator.tuning import Tuning
 
 Kind = TypeVar("Kind", bound=Record)
 
-_SLICE_RECORDS = 32
 _NO_RECORD = None, ABSENT
 
 # What is costly to work out from one folder, and so is handed on while that stays the same.
@@ -101,17 +99,6 @@ class ClusterState:
         state, known = type(self)(update.revision, folders, catalog), vars(self)
         for folder in _MADE_FROM.keys() - changed.keys():
             vars(state).update({name: known[name] for name in _MADE_FROM[folder] if name in known})
-        return state
-
-    async def updated_in_slices(self, update: Update) -> Self:
-        """As `updated`, for an update of any size: other tasks run meanwhile."""
-        state, items = self, list(update.items.items())
-        for start in range(0, len(items) or 1, _SLICE_RECORDS):
-            if start:
-                await asyncio.sleep(0)
-            state = state.updated(
-                Update(update.revision, dict(items[start : start + _SLICE_RECORDS]))
-            )
         return state
 
     def revisions(self, *keys: str) -> dict[str, int]:

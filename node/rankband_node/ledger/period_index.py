@@ -101,7 +101,7 @@ def _codes_in(rows: Keys) -> Codes:
     codes: Codes = at_each_byte[np.arange(len(rows)) * rows.itemsize + starts].astype(np.uint64)
     shift = np.uint64(8 * (PERIOD_BYTES - 1))  # The prefix of all time has no number.
     windows = codes >> shift
-    codes = np.where(windows.astype(np.uint8) == ALL_TIME[0], windows << shift, codes)
+    np.copyto(codes, windows << shift, where=windows.astype(np.uint8) == ALL_TIME[0])
     return codes
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rankband import aio
 from rankband.times import from_us, to_us
+from rankband_node.offload import first_cause
 from rankband_ops.benchmarks import machine
 from rankband_ops.benchmarks.limits.watcher import LoopWatcher
 from rankband_ops.local_cluster import LocalCluster
@@ -50,17 +51,19 @@ class Bench:
         return from_us(self._clock())
 
     @contextlib.asynccontextmanager
-    async def step(self, name: str, size: int) -> AsyncIterator[None]:
+    async def step(
+        self, name: str, size: int, most_seconds: float = PATIENCE_SECONDS
+    ) -> AsyncIterator[None]:
         """Times the block. If that fails, the figure says why, and the row goes on."""
         figure, nodes = Figure(name, size), self.cluster.nodes
         self._longest_seconds()
         used = {node: machine.cpu_seconds([node]) for node in nodes}
         began = time.perf_counter()
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(most_seconds):
                 yield
         except Exception as error:
-            figure.failure = str(error) or f"not done in {PATIENCE_SECONDS:g} s"
+            figure.failure = str(first_cause(error)) or f"not done in {most_seconds:g} s"
         figure.seconds, figure.held_seconds = time.perf_counter() - began, self._longest_seconds()
         figure.cpu_seconds = sum(machine.cpu_seconds([n]) - used.get(n, 0) for n in nodes)
         self.figures.append(figure)

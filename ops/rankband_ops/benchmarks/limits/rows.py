@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import subprocess
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -17,7 +18,7 @@ from rankband.wire import methods
 from rankband.wire.credentials import Credentials
 from rankband.wire.grpc_network import GrpcNetwork
 from rankband_node.settings import Settings
-from rankband_ops.benchmarks.limits.bench import PATIENCE_SECONDS, Bench
+from rankband_ops.benchmarks.limits.bench import PATIENCE_SECONDS, Bench, Figure
 from rankband_ops.processes import RANKBAND
 from rankband_protos.v1 import leaderboard_pb2 as pb
 
@@ -29,6 +30,7 @@ _UNRELATED_ENTRIES = 900_000
 _WATCHES = 10_000
 _AT_ONCE = 50
 _POLL_SECONDS = 0.2
+_BRIEF_SECONDS = 30.0
 
 
 def _expect(what: str, found: object, expected: object) -> None:
@@ -81,8 +83,14 @@ async def leaderboards(bench: Bench) -> None:
         async with bench.step(f"{step} {_CHANGES} of them", count):
             for name in names[-few:]:
                 await change(name)
-    async with bench.step("midnight for a tenth", count):
-        await bench.advance(_DAY)
+    slowest = Figure("the slowest submit meanwhile", count)
+    async with bench.step("midnight for a tenth", count), asyncio.TaskGroup() as tasks:
+        midnight = tasks.create_task(bench.advance(_DAY))
+        while not (await asyncio.wait([midnight], timeout=_POLL_SECONDS))[0]:
+            began = time.perf_counter()
+            await client.leaderboard(names[0]).submit("ana", 2)
+            slowest.seconds = max(slowest.seconds, time.perf_counter() - began)
+    bench.figures.append(slowest)
     async with bench.step("restart", count):
         await asyncio.to_thread(bench.cluster.restart, 0)
         await client.leaderboard(names[0]).submit("bo", 1, timeout=PATIENCE_SECONDS)
@@ -250,7 +258,7 @@ async def erasures(bench: Bench) -> None:
         erasure = {"id": secrets.token_hex(6), "player": player, "reason": "", "at_once": False}
         await ask(router, PATIENCE_SECONDS, methods.ERASE, **erasure)
 
-    async with bench.step("order them, and hide all", count):
+    async with bench.step("order them, and hide all", count, 3 * _BRIEF_SECONDS):
         await _each(order, players)
         while await arena.board().count() > 1:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
@@ -270,12 +278,16 @@ async def tokens(bench: Bench) -> None:
         _expect("tokens", len(await cluster.tokens()), count)
 
 
-async def open_reads(bench: Bench) -> None:
+async def scans(bench: Bench) -> None:
     arena, count = await bench.client.create("open"), bench.of(Settings().most_pins)
     await _submit(arena, _one_each(2))
-    scans = {str(number): arena.board().scan(size=1) for number in range(count)}
-    async with bench.step("open scans", count):
-        await _each(lambda name: anext(scans[name]), list(scans))
+    pages = {str(number): arena.board().scan(size=1) for number in range(count)}
+    async with bench.step("open", count):
+        await _each(lambda name: anext(pages[name]), list(pages))
+
+
+async def watches(bench: Bench) -> None:
+    await _submit(arena := await bench.client.create("watched"), _one_each(2))
     request = pb.WatchTopRequest(board=pb.Board(leaderboard=arena.name), size=1)
     direct = [("grpc.enable_http_proxy", 0)]
     async with grpc.aio.insecure_channel(bench.cluster.addresses[0], direct) as channel:
@@ -284,12 +296,12 @@ async def open_reads(bench: Bench) -> None:
         calls: list[Any] = []
 
         async def begin(_: str) -> None:
-            calls.append(call := watch(request))
-            await call.read()
+            await (call := watch(request)).read()
+            calls.append(call)
 
-        async with bench.step("open watches", count := bench.of(_WATCHES)):
+        async with bench.step("open", count := bench.of(_WATCHES), _BRIEF_SECONDS):
             await _each(begin, _players(count))
-        async with bench.step("tell them of a change", count):
+        async with bench.step("tell them of a change", len(calls), _BRIEF_SECONDS):
             await arena.submit("ana", 9)
             await asyncio.gather(*(call.read() for call in calls))
 
@@ -309,7 +321,8 @@ Row = Callable[[Bench], Awaitable[None]]
 # The rows of each group share a cluster, as they leave nothing that would slow the next.
 GROUPS: Sequence[Sequence[Row]] = (
     (leaderboards,),
-    (seasons, periods, reads, listed, options, held, rollbacks, tokens, open_reads),
+    (seasons, periods, reads, listed, options, held, rollbacks, tokens, scans),
+    (watches,),
     (small_period,),
     (batch,),
     (heavy_submits, heavy_boards),
