@@ -45,9 +45,6 @@ def problems_of(state: ClusterState, reports: Reports) -> Iterator[str]:
         if state.pins and len(nodes) < wanted:
             has = f"{counted(len(nodes), 'node')} for {counted(wanted, 'replica')}"
             yield f"a pin cannot be kept: {group} has {has}"
-    for node_id in state.nodes:
-        if (report := reports.get(node_id, NO_REPORT)).used_bytes > report.memory_bytes:
-            yield f"{state.name_of(node_id)} holds more than its --memory"
     troubled: dict[str, list[str]] = {}
     for partition in state.partitions.values():
         trouble = _partition_trouble(state, partition, reports, wanted)

@@ -192,6 +192,11 @@ class ClusterState:
         return self._all(records.LIVE, Holder)
 
     @cached_property
+    def short_nodes(self) -> list[Holder]:
+        """Those whose memory or disk is full."""
+        return [holder for holder in self.holders if holder.memory_full or holder.disk_full]
+
+    @cached_property
     def live(self) -> tuple[str, ...]:
         """The nodes whose lease has not lapsed."""
         return tuple(sorted(holder.node for holder in self.holders if holder.node in self.nodes))

@@ -13,7 +13,7 @@ from rankband_coordinator.mirror import Mirror
 from rankband_node.offload import offload
 from rankband_node.storage.reserve import Reserve
 
-_LOOK_SECONDS = 0.25
+_LOOK_SECONDS = 0.5
 _ROOMY_FACTOR = 1.25  # A disk that was full needs this much more room than one that was not.
 _LENT_SECONDS = 30.0  # How long a reserve that was released is left to whatever needed it.
 
@@ -36,10 +36,6 @@ class Capacity:
         self._reserve = reserve
         self._lent_until = -math.inf
         self._free_bytes = 0
-
-    @property
-    def is_disk_full(self) -> bool:
-        return self._own.disk_full
 
     def problems(self) -> list[str]:
         disk = f"its disk is nearly full, with {self._free_bytes:,} bytes free"

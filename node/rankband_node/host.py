@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from rankband.waiting import Signal
 from rankband_coordinator.mirror import Mirror
+from rankband_node.capacity import Capacity
 from rankband_node.ledger.intake import Intake
 from rankband_node.ledger.primary import Clock
 from rankband_node.peer_methods import Peers
@@ -17,6 +18,7 @@ class Host:
     mirror: Mirror
     peers: Peers
     clock: Clock  # The node's time, which a wrong wall clock does not move.
+    capacity: Capacity
     roles: Signal = field(default_factory=Signal)  # The map has changed, or a primary has called.
     news: Signal = field(default_factory=Signal)  # A primary has started, stopped or committed.
     intake: Intake = field(default_factory=Intake)

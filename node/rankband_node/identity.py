@@ -18,7 +18,8 @@ PARTITIONS = "partitions"
 BANDS = "bands"
 SCRATCH = "scratch"
 ARCHIVE = "archive"
-ALL = (LOCK, IDENTITY, MAP, PARTITIONS, BANDS, SCRATCH, ARCHIVE)
+RESERVE = "reserve"
+ALL = (RESERVE, LOCK, IDENTITY, MAP, PARTITIONS, BANDS, SCRATCH, ARCHIVE)
 
 
 def _random_id() -> str:

@@ -27,6 +27,7 @@ from rankband_node.archive.source import ExportSource
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.backups.service import BackupService, RestoreService
 from rankband_node.bands.bands import Bands
+from rankband_node.capacity import Capacity
 from rankband_node.clock.gate import TimedDispatcher
 from rankband_node.clock.rules import SECOND_US, span_text
 from rankband_node.clock.service import TimeService
@@ -103,7 +104,8 @@ class RankNode:
             _clocks_of(clock), mirror, peers, storage.disk, folder, identity.standalone
         )
         self.dispatcher.add(peer_methods.CLOCK, self.time.answer)
-        host = Host(self.id, storage, mirror, peers, self.time.clock)
+        capacity = Capacity(self.id, mirror, self._membership, self._memory_bytes, storage.reserve)
+        host = Host(self.id, storage, mirror, peers, self.time.clock, capacity)
         self.partitions = Partitions(host, folder / names.PARTITIONS)
         self.bands = Bands(self.id, storage, folder / names.BANDS, mirror, peers)
         self._control = ControlService(host, self.report)
@@ -170,6 +172,7 @@ class RankNode:
             tasks.create_task(self._coordinator.run())
             tasks.create_task(self.bands.follower.run())
             tasks.create_task(self._upkeep.run())
+            tasks.create_task(self._host.capacity.run(self._used_bytes))
             tasks.create_task(keep_closing(self._host, self._session.router, self._in_charge))
             with contextlib.suppress(OSError):
                 await offload(lambda: self._disk.remove(self._folder / names.SCRATCH))
@@ -225,7 +228,7 @@ class RankNode:
             local = self.partitions.local.get(partition)
             return Report((local.report(),) if local else (), (), ())
         problems = [*self.mirror.problems(), *self.partitions.problems(), *self.bands.problems()]
-        problems += self._upkeep.problems()
+        problems += [*self._host.capacity.problems(), *self._upkeep.problems()]
         return Report(
             self.partitions.reports(),
             self.bands.reports(),
@@ -237,6 +240,10 @@ class RankNode:
             self._probe.trouble if self._probe else "",
             self.time.trouble() or self._time_ahead(),
         )
+
+    def _used_bytes(self) -> int:
+        holders = (*self.partitions.local.values(), *self.bands.replicas.values())
+        return sum(each.nbytes for each in holders)
 
     def _time_ahead(self) -> str:
         """A partition's time never runs backwards, even if the clocks have been believed to."""

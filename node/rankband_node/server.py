@@ -35,6 +35,7 @@ from rankband_node.public import PublicApi
 from rankband_node.services.exchange import add_exchange
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk, locked, make_private
+from rankband_node.storage.reserve import Reserve
 from rankband_node.storage.shelf import Storage
 
 log = logging.getLogger(__name__)
@@ -97,6 +98,8 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     security = options.security
     address = _listen(server, options.listen, security.port(mutual=False))
     peer_address = _listen_for_peers(server, options) if security.own and options.etcd else ""
+    reserve = Reserve(options.data / names.RESERVE)
+    reserve.release_if_full()
     identity = Identity.load(disk, options.data, standalone=standalone)
     make_private(options.data, names.ALL)
     store = (
@@ -108,7 +111,7 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     settings = options.settings
     if standalone and not settings.archive:
         settings = replace(settings, archive=str(options.data / names.ARCHIVE))
-    storage = Storage(disk, settings)
+    storage = Storage(disk, settings, reserve)
     network = GrpcNetwork(security.towards_peers)
     node = RankNode(
         identity, advertised, options.data, storage, store, network, options.clock, peer_address

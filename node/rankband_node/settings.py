@@ -2,13 +2,20 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 Fsync = Literal["always", "everysec"]
 
 
-def _physical_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def _usable_memory() -> int:
+    """The machine's, or less in a container that has a limit."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(physical, int(limit)) if limit.isdecimal() else physical
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Settings:
     rebuild_after_seconds: float = 300.0  # How long a node is away before it counts as lost.
 
     labels: tuple[str, ...] = ()  # A leaderboard's bands can be pinned to one.
-    memory_bytes: int = field(default_factory=_physical_memory)  # What the planner may count on.
+    memory_bytes: int = field(default_factory=_usable_memory)  # What entries may take.
 
     # Connections
     ping_after_seconds: float = 45.0  # Of silence from a caller.

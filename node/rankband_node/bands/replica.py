@@ -225,6 +225,10 @@ class BandReplica:
         view = self.undo.rewind(self.shelf.sets[_KEYS].view(), nearest)
         return Answerable(view, nearest, exact=not self.lacks(cut))
 
+    @property
+    def nbytes(self) -> int:
+        return self.shelf.sets[_KEYS].nbytes if self.shelf else 0
+
     def report(self) -> BandReport:
         if not (self.shelf and self.undo):
             return BandReport(self.band.id)

@@ -270,10 +270,21 @@ class LedgerReplica:
         while True:
             catalog, began = self.ledger.catalog, clock()
             # A reader learns what has been dropped from the revision, which pieces do not have.
+            purged = self._purged
             if not catalog.toward and await self._purge(catalog) > self._large_catalog_bytes:
                 await self.snapshot()  # The last one holds on to the files that were rewritten.
+            if self._purged > purged:
+                await self._drop_log_if_disk_is_full()
             await asyncio.sleep(min(max(least, _PURGE_REST * (clock() - began)), most))
             await self._changed.until(lambda: self.ledger.catalog is not catalog)  # noqa: B023
+
+    async def _drop_log_if_disk_is_full(self) -> None:
+        """After a deletion, most of the room that it should free may be in the log that is kept."""
+        if (reserve := self._storage.reserve) and await offload(reserve.is_disk_full):
+            with contextlib.suppress(OSError):
+                end = await offload(lambda: self.wal.roll_past(self.ledger.position))
+                if await self.snapshot() and self.shelf.saved_state["position"] >= end:
+                    await offload(lambda: self.wal.release(end, 0))
 
     async def _purge(self, catalog: Catalog) -> int:
         """Returns the bytes that it has rewritten."""

@@ -230,13 +230,19 @@ class LocalPartition:
         log_id = self._record.in_sync.get(self._host.node_id)
         return self.replica is not None and self.replica.log_id == log_id
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that its entries take."""
+        if not self.replica:
+            return 0
+        shelf = self._incoming[0].shelf if self._incoming else self.replica.shelf
+        return sum(shelf.sets[table].nbytes for table in (Table.ENTRIES, Table.EXTRAS))
+
     def report(self) -> PartitionReport:
         if not self.replica:
             return PartitionReport(self._number)
         last, serving = self.replica.wal.last, bool(self.primary and self.primary.serving)
         ledger = self.replica.ledger
-        shelf = self._incoming[0].shelf if self._incoming else self.replica.shelf
-        nbytes = sum(shelf.sets[table].view().nbytes for table in (Table.ENTRIES, Table.EXTRAS))
         return PartitionReport(
             self._number,
             self.replica.log_id,
@@ -244,7 +250,7 @@ class LocalPartition:
             index_of(last),
             serving,
             ledger.position,
-            nbytes,
+            self.nbytes,
             [prefix.hex() for prefix in held_periods(ledger)] if serving else (),
             self.replica.torn,
         )

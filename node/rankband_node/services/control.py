@@ -29,6 +29,7 @@ class ControlService:
         self._mirror = host.mirror
         self._peers = host.peers
         self._clock = host.clock
+        self._capacity = host.capacity
         self._report = report
         self._spare_store_until = 0.0
 
@@ -62,6 +63,7 @@ class ControlService:
         )
 
     async def _update(self, name: str, options: dict[str, Any]) -> dict[str, Any]:
+        await self._capacity.make_room()
         state = await self._mirror.change(
             records.CATALOG, lambda s: catalog.update(s, name, options, self._clock())
         )
@@ -74,6 +76,7 @@ class ControlService:
         return catalog.find(state, name).to_json()
 
     async def _delete(self, name: str, id: int) -> None:
+        await self._capacity.make_room()
         await self._mirror.change(records.CATALOG, lambda state: catalog.delete(state, id))
 
     async def _describe(self, name: str, after: int | None) -> dict[str, Any]:

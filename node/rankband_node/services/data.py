@@ -44,6 +44,7 @@ class DataService:
         self._spreads = spreads
         self._mirror = host.mirror
         self._clock = host.clock
+        self._capacity = host.capacity
         self._partitions = partitions
         self._bands = bands
         self._scans: Pins[tuple[Definition, Answerable]] = Pins(host.storage.settings)
@@ -63,6 +64,7 @@ class DataService:
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
         primary.check_room()  # A refusal must cost next to nothing.
+        no_room = self._capacity.check_submit(request.partition, definition.id)
         rows = unpack_submits(definition, request)
         map = self._mirror.state.map
         if map and map.by_partition([row[0] for row in rows]).keys() != {request.partition}:
@@ -72,7 +74,7 @@ class DataService:
         scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)
         spreads = await self._spreads.of(definition, scopes, self._time_us(primary))
         secrets = self._mirror.state.secrets_of(definition.id)
-        evidence = Evidence(secrets, spreads, lambda: self._mirror.state.erasing)
+        evidence = Evidence(secrets, spreads, lambda: self._mirror.state.erasing, no_room)
         verdicts = await primary.submit(definition, rows, evidence)
         return verdicts.pack(primary.ledger.position, self._time_us(primary))
 

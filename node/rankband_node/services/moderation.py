@@ -70,6 +70,7 @@ class ModerationService:
     async def _logged(self, target: Target) -> tuple[Definition, Primary]:
         """For work that goes by the partition's own copy of the definition."""
         definition, primary = await self._find(target)
+        await self._host.capacity.make_room()
         await primary.barrier(definition.revision)
         return definition, primary
 

@@ -61,6 +61,11 @@ class SortedSet:
     def _head(self) -> Level:
         return Level.of(list(self._added), list(self._removed))
 
+    @property
+    def nbytes(self) -> int:
+        """Without the head, which is small and would first have to be made into arrays."""
+        return sum(level.nbytes for level in self.levels)
+
     def view(self) -> View:
         if self._view is None:
             self._view = View([*self.levels, self._head()])

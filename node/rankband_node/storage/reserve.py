@@ -21,8 +21,11 @@ class Reserve:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._path.parent).free
 
+    def is_disk_full(self) -> bool:
+        return self.free_bytes() < self.least_free_bytes
+
     def release_if_full(self) -> None:
-        if self.free_bytes() < self.least_free_bytes:
+        if self.is_disk_full():
             self._path.unlink(missing_ok=True)
 
     def refill(self) -> None:

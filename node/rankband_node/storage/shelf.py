@@ -19,6 +19,7 @@ from rankband_node.sorted_set.merge import Filter, merge
 from rankband_node.storage import run_file
 from rankband_node.storage.disk import Damaged, Disk, ensure_folder
 from rankband_node.storage.documents import read_document, write_document
+from rankband_node.storage.reserve import Reserve
 from rankband_node.storage.run_file import RunFileBuilder, open_run
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Storage:
 
     disk: Disk
     settings: Settings
+    reserve: Reserve | None = None
     long_jobs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     # More threads than these would take the processor from the event loop.
     short_merges: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
