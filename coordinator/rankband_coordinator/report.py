@@ -73,7 +73,7 @@ class Report:
             value["archive"],
             value["duty_trouble"],
             value["archive_trouble"],
-            value.get("clock_trouble", ""),  # A node of 0.1.0 does not send it.
+            value["clock_trouble"],
         )
 
 

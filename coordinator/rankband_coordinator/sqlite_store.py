@@ -36,6 +36,7 @@ class SqliteStore:
                     f" leased INTEGER); PRAGMA user_version = {_FORMAT}; COMMIT"
                 )
             with self._db:
+                self._db.execute("CREATE INDEX IF NOT EXISTS by_revision ON items (revision)")
                 self._db.execute("UPDATE items SET value = NULL, leased = 0 WHERE leased")
             (self._revision,) = self._db.execute(
                 "SELECT ifnull(max(revision), 0) FROM items"

@@ -5,7 +5,6 @@ Nothing waits for it to roll a window over: partitions and clients go by the tim
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import NoReturn
 
 from rankband.calls.barrier import Barrier, logged_everywhere
 from rankband.calls.router import Router
@@ -25,10 +24,6 @@ Elected = Callable[[], Awaitable[ClusterState]]
 
 def closing_duty(host: Host, router: Router, elected: Elected) -> Duty:
     return Duty(host.mirror, elected, _Closer(host, router).jobs, _TICK_SECONDS)
-
-
-async def keep_closing(host: Host, router: Router, elected: Elected) -> NoReturn:
-    await closing_duty(host, router, elected).run()
 
 
 class _Closer:

@@ -32,7 +32,7 @@ from rankband_node.clock.gate import TimedDispatcher
 from rankband_node.clock.rules import SECOND_US, span_text
 from rankband_node.clock.service import TimeService
 from rankband_node.clock.sources import Clocks
-from rankband_node.closer import keep_closing
+from rankband_node.closer import closing_duty
 from rankband_node.duties import Duty, Job
 from rankband_node.eraser import Eraser
 from rankband_node.feed_source import FeedSource
@@ -147,6 +147,7 @@ class RankNode:
             Duty(mirror, self._in_charge, each)
             for each in (*jobs, *([archivist.jobs] if archivist else []))
         ]
+        self._duties.append(closing_duty(host, self._session.router, self._in_charge))
         exports = ExportSource(self.partitions, storage.settings)
         self.dispatcher.add(peer_methods.EXPORT, exports.export)
         feeds = FeedSource(self.partitions, storage.settings)
@@ -173,7 +174,6 @@ class RankNode:
             tasks.create_task(self.bands.follower.run())
             tasks.create_task(self._upkeep.run())
             tasks.create_task(self._host.capacity.run(self._used_bytes))
-            tasks.create_task(keep_closing(self._host, self._session.router, self._in_charge))
             with contextlib.suppress(OSError):
                 await offload(lambda: self._disk.remove(self._folder / names.SCRATCH))
             for duty in self._duties:

@@ -58,8 +58,7 @@ def test_one_leaderboard_s_failing_job_stops_no_other(owner, name, what, monkeyp
         trouble = f"cannot {what} 'bad': unexpected ZeroDivisionError('planted')"
         (logged,) = [record for record in caplog.records if trouble in record.message]
         assert logged.exc_info
-        if owner is Writer:
-            assert (await s.operator.status())["problems"] == [trouble]
+        assert (await s.operator.status())["problems"] == [trouble]
         monkeypatch.undo()
         await s.settled()
         assert await archived(arenas) == [True] * 3

@@ -1,5 +1,6 @@
 """A connection to a cluster."""
 
+import asyncio
 import secrets
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -24,6 +25,8 @@ from rankband.wire.grpc_network import GrpcNetwork
 from rankband.wire.methods import Network
 
 DEFAULT_ADDRESS = "127.0.0.1:7400"
+
+_SLICE_DEFINITIONS = 100
 
 
 def connect(
@@ -158,7 +161,11 @@ class Client:
     async def leaderboards(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Definition]:
         """The definition of every leaderboard, in order of name."""
         listed = await self._router.retrying(timeout, lambda: self._router.ask(methods.LIST, {}))
-        return [Definition.from_json(definition) for definition in listed]
+        definitions: list[Definition] = []
+        for start in range(0, len(listed), _SLICE_DEFINITIONS):
+            definitions += map(Definition.from_json, listed[start : start + _SLICE_DEFINITIONS])
+            await asyncio.sleep(0)  # A node runs this too, for the public API.
+        return definitions
 
     async def delete(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Deletes a leaderboard with all its boards and history. The name is free at once."""

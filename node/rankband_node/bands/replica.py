@@ -263,6 +263,8 @@ class BandReplica:
     async def _keep_saving(self, shelf: Shelf) -> NoReturn:
         while True:
             await asyncio.sleep(self._settings.band_snapshot_seconds)
+            for table in (Table.HISTORY, Table.ENTRIES):
+                await Gone.prepare(self._mirror.state.catalog, table)
             if purging := self._holds_waste(shelf):
                 await shelf.purge(_KEYS, Gone(self._mirror.state.catalog).spared)
             await self.save(even_if_idle=purging)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from rankband.errors import Busy, Error, InvalidArgument
+from rankband.errors import Busy, Error
 from rankband.waiting import Signal
 from rankband.wire.methods import content, document
 from rankband_coordinator.mirror import Mirror
@@ -22,7 +22,7 @@ from rankband_node.clock.rules import (
 )
 from rankband_node.clock.sources import Clocks
 from rankband_node.offload import offload
-from rankband_node.peer_methods import CLOCK, REPORT, Peers
+from rankband_node.peer_methods import CLOCK, Peers
 from rankband_node.storage.disk import Damaged, Disk
 from rankband_node.storage.documents import read_document, write_document
 from rankband_protos.internal.client_pb2 import Document
@@ -163,7 +163,7 @@ class TimeService:
         sent_us = self._seen_us
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                reading = await self._reading_of(node_id)
+                reading = _Reading(**content(await self._peers.call(node_id, CLOCK, document({}))))
         except (Error, TimeoutError):
             return
         self.clock()
@@ -177,14 +177,6 @@ class TimeService:
             if not self.is_checked:  # It need not wait for a peer that is silent.
                 self._keeper.check(self._all_samples(), 1 + len(self._others()))
                 self._changed.notify()
-
-    async def _reading_of(self, node_id: str) -> _Reading:
-        try:
-            return _Reading(**content(await self._peers.call(node_id, CLOCK, document({}))))
-        except InvalidArgument:  # In a rolling upgrade, a node of 0.1.0 has only its wall clock.
-            reply = content(await self._peers.call(node_id, REPORT, document({})))
-            wall_us = reply["report"]["time_us"]
-            return _Reading(reply["node"], Trust.UNKNOWN, 0, wall_us, wall_us)
 
     def _decide(self) -> None:
         keeper, samples = self._keeper, self._all_samples()

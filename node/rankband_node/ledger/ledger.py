@@ -29,27 +29,22 @@ class Ledger:
         self.followers: list[Callable[[Record], None]] = []  # Each is told of every new record.
         if saved:
             self.position, self.time_us = saved["position"], saved["time_us"]
+            # Format 1 of a snapshot has each definition as an object, and not as its text.
             texts = (d if isinstance(d, str) else json.dumps(d) for d in saved["definitions"])
             by_id = Definitions().changed(map(Definition.from_text, texts))
             self.catalog = Catalog(
                 saved["catalog_revision"], saved["next_id"], by_id, saved.get("catalog_toward", 0)
             )
 
-    def state(self, most_objects: int) -> dict[str, Any]:
-        """More definitions than `most_objects` are given as texts, which cost next to nothing."""
-        catalog, by_id = self.catalog, self.catalog.by_id
-        definitions: list[Any]
-        if len(by_id) > most_objects:
-            definitions = [text for texts in by_id.summaries(_texts) for text in texts]
-        else:
-            definitions = [definition.to_json() for definition in by_id.all()]
+    def state(self) -> dict[str, Any]:
+        catalog = self.catalog
         return {
             "position": self.position,
             "time_us": self.time_us,
             "catalog_revision": catalog.revision,
-            **({"catalog_toward": catalog.toward} if catalog.toward else {}),
+            "catalog_toward": catalog.toward,
             "next_id": catalog.next_id,
-            "definitions": definitions,
+            "definitions": [text for texts in catalog.by_id.summaries(_texts) for text in texts],
         }
 
     def view(self, table: Table) -> View:

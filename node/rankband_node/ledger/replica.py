@@ -5,7 +5,6 @@ import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -31,8 +30,7 @@ _RETRY_SECONDS = 1.0
 _REPLAY_BYTES = 2**20
 _REPLAY_DEFINITIONS = 16  # Before other tasks get a turn.
 _SNAPSHOT_DEFINITIONS = 4_000  # Logged between snapshots. They are slow to replay for their size.
-_SAVED_OBJECTS = 100  # The most definitions that a snapshot has as objects, and not as texts.
-_SENT_OBJECTS = 1_000  # The same for a copy to a backup, which may be of a release without texts.
+_SMALL_DEFINITIONS = 100  # So many add next to nothing to a snapshot.
 _DEFINITION_BYTES = 1_000  # About what one takes in a snapshot.
 _PURGE_REST_SECONDS = 0.5, 10.0  # The least and the most.
 _PURGE_REST = 10  # Times as long as the last purge took.
@@ -183,8 +181,8 @@ class LedgerReplica:
         if record.catalog or self._snapshot_is_due():
             self._changed.notify()
 
-    def state(self, most_objects: int = _SENT_OBJECTS) -> dict[str, Any]:
-        return {**self.ledger.state(most_objects), "purged": self._purged}
+    def state(self) -> dict[str, Any]:
+        return {**self.ledger.state(), "purged": self._purged}
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -247,7 +245,7 @@ class LedgerReplica:
     @property
     def _large_catalog_bytes(self) -> int:
         """What a snapshot costs beyond its tables. Zero for a small catalog."""
-        return max(0, len(self.ledger.catalog.by_id) - _SAVED_OBJECTS) * _DEFINITION_BYTES
+        return max(0, len(self.ledger.catalog.by_id) - _SMALL_DEFINITIONS) * _DEFINITION_BYTES
 
     async def snapshot(self) -> bool:
         """Saves the ledger, and only then releases the log that the snapshot covers."""
@@ -255,8 +253,7 @@ class LedgerReplica:
         async with self._storage.saving_catalog if is_large else contextlib.nullcontext():
             covered_bytes, covered_definitions = self._unsaved_bytes, self._unsaved_definitions
             # The log is synced first, so that a snapshot is never ahead of it.
-            state = partial(self.state, _SAVED_OBJECTS)
-            if not await self.shelf.snapshot(state, first=self.wal.sync):
+            if not await self.shelf.snapshot(self.state, first=self.wal.sync):
                 return False
         self._unsaved_bytes = max(0, self._unsaved_bytes - covered_bytes)
         self._unsaved_definitions = max(0, self._unsaved_definitions - covered_definitions)

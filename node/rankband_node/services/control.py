@@ -18,6 +18,7 @@ from rankband_node.access.caller import current_caller
 from rankband_node.host import Host
 from rankband_node.peer_methods import REPORT
 from rankband_node.services.dispatch import Dispatcher
+from rankband_protos.internal.client_pb2 import Document
 
 _WATCH_SECONDS = 2.0
 _SPARE_STORE_SECONDS = 5.0  # After etcd has kept a caller waiting, the next ones do not ask it.
@@ -41,13 +42,13 @@ class ControlService:
             methods.UPDATE: self._update,
             methods.END_SEASON: self._end_season,
             methods.DELETE: self._delete,
-            methods.LIST: self._list,
             methods.INIT: self.init,
             methods.STATUS: self._status,
             REPORT: self._own_report,
         }
         for method, handler in handlers.items():
             dispatcher.add_json(method, handler)
+        dispatcher.add(methods.LIST, self._list)
 
     async def _map(self) -> dict[str, Any]:
         state = await self._mirror.mapped()
@@ -100,13 +101,12 @@ class ControlService:
             raise StoreUnavailable(mirror.trouble)
         return mirror.state
 
-    async def _list(self) -> list[dict[str, Any]]:
+    async def _list(self, _: Document) -> Document:
         catalog.check_not_restoring(state := await self._newest_catalog())
         self._refuse_if_isolated()
         by_name = state.catalog.by_name
-        return [
-            by_name[name].to_json() for name in filter(current_caller().may_use, sorted(by_name))
-        ]
+        texts = (by_name[name].text for name in filter(current_caller().may_use, sorted(by_name)))
+        return Document(json=f"[{','.join(texts)}]")
 
     def _refuse_if_isolated(self) -> None:
         """The other nodes may have leaderboards that this one has not heard of."""
@@ -130,6 +130,7 @@ class ControlService:
 
     async def _status(self) -> dict[str, Any]:
         state = await self._mirror.reach(0)
+        await timeline.look_ahead(state.catalog)
         return cluster_status(state, await self._peers.reports(list(state.nodes)))
 
     async def _own_report(self, partition: int | None = None) -> dict[str, Any]:

@@ -131,6 +131,8 @@ class VerifyService:
         self, number: int, position: int, bounds: list[str], revision: int
     ) -> dict[str, Any]:
         catalog = (await self._mirror.reach(revision)).catalog
+        for table in Table:
+            await Gone.prepare(catalog, table)
         gone = Gone(catalog)
         views = await tables_at(self._partitions.replica(number), position)
 

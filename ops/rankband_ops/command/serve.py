@@ -185,12 +185,14 @@ async def _run(options: "ServerOptions") -> None:
             loop.add_signal_handler(number, action)
 
     async def serve_until_stopped() -> None:
+        # By default, the short-lived tuples of every batch would set off the collector, and so
+        # would the definitions of a large catalog while it is read.
+        gc.freeze()
+        gc.set_threshold(50_000)
         async with running_server(options) as running:
             on_signal(stop.set)
             running.removed.add_done_callback(lambda _: stop.set())
-            # By default, the short-lived tuples of every batch would set off the collector.
             gc.freeze()
-            gc.set_threshold(50_000)
             print(f"ready {running.address}", flush=True)
             await stop.wait()
             if running.removed.done():

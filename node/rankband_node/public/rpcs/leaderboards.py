@@ -1,10 +1,14 @@
 """The RPCs that create, change and list leaderboards."""
 
+import asyncio
+
 from rankband import aio
 from rankband_node.access.caller import current_caller
 from rankband_node.public import definitions, responses
 from rankband_node.public.deadline import Deadline
 from rankband_protos.v1 import leaderboard_pb2 as pb
+
+_SLICE_DEFINITIONS = 100
 
 
 class LeaderboardRpcs:
@@ -39,7 +43,12 @@ class LeaderboardRpcs:
     ) -> pb.ListLeaderboardsResponse:
         listed = await self._client.leaderboards(timeout=deadline.timeout)
         listed = [each for each in listed if current_caller().may_use(each.name)]
-        return pb.ListLeaderboardsResponse(definitions=map(responses.definition, listed))
+        response = pb.ListLeaderboardsResponse()
+        for start in range(0, len(listed), _SLICE_DEFINITIONS):
+            some = listed[start : start + _SLICE_DEFINITIONS]
+            response.definitions.extend(map(responses.definition, some))
+            await asyncio.sleep(0)
+        return response
 
     async def delete_leaderboard(
         self, request: pb.DeleteLeaderboardRequest, deadline: Deadline
