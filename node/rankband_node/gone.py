@@ -1,5 +1,6 @@
 """Finding the keys of leaderboards that are deleted, and of periods that have left memory."""
 
+import math
 from collections.abc import Collection
 from functools import partial
 
@@ -15,9 +16,9 @@ from rankband_node.ledger.rows import BY_LEADERBOARD, Table, dropped_from, keys_
 from rankband_node.sorted_set import View
 
 _SAMPLES = 1_024
-# Purging rewrites a whole set. In a large one, periods wait until they are worth that.
-_SMALL_KEYS = 1_000_000
-_WORTHWHILE_SHARE = 1 / 16
+# Purging rewrites a whole set. Periods wait until they are worth that: for sets of up to so many
+# keys, until they are this share.
+_WORTHWHILE_SHARES = (10_000, 0.0), (1_000_000, 1 / 256), (math.inf, 1 / 16)
 
 
 class Gone:
@@ -56,7 +57,9 @@ class Gone:
 
 def is_worth_purging(count: int, view: View) -> bool:
     size = sum(map(len, view.levels))
-    return count > 0 and (size < _SMALL_KEYS or count >= _WORTHWHILE_SHARE * size)
+    return count > 0 and any(
+        size < most and count >= share * size for most, share in _WORTHWHILE_SHARES
+    )
 
 
 def _edges(table: Table, definitions: Collection[Definition]) -> Keys:
