@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 
 .PHONY: run test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
-.PHONY: bench-failover bench-split bench-live chaos simulate release-samples
+.PHONY: bench-failover bench-split bench-live bench-limits chaos simulate release-samples
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -55,6 +55,9 @@ bench-split: .venv/installed etcd
 
 bench-live: .venv/installed
 	$(BIN)/python -m rankband_ops.benchmarks.live
+
+bench-limits: .venv/installed etcd
+	$(BIN)/python -m rankband_ops.benchmarks.limits $(FLAGS)
 
 chaos: .venv/installed-dev etcd
 	$(BIN)/python -m tests.chaos --minutes 10

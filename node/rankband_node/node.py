@@ -242,8 +242,8 @@ class RankNode:
         )
 
     def _used_bytes(self) -> int:
-        holders = (*self.partitions.local.values(), *self.bands.replicas.values())
-        return sum(each.nbytes for each in holders)
+        in_bands = sum(replica.nbytes for replica in self.bands.replicas.values())
+        return in_bands + sum(local.nbytes for local in self.partitions.local.values())
 
     def _time_ahead(self) -> str:
         """A partition's time never runs backwards, even if the clocks have been believed to."""

@@ -8,11 +8,15 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import rankband
+from rankband.calls import auditing
 from rankband.wire import protocol
+from rankband_coordinator.store import Transaction
 from rankband_ops.local_cluster import LocalCluster, temporary_node
 from rankband_ops.processes import NodeProcess
 from tests.command.running import Command
 from tests.compatibility import sample, surface
+from tests.simulation.cluster import SimulatedCluster
+from tests.simulation.loop import simulate
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES])
@@ -101,3 +105,23 @@ def test_a_newer_caller_that_still_speaks_this_protocol_is_served(node, monkeypa
     monkeypatch.setattr(protocol, "OFFER", (protocol.HEADER, "1-7"))
     with rankband.connect(node.address) as client:
         assert client.cluster().status()["problems"] == []
+
+
+def test_a_node_does_not_join_nodes_of_the_first_release():
+    async def scenario():
+        cluster = SimulatedCluster()
+        node = {"id": "old", "address": "10.0.0.9:7400", "zone": "", "labels": []}
+        stored = {"nodes/old": node, "live/old": {"node": "old", "lease": 7, "leaving": False}}
+        put = {key: json.dumps({"format": 1, **value}).encode() for key, value in stored.items()}
+        cluster.etcd.commit(Transaction(put=put))
+        cluster.start()
+        assert "10.0.0.9:7400 runs an older release" in str(await cluster.failure())
+        assert cluster.etcd.read("").items.keys() == stored.keys()
+
+    simulate(scenario)
+
+
+def test_a_reader_of_the_first_format_is_refused_the_logs(client, monkeypatch):
+    monkeypatch.setattr(auditing, "RECORD_FORMAT", 0)
+    with pytest.raises(rankband.InvalidArgument, match="later format than the caller reads"):
+        list(client.events(follow=False))

@@ -277,7 +277,8 @@ class LedgerReplica:
 
     async def _drop_log_if_disk_is_full(self) -> None:
         """After a deletion, most of the room that it should free may be in the log that is kept."""
-        if (reserve := self._storage.reserve) and await offload(reserve.is_disk_full):
+        reserve = self._storage.reserve
+        if reserve and bool(await offload(reserve.is_disk_full)):
             with contextlib.suppress(OSError):
                 end = await offload(lambda: self.wal.roll_past(self.ledger.position))
                 if await self.snapshot() and self.shelf.saved_state["position"] >= end:
