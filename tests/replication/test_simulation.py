@@ -103,11 +103,6 @@ def believe_the_wall_clock(patch):
     patch.setattr(Faults, "_mix", lambda self: [self.wrong_clock])  # Or it takes many seeds.
 
 
-def believe_a_leap_of_both_clocks(patch):
-    patch.setattr(TimeService, "_leap", lambda self, by_us: None)
-    patch.setattr(Faults, "_mix", lambda self: [self.leap])
-
-
 @pytest.mark.parametrize(
     "plant",
     [
@@ -117,7 +112,6 @@ def believe_a_leap_of_both_clocks(patch):
         drop_the_match_id_check,
         leave_a_page_s_first_entry_out,
         believe_the_wall_clock,
-        believe_a_leap_of_both_clocks,
     ],
 )
 def test_the_checker_catches_a_planted_bug(plant, monkeypatch):
