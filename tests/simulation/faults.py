@@ -194,7 +194,7 @@ class Faults:
         if not self._wrong_clocks and machine.node.time.is_checked:
             machine.steady_error_seconds += (seconds := self._large_error())
             await self._set_clocks_wrong([machine], seconds)
-            while not machine.node.time.is_checked:  # noqa: ASYNC110
+            while machine.up and not machine.node.time.is_checked:  # noqa: ASYNC110
                 await asyncio.sleep(0.5)
             await asyncio.sleep(0.1)  # The node has stored its time anew before it can crash.
 
