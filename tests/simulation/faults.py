@@ -340,7 +340,6 @@ async def play_through_faults(seed):
                 task.cancel()
         for server in servers:
             await server.finish()
-        found = await clients[0].cluster().verify()
         logs = [
             tap.log(partition, last) for partition, last in enumerate(servers[-1].observed.floor)
         ]
@@ -350,6 +349,8 @@ async def play_through_faults(seed):
         truth.check_present(now(), [await server.today() for server in servers])
         for day in (_RESET - timedelta(days=1), _RESET):
             truth.check_day(day, await servers[-1].scores_on(day))
+        async with asyncio.timeout(60):  # With a planted bug, it may never get its answers.
+            found = await clients[0].cluster().verify()
         assert not found["differences"], found
     return faults.struck + collections.Counter(
         acknowledged=sum(len(server.observed.acknowledged) for server in servers),
