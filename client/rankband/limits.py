@@ -36,6 +36,7 @@ LISTED = 1_000  # Periods or boards in one list.
 PLAYER_BOARDS = 5_000  # The boards of one period that `standings` reads for a player.
 CACHE_ROWS = 250_000  # Entries that a client keeps for reads with `max_age`.
 WATCH_SECONDS = 0.05  # The shortest time between a watcher's reads.
+WATCH_LOOKS = 5_000  # Reads a second, by all of a client's watchers together.
 EXACT_RANKS = 1_000  # A rank that may be this good is never approximate.
 TOKEN_CHARACTERS = 16_384  # A page token or a cut.
 MESSAGE_BYTES = 64 * 2**20

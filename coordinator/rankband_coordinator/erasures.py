@@ -1,6 +1,6 @@
 """What erasing a player changes in the map's store. Pure functions of the state and the time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -30,14 +30,13 @@ def begin(state: ClusterState, wanted: Erasure, at_once: bool) -> Transaction | 
     if wanted.player not in state.erasing and len(state.erasures) >= limits.ERASURES:
         raise Busy(f"{limits.ERASURES:,} erasures are already under way")
     erasure = replace(erasure, due_us=0) if at_once else erasure
-    return None if erasure in state.erasures else _put(state, [erasure])
+    return None if erasure == state.erasure(erasure.id) else _put(state, [erasure])
 
 
 def hidden(state: ClusterState, id_: str, partition: int, position: int) -> Transaction | None:
-    found = [e for e in state.erasures if e.id == id_ and e.stage == HIDING]
-    return _put(
-        state, [replace(e, stage=WAITING, partition=partition, position=position) for e in found]
-    )
+    if not ((erasure := state.erasure(id_)) and erasure.stage == HIDING):
+        return None
+    return _put(state, [replace(erasure, stage=WAITING, partition=partition, position=position)])
 
 
 def due(state: ClusterState, now_us: int) -> list[Erasure]:
@@ -64,7 +63,7 @@ def move_boundary(state: ClusterState, players: Sequence[bytes]) -> Decision | N
     return None
 
 
-def leave_rollbacks(state: ClusterState, players: Sequence[str]) -> Transaction | None:
+def leave_rollbacks(state: ClusterState, players: Collection[str]) -> Transaction | None:
     """Takes the players out of one rollback that names any."""
     for job in state.rollbacks.values():
         if job.players and not set(job.players).isdisjoint(players):
@@ -76,7 +75,7 @@ def leave_rollbacks(state: ClusterState, players: Sequence[str]) -> Transaction 
     return None
 
 
-def scrubbed(state: ClusterState, ids: Sequence[str]) -> Transaction | None:
+def scrubbed(state: ClusterState, ids: Collection[str]) -> Transaction | None:
     """The records lose the ids, and stay until a lone node's map file has been rewritten."""
     found = [e for e in state.erasures if e.id in ids and e.stage == WAITING]
     return _put(state, [Erasure(e.id, "", stage=ENDING) for e in found[:_AT_ONCE]])

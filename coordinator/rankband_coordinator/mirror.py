@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.2
 _WATCH_LAG_SECONDS = 2.0
+_FEW_PARTITIONS = 64
+_REST_SECONDS = 0.0004  # For each partition, after a new state.
 _SLICE_RECORDS = 128  # Decoded in one turn of the event loop.
 _SLICE_BYTES = 2**20
 
@@ -41,6 +43,8 @@ class Mirror:
         self.leased_until = -math.inf  # By the loop's clock. No failover replaces it before then.
         self.planner_troubles: dict[str, str] = {}  # Of the coordinator's loops on this node.
         self.changed = Signal()
+        self._pending: ClusterState | None = None
+        self._is_resting = False
 
     def problems(self) -> list[str]:
         """What is wrong with the store, as this node sees it."""
@@ -49,14 +53,28 @@ class Mirror:
     async def run(self) -> NoReturn:
         while True:
             try:
-                self._install(await _updated(ClusterState(), await self.store.read("")))
-                async for update in self.store.watch(self.state.revision):
-                    self._install(await _updated(self.state, update))
+                self._install(newest := await _updated(ClusterState(), await self.store.read("")))
+                async for update in self.store.watch(newest.revision):
+                    self._offer(newest := await _updated(newest, update))
             except StoreUnavailable as error:
                 if self.trouble != str(error):
                     log.warning("%s; trying again", error)
                 self.trouble = str(error)
                 await asyncio.sleep(_RETRY_SECONDS)
+
+    def _offer(self, state: ClusterState | None) -> None:
+        """Each new state wakes every partition, so with many of them changes come in together."""
+        if self._is_resting:
+            self._pending = state
+        elif state and state.revision > self.state.revision:
+            self._install(state)
+            if len(state.partitions) > _FEW_PARTITIONS:
+                self._is_resting, seconds = True, len(state.partitions) * _REST_SECONDS
+                asyncio.get_running_loop().call_later(seconds, self._end_rest)
+
+    def _end_rest(self) -> None:
+        pending, self._pending, self._is_resting = self._pending, None, False
+        self._offer(None if self.trouble else pending)
 
     def _install(self, state: ClusterState) -> None:
         old, new = self.state.cluster, state.cluster

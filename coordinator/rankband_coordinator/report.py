@@ -1,7 +1,8 @@
 """What a node says about itself when it is asked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 from rankband.map import Partition
@@ -52,15 +53,22 @@ class Report:
         return sum(b.nbytes for b in self.bands) + sum(p.nbytes for p in self.partitions)
 
     def partition(self, number: int) -> PartitionReport:
-        found = (report for report in self.partitions if report.number == number)
-        return next(found, PartitionReport(number))
+        return self._partitions.get(number) or PartitionReport(number)
+
+    @cached_property
+    def _partitions(self) -> Mapping[int, PartitionReport]:
+        return {report.number: report for report in self.partitions}
 
     def band(self, band_id: int) -> BandReport:
-        found = (report for report in self.bands if report.id == band_id)
-        return next(found, BandReport(band_id))
+        return self._bands.get(band_id) or BandReport(band_id)
+
+    @cached_property
+    def _bands(self) -> Mapping[int, BandReport]:
+        return {report.id: report for report in self.bands}
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        return plain | {name: list(map(vars, plain[name])) for name in ("partitions", "bands")}
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:

@@ -243,7 +243,10 @@ class ClusterState:
 
     @cached_property
     def erasures(self) -> Sequence[Erasure]:
-        return sorted(self._all(records.ERASURES, Erasure), key=lambda e: (e.due_us, e.id))
+        return self._all(records.ERASURES, Erasure)
+
+    def erasure(self, id_: str) -> Erasure | None:
+        return self._one(records.ERASURES + id_, Erasure)
 
     @cached_property
     def erasing(self) -> Mapping[str, Erasure]:

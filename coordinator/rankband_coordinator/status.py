@@ -63,7 +63,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         "rollbacks": [job.id for job in state.rollbacks.values() if job.state in UNFINISHED],
         "erasures": [
             {"id": e.id, "stage": e.stage, "due": from_us(e.due_us).isoformat()}
-            for e in state.erasures
+            for e in sorted(state.erasures, key=lambda e: (e.due_us, e.id))
         ],
     }
 

@@ -50,17 +50,19 @@ class Eraser:
         )
 
     async def _scrub(self, due: Sequence[Erasure]) -> None:
-        mirror, players = self._host.mirror, [erasure.player for erasure in due]
+        mirror, players = self._host.mirror, {erasure.player for erasure in due}
         if not self._out_of_files >= {erasure.id for erasure in due}:
             await self._scrub_files(due)
         if mirror.state.steps:
             return  # A step may name her too. It is looked at once it has ended.
-        if moving := erasures.move_boundary(mirror.state, [player.encode() for player in players]):
+        if moving := erasures.move_boundary(
+            mirror.state, [player.encode() for player in sorted(players)]
+        ):
             if await mirror.store.commit(moving.transaction):
                 await journal.note(mirror, self._host.clock(), [moving.reason])
             return
         await self._change_all(lambda state: erasures.leave_rollbacks(state, players))
-        await self._change_all(lambda state: erasures.scrubbed(state, [e.id for e in due]))
+        await self._change_all(lambda state: erasures.scrubbed(state, {e.id for e in due}))
         self._out_of_files.clear()
 
     async def _scrub_files(self, due: Sequence[Erasure]) -> None:

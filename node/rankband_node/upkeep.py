@@ -10,7 +10,7 @@ from typing import NoReturn
 from rankband.errors import Error, Retry, quoted
 from rankband_coordinator import rollbacks
 from rankband_node.host import Host
-from rankband_node.ledger.forget import Pass, pass_number
+from rankband_node.ledger.forget import Pass, has_history, pass_number
 from rankband_node.ledger.primary import Primary
 from rankband_node.moderation.moderator import Moderator
 from rankband_node.replication.partitions import Partitions
@@ -53,7 +53,7 @@ class Upkeep:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             definitions, now_us = self._host.mirror.state.catalog.by_id, self._host.clock()
-            last, passes = passes, {id_: pass_number(d, now_us) for id_, d in definitions.items()}
+            last, passes = passes, {d.id: pass_number(d, now_us) for d in definitions.all()}
             retry_at = {id_: at for id_, at in retry_at.items() if id_ in passes}
             for id_, number in passes.items():
                 if last.get(id_, number) != number or retry_at.get(id_, math.inf) <= clock():
@@ -67,6 +67,8 @@ class Upkeep:
             """A rollback would miss the submits that were folded away before it came to them."""
             return rollbacks.is_busy(self._host.mirror.state, leaderboard)
 
+        if not has_history(primary.ledger, leaderboard):
+            return
         size = self._host.storage.settings.forget_rows
         await primary.perform(
             Pass(primary.ledger, leaderboard, size, is_barred).run(self._host.clock())

@@ -57,7 +57,7 @@ def test_odd_names_and_scope_values_are_archived_in_plain_folders_and_read_back(
         files = [p.relative_to(scene.archive) for p in scene.archive.rglob("*") if p.is_file()]
         assert [path for path in files if not ARCHIVED.fullmatch(str(path))] == []
         assert len({path.parts[1].lower() for path in files}) == len(texts)
-        own = r"/data/(identity|(partitions|bands)/[0-9]+/[a-z0-9-]+(\.wal|\.run|\.tmp)?)"
+        own = r"/data/(identity|clock|(partitions|bands)/[0-9]+/[a-z0-9-]+(\.wal|\.run|\.tmp)?)"
         assert [
             p for p in scene.cluster.machines[0].disk.files() if not re.fullmatch(own, str(p))
         ] == []

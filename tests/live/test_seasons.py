@@ -111,7 +111,6 @@ async def test_status_says_what_keeps_a_period_from_being_final(s):
 def test_seasons_end_under_faults_and_hold_every_acknowledged_submit_once(seed):
     async def scenario(s):
         s.cluster.wires.watch = LogTap()
-        s.jump(hours=-12)  # Faults set each clock near the simulation's own.
         pick, sent = random.Random(seed), Counter()
         arena = await s.client.create("arena", keep="sum", windows=["season"], grace="1s")
         playing, at_the_event = True, {}

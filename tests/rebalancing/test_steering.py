@@ -218,7 +218,7 @@ def test_a_cluster_grows_and_shrinks_with_no_failed_call_and_no_inexact_answer(r
             for machine in cluster.machines[:2]:
                 await operator.drain(machine.name)
                 await operator.remove_node(machine.name)
-                assert [path.name for path in machine.disk.files()] == ["identity"]
+                assert [path.name for path in machine.disk.files()] == ["clock", "identity"]
                 assert not machine.up
             assert (playing.done(), server.failed, server.inexact) == (False, 0, 0)
             playing.cancel()

@@ -252,7 +252,7 @@ async def test_a_lost_node_s_copies_are_rebuilt_elsewhere_after_the_waiting_peri
     lost.start()
     await s.cluster.healthy()
     await asyncio.sleep(1)
-    assert [path.name for path in lost.disk.files()] == ["identity"]
+    assert [path.name for path in lost.disk.files()] == ["clock", "identity"]
 
 
 @scene()

@@ -289,6 +289,7 @@ class Board:
         A slow watcher skips to the newest state. `timeout` bounds each outage that it sits out.
         """
         return watching.changes(
+            self._session.watching,
             lambda age: self.top(n, ties=ties, with_data=with_data, max_age=age, timeout=timeout),
             lambda page: page.entries,
             every,
@@ -311,7 +312,9 @@ class Board:
             (standing,) = await self._session.ranks.read(query, encode_players([player]))
             return watching.PeriodStanding(target.span.prefix, standing)
 
-        return watching.rank_updates(lambda: self._retrying(timeout, attempt), every, timeout)
+        return watching.rank_updates(
+            self._session.watching, lambda: self._retrying(timeout, attempt), every, timeout
+        )
 
     async def scan(
         self,

@@ -4,17 +4,17 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
 from rankband.calls.auditing import event_batches
 from rankband.calls.barrier import logged_everywhere
-from rankband.calls.operating import ask, wait_for
+from rankband.calls.operating import ask
 from rankband.calls.replaying import Replay
 from rankband.calls.session import Session
 from rankband.definition import Definition, Keep, Order, json_options
-from rankband.errors import InvalidArgument, quoted
+from rankband.errors import Busy, InvalidArgument, quoted
 from rankband.events import Event, EventBatch
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.map import split_address
@@ -197,11 +197,12 @@ class Client:
         order = {"id": secrets.token_hex(6), "player": player, "reason": check_reason(reason)}
         reply = await ask(self._router, timeout, methods.ERASE, **order, at_once=bool(wait))
 
-        def unfinished(status: dict[str, Any]) -> list[str]:
-            stages = (each["stage"] for each in status["erasures"] if each["id"] == reply["id"])
-            return [f"the erasure is {s}" for s in stages if wait or s == "hiding"]
+        async def finished() -> None:
+            stage = await self._router.ask(methods.ERASURE, reply)
+            if stage == "hiding" or (wait and stage):
+                raise Busy(f"the erasure is {stage}")
 
-        await wait_for(self._router, timeout, unfinished, reply["revision"])
+        await self._router.retrying(timeout, finished)
         await self._router.retrying(timeout, lambda: logged_everywhere(self._router, 0))
 
     def events(

@@ -6,6 +6,7 @@ from rankband.calls.cache import Cache
 from rankband.calls.ranks import Ranks
 from rankband.calls.router import Router
 from rankband.calls.tops import Tops
+from rankband.calls.watching import Pace
 from rankband.calls.writes import Writes
 from rankband.wire.methods import Network
 
@@ -17,6 +18,7 @@ class Session:
         self.cache = Cache()
         self.ranks = Ranks(self.router, self.cache)
         self.tops = Tops(self.router)
+        self.watching = Pace()
 
     async def close(self) -> None:
         self.router.closed = True

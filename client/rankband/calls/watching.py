@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from rankband import limits
+from rankband import forks, limits
 from rankband.calls.router import Router, check_timeout
 from rankband.checks import check_number
 from rankband.cut import Cut
@@ -26,7 +26,23 @@ class PeriodStanding(NamedTuple):
 Answer = TypeVar("Answer", Page, PeriodStanding)
 
 
+class Pace:
+    """Bounds how often a client's watchers look, so that they leave time for other calls."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        self._free = asyncio.Semaphore(round(limits.WATCH_LOOKS * limits.WATCH_SECONDS))
+
+    async def turn(self) -> None:
+        await self._free.acquire()
+        asyncio.get_running_loop().call_later(limits.WATCH_SECONDS, self._free.release)
+
+
 async def changes(
+    pace: Pace,
     read: Callable[[float], Awaitable[Answer]],
     gist: Callable[[Answer], object],
     every: float,
@@ -49,6 +65,7 @@ async def changes(
     yield answer
     while True:
         await asyncio.sleep(every - clock() % every)
+        await pace.turn()
         answer = await read(min(every / 2, clock() - seen_at))
         seen_at = clock()
         if answer.exact and gist(answer) != seen:
@@ -57,7 +74,7 @@ async def changes(
 
 
 async def rank_updates(
-    read: Callable[[], Awaitable[PeriodStanding]], every: float, timeout: float
+    pace: Pace, read: Callable[[], Awaitable[PeriodStanding]], every: float, timeout: float
 ) -> AsyncIterator[RankUpdate]:
     """Ranks in two periods say nothing about each other, so she has not moved between them."""
 
@@ -66,7 +83,7 @@ async def rank_updates(
         return s and (found.period, s.rank, s.score, s.subscores, s.tier)
 
     last_period, last = b"", None
-    async for period, standing in changes(lambda _: read(), gist, every, timeout):
+    async for period, standing in changes(pace, lambda _: read(), gist, every, timeout):
         moved = last.rank - standing.rank if last and standing and period == last_period else 0
         yield RankUpdate(standing, moved)
         last_period, last = period, standing

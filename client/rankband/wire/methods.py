@@ -75,6 +75,7 @@ CANCEL_ROLLBACK = Method(CLIENTS, "cancel_rollback", pb.Document, pb.Document)
 ROLLBACKS = Method(CLIENTS, "rollbacks", pb.Document, pb.Document)
 SIGNING_KEYS = Method(CLIENTS, "signing_keys", pb.Document, pb.Document)
 ERASE = Method(CLIENTS, "erase", pb.Document, pb.Document)
+ERASURE = Method(CLIENTS, "erasure", pb.Document, pb.Document)
 REPLAY = Method(CLIENTS, "replay", pb.Document, pb.Document)
 IMPORTS = Method(CLIENTS, "imports", pb.Document, pb.Document)
 

@@ -43,6 +43,7 @@ INTERNAL: dict[Method[Any, Any], tuple[Role, Check]] = {
     methods.SIGNING_KEYS: ("admin", bounds.by_name),
     methods.IMPORTS: ("admin", bounds.by_name),
     methods.ERASE: ("admin", bounds.whole_cluster),
+    methods.ERASURE: ("admin", bounds.whole_cluster),
     methods.LOGS: ("admin", bounds.whole_cluster),
     methods.REPLAY: ("admin", bounds.whole_cluster),
     methods.PUT: ("admin", bounds.whole_cluster),

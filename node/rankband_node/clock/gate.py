@@ -22,6 +22,7 @@ _WRITES = (
     methods.SWEEP,
     methods.ROLLBACK,
     methods.UNDO_ROLLBACK,
+    methods.IMPORTS,
     methods.ERASE,
     methods.REPLAY,
     methods.CREATE,

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
+import numpy as np
+
 from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
 from rankband.history import LASTING, HistoryRow, kind_of
@@ -32,6 +34,12 @@ def pass_number(definition: Definition, now_us: int) -> int:
     """A pass over a leaderboard's history is due whenever this changes."""
     kept_us = definition.retention.history.kept_us(definition.history_us, now_us)
     return now_us * _PASSES_PER_HISTORY // kept_us
+
+
+def has_history(ledger: Ledger, leaderboard: int) -> bool:
+    bounds = np.array([leaderboard_prefix(leaderboard), leaderboard_prefix(leaderboard + 1)])
+    first, last = ledger.view(Table.HISTORY).count_below(bounds)
+    return bool(last > first)
 
 
 class Pass:

@@ -120,6 +120,8 @@ class ControlService:
             try:
                 return await self._mirror.current(records.CATALOG)
             except StoreUnavailable:
+                if not self._mirror.trouble and loop.time() < self._mirror.leased_until:
+                    raise  # The store is there, and only this node's copy is late.
                 self._spare_store_until = loop.time() + _SPARE_STORE_SECONDS
         return await self._mirror.reach(0)
 

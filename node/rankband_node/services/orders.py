@@ -29,6 +29,7 @@ class OrderService:
         dispatcher.add_json(methods.ROLLBACKS, self._rollbacks)
         dispatcher.add_json(methods.SIGNING_KEYS, self._signing_keys)
         dispatcher.add_json(methods.ERASE, self._erase)
+        dispatcher.add_json(methods.ERASURE, self._erasure)
         dispatcher.add_json(methods.REPLAY, self._replay)
         dispatcher.add_json(methods.IMPORTS, self._imports)
 
@@ -81,6 +82,11 @@ class OrderService:
             erasures.key_of(wanted), lambda state: erasures.begin(state, wanted, bool(at_once))
         )
         return {"id": state.erasing.get(player, wanted).id, "revision": state.revision}
+
+    async def _erasure(self, id: str, revision: int) -> str:
+        """Its stage at this revision or a later one. Empty once it has ended."""
+        erasure = (await self._mirror.reach(revision)).erasure(id)
+        return erasure.stage if erasure else ""
 
     async def _imports(
         self, name: str, start: imports.Start | None = None, end: imports.End | None = None

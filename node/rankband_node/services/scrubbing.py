@@ -35,8 +35,7 @@ class ScrubbingService:
 
         def erasure() -> Erasure:
             # A request that arrives late must not take what a new player of that name has earned.
-            found = (e for e in host.mirror.state.erasures if (e.id, e.stage) == (id, HIDING))
-            if not (hiding := next(found, None)):
+            if not ((hiding := host.mirror.state.erasure(id)) and hiding.stage == HIDING):
                 raise Moved("the player is already hidden")
             return hiding
 

@@ -1,7 +1,6 @@
 """The calls about access tokens. Any node answers them."""
 
 import logging
-from dataclasses import asdict
 from typing import Any
 
 from rankband.access import Role
@@ -48,4 +47,4 @@ class TokenService:
 
 
 def _shown(token: Token) -> dict[str, Any]:
-    return {key: value for key, value in asdict(token).items() if key != "digest"}
+    return {key: value for key, value in vars(token).items() if key != "digest"}

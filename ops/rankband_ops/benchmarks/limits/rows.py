@@ -1,7 +1,6 @@
 """One function for each row: it builds what a limit allows, and times the calls that meet it."""
 
 import asyncio
-import secrets
 import subprocess
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -11,12 +10,7 @@ from typing import Any
 import grpc
 
 from rankband import Error, Submit, aio, limits
-from rankband.calls.operating import ask
-from rankband.calls.router import Router
 from rankband.signing import sign
-from rankband.wire import methods
-from rankband.wire.credentials import Credentials
-from rankband.wire.grpc_network import GrpcNetwork
 from rankband_node.settings import Settings
 from rankband_ops.benchmarks.limits.bench import PATIENCE_SECONDS, Bench, Figure
 from rankband_ops.processes import RANKBAND
@@ -248,24 +242,15 @@ async def heavy_boards(bench: Bench) -> None:
 
 
 async def erasures(bench: Bench) -> None:
-    """`erase` asks for the status until it is done, so all but the last are only ordered."""
     client, count = bench.client, bench.of(limits.ERASURES)
-    arena, (*players, last) = await client.create("erasures"), _players(count)
-    await _submit(arena, _one_each(count))
-    router = Router(bench.cluster.addresses, GrpcNetwork(Credentials.of("", False, None)))
-
-    async def order(player: str) -> None:
-        erasure = {"id": secrets.token_hex(6), "player": player, "reason": "", "at_once": False}
-        await ask(router, PATIENCE_SECONDS, methods.ERASE, **erasure)
-
-    async with bench.step("order them, and hide all", count, 3 * _BRIEF_SECONDS):
-        await _each(order, players)
-        while await arena.board().count() > 1:  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)
-    await router.network.close()
-    async with bench.step("erase one more", count):
-        await client.erase(last)
+    await _submit(arena := await client.create("erasures"), _one_each(count))
+    async with bench.step("erase", count):
+        await _each(client.erase, _players(count))
         _expect("entries", await arena.board().count(), 0)
+    async with bench.step("scrub them all", count):
+        await bench.advance(timedelta(seconds=limits.SCRUB_SECONDS))
+        while (await client.cluster().status())["erasures"]:  # noqa: ASYNC110
+            await asyncio.sleep(5 * _POLL_SECONDS)
 
 
 async def tokens(bench: Bench) -> None:
