@@ -178,6 +178,7 @@ class Definition:
             forgotten_us,
             before.history.changed(old.history_us, self.history_us, now_us),
             before.retain.changed(old.retain_us, self.retain_us, now_us),
+            now_us + _LAG_US if self.grace_us < old.grace_us else before.grace_cut_us,
         )
 
     @cached_property

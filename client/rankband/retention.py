@@ -1,4 +1,4 @@
-"""What changes of `history` and `retain` leave behind."""
+"""What changes of `history`, `retain` and `grace` leave behind."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,10 +37,12 @@ class Retention:
     forgotten_us: int = 0
     history: Reprieve = field(default_factory=Reprieve)
     retain: Reprieve = field(default_factory=Reprieve)
+    grace_cut_us: int = 0  # When `grace` was last shortened. Older periods were open till then.
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(value["forgotten_us"], Reprieve(**value["history"]), Reprieve(**value["retain"]))
+        history, retain = Reprieve(**value["history"]), Reprieve(**value["retain"])
+        return cls(value["forgotten_us"], history, retain, value["grace_cut_us"])
 
 
 def clock_margin_us(history_us: int) -> int:

@@ -110,6 +110,16 @@ class SavedCatalog:
                 jobs.append(item)
         yield self._part(definitions, jobs)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            parts[0].next_id,
+            [definition for part in parts for definition in part.definitions],
+            {name: keys for part in parts for name, keys in part.secrets.items()},
+            [job for part in parts for job in part.rollbacks],
+            {name: kept for part in parts for name, kept in part.imports.items()},
+        )
+
     def _part(self, definitions: list[Definition], jobs: list[RollbackJob]) -> Self:
         secrets = {d.name: self.secrets[d.name] for d in definitions if d.name in self.secrets}
         kept = {d.name: self.imports[d.name] for d in definitions if d.name in self.imports}

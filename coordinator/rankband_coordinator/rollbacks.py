@@ -13,8 +13,6 @@ from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
 from rankband_coordinator.timeline import amending, with_timeline
 
-UNFINISHED = ("running", "undoing")
-
 
 def key_of(job_id: str) -> str:
     return records.ROLLBACKS + job_id
@@ -83,13 +81,14 @@ def _find(state: ClusterState, name: str, job_id: str) -> tuple[Definition, Roll
     return definition, job
 
 
-def is_busy(state: ClusterState, leaderboard: int) -> bool:
-    return any(job.state in UNFINISHED for job in of_leaderboard(state, leaderboard))
+def busy(state: ClusterState) -> set[int]:
+    """The leaderboards that have a rollback under way."""
+    return {job.leaderboard for job in state.unfinished_rollbacks}
 
 
 def _idle_jobs(state: ClusterState, definition: Definition) -> list[RollbackJob]:
     jobs = of_leaderboard(state, definition.id)
-    if running := next((job for job in jobs if job.state in UNFINISHED), None):
+    for running in (job for job in state.unfinished_rollbacks if job.leaderboard == definition.id):
         raise Busy(f"rollback {running.id} is still going on")
     return jobs
 

@@ -38,7 +38,7 @@ _MADE_FROM = {
     records.TOKENS: ("tokens", "token_ids"),
     records.PARTITIONS: ("partitions",),
     records.BANDS: ("bands",),
-    records.ROLLBACKS: ("rollbacks",),
+    records.ROLLBACKS: ("rollbacks", "unfinished_rollbacks"),
     records.ERASURES: ("erasures", "erasing", "erased_ids"),
 }
 
@@ -240,6 +240,10 @@ class ClusterState:
         """By id, the oldest first."""
         jobs = sorted(self._all(records.ROLLBACKS, RollbackJob), key=lambda j: (j.time_us, j.id))
         return {job.id: job for job in jobs}
+
+    @cached_property
+    def unfinished_rollbacks(self) -> Sequence[RollbackJob]:
+        return [job for job in self.rollbacks.values() if job.state in ("running", "undoing")]
 
     @cached_property
     def erasures(self) -> Sequence[Erasure]:

@@ -13,7 +13,6 @@ from rankband_coordinator.balance.piece import Piece
 from rankband_coordinator.placement import wanted_replicas
 from rankband_coordinator.problems import problems_of
 from rankband_coordinator.report import NO_REPORT, Reports, primary_report
-from rankband_coordinator.rollbacks import UNFINISHED
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steps import progress
 
@@ -60,7 +59,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         "replicas_pending": list(islice(replica_count.pending(state), _MOST_PENDING)),
         "periods": list(islice(_pending_periods(state, reports), _MOST_PERIODS)),
         "blocked": list(islice(timeline.blocked(state, _held(state, reports)), _MOST_PERIODS)),
-        "rollbacks": [job.id for job in state.rollbacks.values() if job.state in UNFINISHED],
+        "rollbacks": [job.id for job in state.unfinished_rollbacks],
         "erasures": [
             {"id": e.id, "stage": e.stage, "due": from_us(e.due_us).isoformat()}
             for e in sorted(state.erasures, key=lambda e: (e.due_us, e.id))

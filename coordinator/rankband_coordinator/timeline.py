@@ -54,8 +54,8 @@ def _seals_us(definition: Definition) -> int:
     end_us = definition.schedule.next_end_us(max(timeline.sealed_us, timeline.expired_us))
     if end_us > timeline.archived_us:
         return NEVER_US
-    reprieve = definition.retention.history
-    return reprieve.lapses_us(definition.history_us, end_us + definition.grace_us)
+    last_submit_us = max(end_us + definition.grace_us, definition.retention.grace_cut_us)
+    return definition.retention.history.lapses_us(definition.history_us, last_submit_us)
 
 
 def _expires_us(definition: Definition) -> int:
@@ -104,7 +104,10 @@ def archiving(known: Catalog) -> Iterator[Definition]:
     return (each for page in known.by_id.summaries(_outlook) for each in page.archiving)
 
 
-def advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> Definition:
+def advanced(
+    definition: Definition, now_us: int, barrier: Barrier | None, *, may_seal: bool = True
+) -> Definition:
+    """No period may be sealed under a rollback, which could yet amend it."""
     if barrier and definition.revision <= barrier.revision:
         definition = _frozen(_finalized(definition, barrier), barrier)
     timeline = definition.timeline
@@ -112,7 +115,7 @@ def advanced(definition: Definition, now_us: int, barrier: Barrier | None) -> De
         closed_us = max(now_us, timeline.as_of_us) - definition.grace_us
         as_of_us = max(timeline.as_of_us, closed_us)
         definition = with_timeline(definition, closed_us=closed_us, as_of_us=as_of_us)
-    if _seals_us(definition) <= now_us:
+    if may_seal and _seals_us(definition) <= now_us:
         sealed_us = min(
             timeline.archived_us, definition.forgets_before_us(now_us) - definition.grace_us
         )

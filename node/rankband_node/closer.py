@@ -10,7 +10,7 @@ from rankband.calls.barrier import Barrier, logged_everywhere
 from rankband.calls.router import Router
 from rankband.definition import Definition
 from rankband.errors import Outdated, Unavailable, quoted
-from rankband_coordinator import catalog, records, timeline
+from rankband_coordinator import catalog, records, rollbacks, timeline
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node.duties import Duty, Failures, Job, Share
@@ -63,11 +63,11 @@ class _Closer:
     def _changed(
         self, state: ClusterState, ids: Sequence[int], failures: Failures
     ) -> Iterator[Definition]:
-        now_us = self._host.clock()
+        now_us, busy = self._host.clock(), rollbacks.busy(state)
         for old in filter(None, map(state.catalog.by_id.get, ids)):
             new = old
             with failures.of(old.id):
                 if timeline.due_us(old) <= now_us:
-                    new = timeline.advanced(old, now_us, self._barrier)
+                    new = timeline.advanced(old, now_us, self._barrier, may_seal=old.id not in busy)
             if new != old:
                 yield new

@@ -65,7 +65,7 @@ class Upkeep:
     async def _forget(self, leaderboard: int, primary: Primary) -> None:
         def is_barred() -> bool:
             """A rollback would miss the submits that were folded away before it came to them."""
-            return rollbacks.is_busy(self._host.mirror.state, leaderboard)
+            return leaderboard in rollbacks.busy(self._host.mirror.state)
 
         if not has_history(primary.ledger, leaderboard):
             return

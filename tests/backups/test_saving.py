@@ -5,6 +5,7 @@ import contextlib
 import json
 from datetime import timedelta
 from functools import partial
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
@@ -20,6 +21,7 @@ from tests.backups.simulated import (
     all_bytes,
     new_cluster,
     place,
+    played,
     quiet,
     restore,
     save,
@@ -166,3 +168,16 @@ async def test_a_backup_needs_neither_every_node_nor_etcd(s):
     await asyncio.sleep(5)
     s.cluster.wires.cuts |= {(machine.name, "etcd") for machine in s.cluster.machines}
     assert (await save(s, "no etcd")).rows == rows
+
+
+@scene(nodes=1, **SIZES)
+async def test_the_definitions_are_read_in_parts(s):
+    await played(s)
+    whole, called = (await save(s, "whole")).catalog, []
+    s.cluster.wires.watch = lambda _, method, request: called.append(method.name)
+    with mock.patch("rankband_coordinator.backups._PART_CHARACTERS", 1_000):
+        await s.client.create("another")
+        in_parts = (await save(s)).catalog
+    assert called.count("read_catalog") > 3
+    assert in_parts.definitions[:-1] == whole.definitions
+    assert (in_parts.rollbacks, in_parts.secrets) == (whole.rollbacks, whole.secrets)

@@ -2,11 +2,13 @@
 
 import asyncio
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 
 import rankband
 from rankband import Submit
+from rankband_node.ledger import intake
 from tests.live.scene import DAY, fill, rows, scene
 
 SECRET = "sixteen characters or more"
@@ -130,3 +132,51 @@ def test_a_submit_without_a_time_is_later_than_one_from_a_clock_that_runs_ahead(
             await pass_time(s, days=8)
 
     run()
+
+
+@scene()
+async def test_an_old_held_submit_does_not_replace_a_later_one_when_it_is_approved(s):
+    arena = await s.client.create("arena", keep="latest", rules={"odd": "hold score > 99"})
+    await arena.submit("ana", 100, match_id="held")
+    s.jump(minutes=1)
+    await arena.submit("ana", 7)
+    await pass_time(s, days=9)
+    await arena.approve("ana", "held")
+    assert await rows(arena.board()) == [("ana", 7)]
+
+
+@scene()
+async def test_a_retry_counts_once_while_a_shortened_history_can_be_set_back(s):
+    arena = await s.client.create("arena", keep="sum")
+    await arena.submit("ana", 5, match_id="m")
+    await arena.update(history="1m")
+    await pass_time(s, hours=23)
+    assert (await arena.submit("ana", 5, match_id="m")).status == "duplicate"
+    await pass_time(s, hours=2)
+    assert (await arena.submit("ana", 5, match_id="m")).status == "applied"
+
+
+@scene(nodes=1, partitions=1)
+async def test_no_period_is_sealed_under_a_rollback_that_amends_it(s):
+    since, cup = s.now, await s.client.create("cup", windows=["season"])
+    await fill(cup, 60)
+    await cup.end_season(1)
+    await s.advance(days=6, hours=23, minutes=59)
+    with mock.patch.object(intake, "_SLICE_REST_SECONDS", 0.05):
+        rolling = asyncio.ensure_future(cup.rollback(since=since, until=s.now, amend=True))
+        await s.until(cup.rollbacks)
+        s.jump(minutes=10)
+        await rolling
+    assert await rows(cup.board(period=1)) == []
+
+
+@scene()
+async def test_a_submit_from_a_grace_that_was_since_shortened_can_be_amended(s):
+    at, arena = s.now, await s.client.create("arena", windows=["daily"], grace="2d", history="1d")
+    await s.advance(days=2)
+    since = s.now
+    await arena.submit("eve", 9, at=at)
+    await arena.update(grace="5m")
+    await pass_time(s, hours=1)
+    await arena.rollback(since=since, until=s.now, amend=True)
+    assert await rows(arena.board(at=at)) == []

@@ -142,3 +142,11 @@ async def test_a_period_that_is_not_there_is_named(s):
     await s.advance(hours=2)
     with pytest.raises(rankband.NotFound, match="has expired"):
         await cup.disqualify("eve", period=1)
+
+
+@scene()
+async def test_a_day_from_before_the_leaderboard_has_no_archive_to_wait_for(s):
+    arena = await s.client.create("arena", windows=["daily"])
+    await s.advance(days=3)
+    assert await arena.disqualify("eve", period="2029-12-20", timeout=5)
+    assert await arena.reinstate("eve", period="2029-12-20", timeout=5)

@@ -11,7 +11,7 @@ import pytest
 import rankband
 from rankband import Submit
 from rankband.history import HistoryRow
-from rankband_node.ledger import primary
+from rankband_node.ledger import intake, primary
 from rankband_node.ledger.rows import Table
 from tests.live.scene import rows, scene
 
@@ -181,7 +181,7 @@ async def test_history_is_not_forgotten_under_a_running_rollback(s):
     s.jump(minutes=59)
     rolling = asyncio.ensure_future(arena.rollback(**span))
     await s.until(arena.rollbacks, pause=0.001)
-    with mock.patch("rankband_node.ledger.intake._SLICE_REST_SECONDS", 0.05):
+    with mock.patch.object(intake, "_SLICE_REST_SECONDS", 0.05):
         s.jump(minutes=30)
         assert (await rolling).submits == 160
     assert await rows(arena.board()) == []
@@ -237,3 +237,61 @@ def test_submits_during_long_moderation_are_neither_lost_nor_doubled(seed):
             assert {each.scope.get("track"): each.score for each in standings} == expected
 
     run()
+
+
+@scene(nodes=1, partitions=1, forget_rows=40, edit_rows=10, **ROOMY)
+async def test_a_bot_that_goes_on_submitting_leaves_no_backlog_for_one_step(s):
+    arena, span = await with_bot(s, 1_000)
+    span["until"] = s.now
+
+    async def go_on():
+        while True:
+            await arena.submit_many([Submit("bot", 1)] * 20)
+
+    bot = asyncio.ensure_future(go_on())
+    with parsing() as counts:
+        await arena.rollback(**span, dry_run=True)
+    bot.cancel()
+    assert sum(counts.values()) > 2_500
+    assert max(counts.values()) <= 150
+
+
+@pytest.mark.parametrize(("action", "boards"), [("ban", 0), ("remove", 0), ("unban", 151)])
+def test_a_period_does_not_become_final_half_way_through_an_order(action, boards):
+    @scene(nodes=1, partitions=1)
+    async def run(s):
+        arena = await s.client.create("arena", windows=["daily"], scopes=["track"])
+        await arena.submit_many([Submit("bot", 1, scope={"track": str(n)}) for n in range(150)])
+        if action == "unban":
+            await arena.ban("bot")
+        order = asyncio.ensure_future(getattr(arena, action)("bot"))
+
+        async def has_begun():
+            return table(s, Table.UNFINISHED)
+
+        await s.until(has_begun, pause=0.0005)
+        with mock.patch.object(intake, "_SLICE_REST_SECONDS", 0.05):
+            await s.advance(hours=13)
+            assert await order
+        assert len(await arena.standings("bot", periods_ago=1)) == boards
+
+    run()
+
+
+@scene(nodes=1, partitions=1)
+async def test_a_period_that_closes_under_a_rollback_is_restored_by_a_cancel(s):
+    arena, span = await with_bot(s, 200, windows=["daily"])
+    rolling = asyncio.ensure_future(arena.rollback(**span))
+
+    async def has_begun():
+        return not await arena.board().count()
+
+    await s.until(has_begun, pause=0.001)
+    with mock.patch.object(intake, "_SLICE_REST_SECONDS", 0.05):
+        s.jump(hours=13)
+        await asyncio.sleep(1.5)
+    await arena.cancel_rollback((await arena.rollbacks())[0].id)
+    await asyncio.gather(rolling, return_exceptions=True)
+    await s.settled()
+    assert (await arena.board(periods_ago=1).period()).final
+    assert await rows(arena.board(periods_ago=1)) == [("bot", 200)]

@@ -47,6 +47,7 @@ class BackupService(_Service):
     def __init__(self, host: Host, partitions: Partitions, archive: ArchiveStore | None) -> None:
         super().__init__(host, partitions, archive)
         self._pins: Pins[FrozenLedger] = Pins(host.storage.settings)
+        self._parts: Pins[list[SavedCatalog]] = Pins(host.storage.settings)
 
     def register(self, dispatcher: Dispatcher) -> None:
         dispatcher.add_json(methods.PIN_LEDGER, self._pin)
@@ -77,18 +78,25 @@ class BackupService(_Service):
     async def _keep(self, backup: str, partition: int, keep: bool) -> None:
         (self._pins.get if keep else self._pins.drop)(f"{backup} {partition}")
 
-    async def _catalog(self, revision: int) -> dict[str, Any]:
+    async def _catalog(self, revision: int, part: int) -> dict[str, Any]:
         """It has what was just defined through another node, unless etcd is away."""
-        if not self._mirror.trouble:
+        if not (part or self._mirror.trouble):
             with contextlib.suppress(StoreUnavailable):
                 await self._mirror.current(records.CATALOG)
         state = await self._mirror.reach(revision)
         if state.restoring:
             raise Conflict(f"the cluster holds only a part of backup {state.restoring}")
+        changed = (
+            revision if part and self._parts.get(str(revision)) else backups.last_change(state)
+        )
+        if not (parts := self._parts.get(str(changed))):
+            parts = await offload(lambda: list(SavedCatalog.of(state).parts()))
+            self._parts.put(str(changed), parts)
         return {
-            "changed": backups.last_change(state),
-            "catalog": await offload(lambda: SavedCatalog.of(state).to_json()),
-            "erasing": list(state.erasing),
+            "changed": changed,
+            "parts": len(parts),
+            "catalog": parts[part % len(parts)].to_json(),
+            "erasing": [] if part else list(state.erasing),
         }
 
     async def _rows(self, request: pb.ReadRowsRequest) -> pb.ReadRowsReply:

@@ -80,7 +80,8 @@ class _Judge:
         self._screen = Screen(*screened) if Screen.is_needed(*screened) else None
         self._received = encode_times(time_us, len(submits))
         self._too_late = encode_time(time_us + limits.FUTURE_SECONDS * 10**6)
-        self._horizon = history_horizon(definition, time_us)
+        # A match id stays used for as long as it is kept, so a slip in `history` doubles nothing.
+        self._horizon = encode_time(definition.forgets_before_us(time_us))
         self._keep, self._keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
         self._no_room = evidence.no_room
         self._marks = Marks(definition)

@@ -4,6 +4,7 @@ import heapq
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 from rankband import history
 from rankband.boards import leaderboard_prefix, scopes_of
@@ -25,18 +26,26 @@ def rows_in_order(
     view: View, prefix: bytes, size: int, wanted: Callable[[bytes], object] = bool
 ) -> Work[Iterator[bytes]]:
     """One player's rows in the order received, which is not the order that they are kept in."""
-    pieces, start, end = [], prefix, after_prefix(prefix)
-    while True:
-        rows = view.walk(start, end, size).tolist()
-        pieces.append(sorted(filter(wanted, rows), key=received_of))
-        if len(rows) < size:
-            return heapq.merge(*pieces, key=received_of)
-        start = after_key(rows[-1])
+    start, end = prefix, after_prefix(prefix)
+    if len(rows := view.walk(start, end, size).tolist()) < size:
+        return iter(sorted(filter(wanted, rows), key=received_of))
+    pieces = []
+    while rows:
+        pieces.append(sorted(map(stub_of, filter(wanted, rows)), key=received_of))
         yield None
+        rows = view.walk(after_key(rows[-1]), end, size).tolist()
+    stubs = heapq.merge(*pieces, key=received_of)
+    batches = iter(lambda: [stub[:-TIME_BYTES] for stub in islice(stubs, size // 4 + 1)], [])
+    return chain.from_iterable(map(view.find, batches))
+
+
+def stub_of(row: bytes) -> bytes:
+    """Enough to find a row again. A bot's rows may hold more data than fits in memory."""
+    return history.prefix_of(row) + received_of(row)
 
 
 def as_they_are(view: View, rows: Sequence[bytes]) -> list[bytes]:
-    """Rows that were read earlier. One may since have been edited, renamed, or forgotten: b""."""
+    """Finds rows or stubs again. One may have been edited or renamed, or forgotten: b""."""
     prefixes = list(map(history.prefix_of, rows))
     found = view.find(prefixes)
     if missed := [n for n, row in enumerate(rows) if received_of(found[n]) != received_of(row)]:
@@ -106,7 +115,9 @@ class Earnings:
         """Returns about how many entries it looked at. Raises if a sum overflows."""
         values, periods, wanted = self.values, self._slots[row.player], self._wanted
         if row.kind in history.COUNTED:
-            keep = self._keep_untimed if row.mark.endswith(row.received) else self._keep
+            # One that was held may outlast later submits, and then is counted after their base.
+            is_untimed = row.mark.endswith(row.received) and not row.rule
+            keep = self._keep_untimed if is_untimed else self._keep
             value, boards = value_of(row.mark, row.data), self.boards.of(row)
             for period, ending in boards:
                 if (slot := row.player + ending) in values:

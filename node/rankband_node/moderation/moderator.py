@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from functools import partial
 
 from rankband.definition import Definition
-from rankband.errors import Conflict, Moved
+from rankband.errors import Conflict, Error, Moved
 from rankband.periods import Span
 from rankband.rollbacks import RollbackJob
 from rankband.waiting import Signal
@@ -70,11 +70,17 @@ class Moderator:
 
     async def finish_abandoned(self, primary: Primary) -> None:
         """What a crash, or a caller that went away, left half done."""
+        failure = None
         for mark in all_unfinished(primary.ledger):
             is_erased = mark.player in self._host.mirror.state.erased_ids
             if not (is_erased or (mark.leaderboard, mark.player) in self._editing):
-                async with self._alone_with(primary, mark.leaderboard, [mark.player]):
-                    pass
+                try:
+                    async with self._alone_with(primary, mark.leaderboard, [mark.player]):
+                        pass
+                except Error as error:  # One player's must not hold up the others'.
+                    failure = error
+        if failure:
+            raise failure
 
     @contextlib.asynccontextmanager
     async def _alone_with(
@@ -125,8 +131,10 @@ class Moderator:
         self, primary: Primary, leaderboard: int, player: bytes, span: Span, order: Order | None
     ) -> bool:
         with self._edit_of(primary, leaderboard, player) as edit:
-            is_gone = edit.definition.schedule.is_gone(span.prefix)
-            archived = await self._read_archive(edit.definition, span, player) if is_gone else None
+            schedule = edit.definition.schedule
+            archived: dict[bytes, bytes] | None = {} if schedule.is_gone(span.prefix) else None
+            if schedule.is_archived(span):
+                archived = await self._read_archive(edit.definition, span, player)
             moving = Disqualification(edit, span, archived)
             changed = await primary.perform(moving.run(order))
         if moving.unfinished.is_marked(primary.ledger):

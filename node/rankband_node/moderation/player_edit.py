@@ -6,6 +6,7 @@ were at the start, while submits go on. Those of this player are counted in befo
 """
 
 import json
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -13,7 +14,7 @@ from typing import Self
 
 from rankband import history
 from rankband.boards import leaderboard_prefix
-from rankband.errors import Busy
+from rankband.errors import Busy, InvalidArgument
 from rankband.history import HistoryRow, row_prefix
 from rankband.keys import Marks, after_prefix, encode_time
 from rankband.periods import is_within
@@ -61,7 +62,9 @@ class PlayerEdit:
         self._ban_slot = leaderboard_slot(player, self.leaderboard)
         self._snapshot = _Snapshot({t: ledger.view(t) for t in (Table.HISTORY, *BASES)})
         self._counted_to = encode_time(ledger.time_us)
-        self._arrived: list[bytes] = []
+        self._arrived: deque[bytes] = deque()  # In the order received.
+        self._keeps_up = False  # `earnings` is whole, so new submits are counted as they come.
+        self._overflow: InvalidArgument | None = None
         self._last_removal = b""
         self._is_erased = False
 
@@ -78,7 +81,10 @@ class PlayerEdit:
         elif rows := record.edits.get(Table.HISTORY):
             runs = rows.clipped(self._prefix, after_prefix(self._prefix)).runs
             added = (row for run in runs if not run.removed for row in run.keys.tolist())
-            self._arrived += (row for row in added if received_of(row) > self._counted_to)
+            new = (row for row in added if received_of(row) > self._counted_to)
+            self._arrived += sorted(new, key=received_of)
+            if self._keeps_up:
+                self._count_arrived(len(self._arrived))
 
     def parse(self, row: bytes) -> HistoryRow:
         return HistoryRow.parse(row, self._mark_bytes)
@@ -117,6 +123,11 @@ class PlayerEdit:
             if (done := done + self._count(row)) >= most:
                 done = 0
                 yield None
+        while (backlog := len(self._arrived)) > most:
+            self._count_arrived(most)
+            yield None
+            self._count_arrived(len(self._arrived) - (backlog - most))  # Those that came meanwhile.
+        self._keeps_up = True
 
     def _count(self, row: HistoryRow) -> int:
         if row.kind in REMOVALS:
@@ -128,16 +139,25 @@ class PlayerEdit:
         if self._is_erased:
             raise Busy("the player is being erased")
         self.definition = logged_definition(self.ledger, self.definition.id)
-        self.earnings.redefine(self.definition)
         self.bans = decode_bans(self._ban_table().values[self._ban_slot])
 
     def count_arrivals(self) -> None:
         """Brings `earnings` up to date with the player's submits. Raises if a sum overflows."""
-        arrived, self._arrived = sorted(self._arrived, key=received_of), []
-        for row in map(self.parse, arrived):
-            if row.received > self._counted_to:
-                self._counted_to = row.received
+        self._count_arrived(len(self._arrived))
+        if self._overflow:
+            raise self._overflow
+
+    def _count_arrived(self, count: int) -> None:
+        if not (definition := self.ledger.catalog.by_id.get(self.definition.id)):
+            self._arrived.clear()
+            return
+        self.earnings.redefine(definition)
+        for row in (self.parse(self._arrived.popleft()) for _ in range(count)):
+            self._counted_to = row.received
+            try:
                 self._count(row)
+            except InvalidArgument as error:
+                self._overflow = error
 
     def _ban_table(self) -> Slots:
         return Slots(self.ledger, Table.BANS, [self._ban_slot])

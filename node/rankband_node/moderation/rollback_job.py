@@ -41,8 +41,7 @@ def rollback_jobs(host: Host, session: Session, state: ClusterState) -> list[Job
 
     jobs = [
         Job(f"finish rollback {job.id}", partial(roll, definition.name, job))
-        for job in state.rollbacks.values()
-        if job.state in rollbacks.UNFINISHED
-        and (definition := state.catalog.by_id.get(job.leaderboard))
+        for job in state.unfinished_rollbacks
+        if (definition := state.catalog.by_id.get(job.leaderboard))
     ]
     return jobs + [Job("forget old rollbacks", tidy)] * bool(rollbacks.tidy(state))

@@ -16,7 +16,7 @@ from rankband.periods import LEADERBOARD_BYTES, NEVER_US, is_within
 from rankband.rollbacks import RollbackJob
 from rankband.text import SEPARATOR
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.recount import as_they_are, received_of
+from rankband_node.ledger.recount import as_they_are, received_of, stub_of
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.work import Turn, Work
 from rankband_node.moderation.player_edit import PlayerEdit
@@ -124,7 +124,7 @@ class _PlayerSweep:
                 self._periods.update(row.periods)
                 if is_due:
                     kinds[row.received] = _FLIPPED[row.kind]
-                    self._rows.append(stored)
+                    self._rows.append(stub_of(stored))
                 # An amendment, or a rollback that was cancelled, may have entries left to change.
                 if is_due or job.amend or undoing:
                     slots |= dict.fromkeys(own := edit.earnings.boards.slots(row))

@@ -1,12 +1,16 @@
 """Moderation that takes several records leaves a mark until its last, to outlive a crash."""
 
 from enum import Enum
+from itertools import islice, takewhile
 from typing import NamedTuple, Self
 
+from rankband import limits
 from rankband.boards import leaderboard_prefix
 from rankband.keys import END_OF_KEYS
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import SEPARATOR
+from rankband_coordinator import rollbacks
+from rankband_coordinator.state import ClusterState
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.slots import leaderboard_slot
@@ -51,3 +55,16 @@ def all_unfinished(ledger: Ledger) -> list[Unfinished]:
         Unfinished.parse, view.walk(b"", END_OF_KEYS, view.size).tolist() if view.runs else ()
     )
     return [mark for mark in marks if mark.leaderboard in ledger.catalog.by_id]
+
+
+def periods_being_changed(ledger: Ledger, state: ClusterState) -> set[bytes]:
+    """The closed periods that must not become final yet, as moderation is half way through them."""
+    busy = {mark.leaderboard for mark in all_unfinished(ledger) if mark.task is not Task.MOVE}
+    periods: set[bytes] = set()
+    for definition in filter(None, map(ledger.catalog.by_id.get, busy | rollbacks.busy(state))):
+        schedule, timeline = definition.schedule, definition.timeline
+        spans = schedule.ending_after(timeline.frozen_us)
+        closed = takewhile(lambda span: span.end_us <= timeline.closed_us, spans)  # noqa: B023
+        periods.update(span.prefix for span in islice(closed, limits.LISTED))
+        periods.update(map(schedule.leaderboard.__add__, schedule.reach.waiting))
+    return periods

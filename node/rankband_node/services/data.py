@@ -20,6 +20,7 @@ from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.lookup import look_up, look_up_boards
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.screen import Evidence
+from rankband_node.moderation.unfinished import periods_being_changed
 from rankband_node.offload import offload
 from rankband_node.pins import Pins
 from rankband_node.replication.isolation import EPOCHS
@@ -81,7 +82,9 @@ class DataService:
     async def _barrier(self, request: pb.BarrierRequest) -> pb.BarrierReply:
         primary = self._partitions.primary(request.partition)
         await primary.barrier(request.revision)
-        return pb.BarrierReply(position=primary.ledger.position, held=held_periods(primary.ledger))
+        ledger = primary.ledger
+        held = held_periods(ledger) | periods_being_changed(ledger, self._mirror.state)
+        return pb.BarrierReply(position=ledger.position, held=held)
 
     async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
         self._partitions.check_current(request.partition)

@@ -49,26 +49,29 @@ async def _pin(router: Router, backup: str) -> "PinnedCluster":
     ]
     pins = list(map(content, unwrap(await settle(calls))))
     changes = {pin["changed"] for pin in pins}
-    saved = await router.ask(methods.READ_CATALOG, {"revision": max(changes)})
-    if changes != {saved["changed"]}:
-        raise Busy("the definitions keep changing, or a node is cut off from etcd")
-    return PinnedCluster(router, map_, backup, pins, saved)
+    parts: list[Any] = []
+    while not parts or len(parts) < parts[0]["parts"]:
+        wanted = {"revision": max(changes), "part": len(parts)}
+        parts.append(await router.ask(methods.READ_CATALOG, wanted))
+        if changes != {parts[-1]["changed"]}:
+            raise Busy("the definitions keep changing, or a node is cut off from etcd")
+    return PinnedCluster(router, map_, backup, pins, parts)
 
 
 class PinnedCluster:
     """A pin stays on the node that made it, whichever node is the primary by then."""
 
     def __init__(
-        self, router: Router, map: Map, backup: str, pins: list[Any], saved: dict[str, Any]
+        self, router: Router, map: Map, backup: str, pins: list[Any], parts: list[Any]
     ) -> None:
         self._router = router
         self._map = map
-        self._revision = saved["changed"]
+        self._revision = parts[0]["changed"]
         self._unread = set(range(len(pins)))
         cut, time_us = [pin["position"] for pin in pins], max(pin["time_us"] for pin in pins)
-        catalog = SavedCatalog.from_json(saved["catalog"])
+        catalog = SavedCatalog.joined([SavedCatalog.from_json(part["catalog"]) for part in parts])
         self.contents = Contents(backup, map.cluster, cut, time_us, catalog)
-        self.erased: Collection[bytes] = {player.encode() for player in saved["erasing"]}
+        self.erased: Collection[bytes] = {player.encode() for player in parts[0]["erasing"]}
         self.rows: int | None = sum(pin["rows"] for pin in pins)
 
     async def keep_pinned(self) -> NoReturn:
