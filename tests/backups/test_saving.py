@@ -11,7 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import rankband
+from rankband import Submit
 from rankband_node.backups import methods
+from rankband_node.ledger.rows import Table
 from rankband_ops.backups.folder import BackupFolder
 from rankband_ops.backups.online import pinned_cluster
 from rankband_ops.backups.saving import back_up
@@ -116,10 +118,10 @@ async def test_an_archive_that_is_rewritten_meanwhile_is_read_again(s):
 
 @scene(**SIZES)
 async def test_a_period_that_expires_meanwhile_is_expired_in_the_backup(s):
-    arena = await yesterday(s, retain="9d")
+    arena = await yesterday(s, retain="1h")
 
     async def expire():
-        await arena.update(retain="0s")
+        s.jump(hours=1)
         await asyncio.sleep(5)
 
     assert not (await save_around(s, "file", expire)).archive_files
@@ -181,3 +183,20 @@ async def test_the_definitions_are_read_in_parts(s):
     assert called.count("read_catalog") > 3
     assert in_parts.definitions[:-1] == whole.definitions
     assert (in_parts.rollbacks, in_parts.secrets) == (whole.rollbacks, whole.secrets)
+
+
+@scene(nodes=1, partitions=1, edit_rows=2, **SIZES)
+async def test_a_ban_that_the_cut_divides_is_finished_after_the_restore(s):
+    arena = await s.client.create("arena", scopes=["track"])
+    await arena.submit_many(Submit("bot", 1, scope={"track": f"t{n}"}) for n in range(200))
+    banning = asyncio.create_task(arena.ban("bot"))
+    await asyncio.sleep(0.01)
+    assert Table.UNFINISHED in {file.table for file in (await save(s)).files}
+    await banning
+    async with new_cluster(s) as target:
+        await restore(target, place(s))
+        await asyncio.sleep(10)
+        restored = target.client.leaderboard("arena")
+        assert not await restored.boards()
+        assert await restored.unban("bot")
+        assert len(await restored.boards(size=1_000)) == 201

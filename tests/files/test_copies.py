@@ -207,12 +207,16 @@ async def test_interrupted_import_resumes_only_where_no_row_can_count_twice(s):
         await simulated.load(s, text)
 
 
+def remembered(s):
+    items = s.cluster.etcd.items
+    return [item.value for key, item in items.items() if key.startswith(records.IMPORTS)]
+
+
 @scene(nodes=3, partitions=2, replicas=3, **SIZES)
 async def test_memory_outlives_a_node_and_a_restore_but_not_the_leaderboard(s):
     await s.client.create("arena", keep="sum")
     await simulated.load(s, TEXT)
-    stored = s.cluster.etcd.read(records.IMPORTS).items
-    assert [b'"p1' in item.value or len(item.value) > 1_000 for item in stored.values()] == [False]
+    assert [b'"p1' in value or len(value) > 1_000 for value in remembered(s)] == [False]
     s.cluster.machines[0].kill()
     await s.advance(days=8)
     assert (await simulated.load(s, table(ROWS[::-1])))[0].duplicates == 50
@@ -224,7 +228,7 @@ async def test_memory_outlives_a_node_and_a_restore_but_not_the_leaderboard(s):
         with pytest.raises(rankband.Conflict):
             await simulated.load(target, table(ROWS[1:]))
         await target.client.delete("arena")
-        assert not target.cluster.etcd.read(records.IMPORTS).items
+        assert not remembered(target)
         await target.client.create("arena", keep="sum")
         assert (await simulated.load(target, TEXT))[0].applied == 50
 

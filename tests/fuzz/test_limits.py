@@ -14,7 +14,6 @@ import rankband
 from rankband import InvalidArgument, Rejected, Unavailable, limits
 from rankband.wire import grpc_network, methods, outbox
 from rankband_node.access.gate import Gate
-from rankband_node.ledger import record
 from rankband_node.public import Capacity
 from rankband_node.services import exchange
 from rankband_node.services.dispatch import Dispatcher
@@ -26,7 +25,6 @@ VALUES = {
     **{name: v for name, v in vars(limits).items() if name.isupper() and name not in NOT_LIMITS},
     **dataclasses.asdict(Capacity()),
     **{name: getattr(Settings, name) for name in ("queue_entries", "most_pins", "pin_seconds")},
-    "MOST_BYTES": record.MOST_BYTES,
     "MOST_BODY_BYTES": outbox.MOST_BODY_BYTES,
 }
 

@@ -82,7 +82,11 @@ async def check_unharmed(scene):
     await fill(witness := await client.create("witness"), 3)
     assert (await witness.board().rank("p2")).rank == 1
     assert (await client.cluster().verify(timeout=60))["differences"] == []
-    assert not [p for p in (await client.cluster().status())["problems"] if "cannot" in p]
+
+    async def no_job_fails():
+        return "cannot" not in str((await client.cluster().status())["problems"])
+
+    await scene.until(no_job_fails, pause=1)  # One may have to wait for a step of rebalancing.
     for definition in await client.leaderboards():
         leaderboard = client.leaderboard(definition.name)
         for board in await leaderboard.boards(size=5):

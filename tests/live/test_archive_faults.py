@@ -65,7 +65,7 @@ async def test_a_scan_of_an_archive_outlives_every_change_but_one_to_its_period(
     with pytest.raises(Unavailable, match=r"^the archive was rewritten during the scan"):
         await anext(rewritten)
     await arena.update(retain="0s")
-    await s.advance(seconds=1)
+    await s.advance(days=1, seconds=1)
     with pytest.raises(Unavailable, match=r"^the period has expired during the scan"):
         await anext(expired)
 

@@ -68,11 +68,11 @@ def test_one_leaderboard_s_failing_job_stops_no_other(owner, name, what, monkeyp
     scene()(scenario)()
 
 
-@pytest.mark.parametrize("broken", ["rankband_node.roller.sweep", "rankband_node.roller.Job"])
+@pytest.mark.parametrize("broken", ["sweep", "Job"])
 def test_a_rollback_outlasts_a_fault_in_its_job_or_in_the_look_for_jobs(broken, monkeypatch):
     async def scenario(s):
         await fill(arena := await s.client.create("a"), 3)
-        monkeypatch.setattr(broken, None)
+        monkeypatch.setattr(f"rankband_node.moderation.rollback_job.{broken}", None)
         hour = timedelta(hours=1)
         rolling = asyncio.create_task(arena.rollback(since=s.now - hour, until=s.now + hour))
         await problem(s, "unexpected TypeError")

@@ -124,7 +124,7 @@ def test_archives_go_to_s3_once_the_bucket_exists(s3):
         assert files() == ["index-00000.parquet", "manifest.json", "ranks-00000.parquet"]
         standing = last.rank("p100", with_data=True)
         assert (standing.rank, standing.total, standing.data) == (19_900, 20_000, b"replay")
-        arena.update(retain="0s")
+        client.delete("arena")
         wait_until(lambda: not files())
 
 

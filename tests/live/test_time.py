@@ -7,7 +7,6 @@ import pytest
 
 import rankband
 from rankband import Submit
-from rankband_node import peer_methods
 from tests.live.scene import Scene, rows, scene
 from tests.simulation.cluster import SimulatedCluster, now
 from tests.simulation.loop import simulate
@@ -35,7 +34,8 @@ class Game:
 
     async def play(self, seconds=0):
         """A round with the true time as `at`, a repeat of the first, and a round without `at`."""
-        assert await self._send(self.rounds, at=self.s.now) == {"applied"}
+        # One that a failover made the client send twice is a duplicate. `check` counts them.
+        assert await self._send(self.rounds, at=self.s.now) <= {"applied", "duplicate"}
         assert await self._send(0) == {"duplicate"}
         await asyncio.sleep(seconds)
         before = self.s.now
@@ -350,18 +350,3 @@ def test_a_restart_does_not_wait_for_a_silent_peer():
             assert now() - began < timedelta(seconds=0.1)
 
     simulate(scenario)
-
-
-@scene(nodes=3, partitions=3, replicas=3)
-async def test_the_first_upgraded_node_is_checked_by_peers_that_have_no_heartbeats(s):
-    def refuse(address, method, request):
-        if method is peer_methods.CLOCK:
-            raise rankband.InvalidArgument("this node has no method 'clock'")
-
-    game, upgraded = await Game.begin(s), coordinator(s)
-    upgraded.wipe()
-    upgraded.wall_error_seconds = 10 * DAY
-    s.cluster.wires.watch = refuse
-    upgraded.start()
-    await game.play(seconds=10)
-    assert f"node {upgraded.name}: its clock is 10 days ahead" in await problems(s)

@@ -142,7 +142,7 @@ def test_a_divergent_tail_is_cut_off_durably(kept):
 
 def test_a_newer_format_is_refused_by_name():
     disk, wal = written(1)
-    header = struct.pack(">8sIQQ", b"rbandwal", 2, 0, 0)
+    header = struct.pack(">8sIQQ", b"rbandwal", 3, 0, 0)
     disk.overwrite(wal.newest_file, header + zlib.crc32(header).to_bytes(4))
-    with pytest.raises(NewerFormat, match="has format 2"):
+    with pytest.raises(NewerFormat, match="has format 3"):
         reopened(disk)

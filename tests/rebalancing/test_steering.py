@@ -309,6 +309,7 @@ async def test_zones_are_spread_again_after_a_drain(s):
 @scene(nodes=4, partitions=4, replicas=2, n4={"memory_bytes": 100})
 async def test_a_node_that_is_too_full_is_reported_relieved_and_spared_by_repair(s):
     await s.fill(200)
+    await asyncio.sleep(1)
     assert "node n4: it is near its --memory" in str((await s.operator.status())["problems"])
     await asyncio.sleep(60)
     s.cluster.machines[0].kill()

@@ -14,8 +14,8 @@ def log_of(machine):
 
 
 def damage_last_record(machine):
-    path = log_of(machine)
-    machine.disk.overwrite(path, machine.disk.read(path)[:-1] + b"?")
+    data = machine.disk.read(path := log_of(machine))
+    machine.disk.overwrite(path, data[:-1] + bytes([data[-1] ^ 1]))
 
 
 def tear_a_write(machine):
