@@ -139,9 +139,9 @@ class Definition:
         return tuple(dict.fromkeys(key for scope in self.scopes for key in scope.split("+")))
 
     @property
-    def most_boards(self) -> int:
-        """That one submit can count on."""
-        return len(self.windows) * (len(self.scopes) + 1)
+    def submit_weight(self) -> int:
+        """The boards that one submit can count on, and the rules, each of which costs as much."""
+        return len(self.windows) * (len(self.scopes) + 1) + len(self.rules)
 
     def _seconds(self, option: str) -> int | None:
         text = getattr(self, option)

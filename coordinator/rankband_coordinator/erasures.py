@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from operator import attrgetter
 
 from rankband import limits
 from rankband.errors import Busy
@@ -41,8 +42,8 @@ def hidden(state: ClusterState, id_: str, partition: int, position: int) -> Tran
 
 def due(state: ClusterState, now_us: int) -> list[Erasure]:
     """Scrubbing rewrites whole tables, so once one is due, those that are half due go along."""
-    waiting = [erasure for erasure in state.erasures if erasure.stage == WAITING]
-    if not any(erasure.due_us <= now_us for erasure in waiting):
+    waiting = state.erasures.at(WAITING)
+    if min(map(attrgetter("due_us"), waiting), default=now_us + 1) > now_us:
         return []
     return [erasure for erasure in waiting if erasure.due_us <= now_us + _SCRUB_US // 2]
 
@@ -77,7 +78,7 @@ def leave_rollbacks(state: ClusterState, players: Collection[str]) -> Transactio
 
 def scrubbed(state: ClusterState, ids: Collection[str]) -> Transaction | None:
     """The records lose the ids, and stay until a lone node's map file has been rewritten."""
-    found = [e for e in state.erasures if e.id in ids and e.stage == WAITING]
+    found = [e for e in state.erasures.at(WAITING) if e.id in ids]
     return _put(state, [Erasure(e.id, "", stage=ENDING) for e in found[:_AT_ONCE]])
 
 

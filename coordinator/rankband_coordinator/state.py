@@ -10,6 +10,7 @@ from rankband.map import Band, Map, Node, Partition
 from rankband.rollbacks import RollbackJob
 from rankband_coordinator import records
 from rankband_coordinator.definitions import Definitions
+from rankband_coordinator.erasure_index import ErasureIndex
 from rankband_coordinator.import_records import Imports
 from rankband_coordinator.records import (
     Cluster,
@@ -39,7 +40,7 @@ _MADE_FROM = {
     records.PARTITIONS: ("partitions",),
     records.BANDS: ("bands",),
     records.ROLLBACKS: ("rollbacks", "unfinished_rollbacks"),
-    records.ERASURES: ("erasures", "erasing", "erased_ids"),
+    records.ERASURES: ("erased_ids",),
 }
 
 
@@ -76,6 +77,7 @@ class ClusterState:
     # Each record with its revision, by folder and key. States share the folders that are equal.
     _folders: Mapping[str, Mapping[str, tuple[Record | None, int]]] = field(default_factory=dict)
     catalog: Catalog = field(default_factory=Catalog)  # The same object until it changes.
+    erasures: ErasureIndex = field(default_factory=ErasureIndex)
 
     def updated(self, update: Update) -> Self:
         changed: dict[str, dict[str, tuple[Record | None, int]]] = {}
@@ -96,7 +98,14 @@ class ClusterState:
             counter, revision = folders.get("", {}).get(records.CATALOG, _NO_RECORD)
             next_id = (counter if isinstance(counter, Counter) else Counter()).next_id
             catalog = catalog._after(revision, next_id, named)
-        state, known = type(self)(update.revision, folders, catalog), vars(self)
+        erasures = self.erasures
+        if records.ERASURES in changed:
+            now = changed[records.ERASURES]
+            erasures = erasures.changed(
+                (self._find(key)[0] for key in update.items),
+                (now[key][0] for key in update.items if key in now),
+            )
+        state, known = type(self)(update.revision, folders, catalog, erasures), vars(self)
         for folder in _MADE_FROM.keys() - changed.keys():
             vars(state).update({name: known[name] for name in _MADE_FROM[folder] if name in known})
         return state
@@ -245,21 +254,16 @@ class ClusterState:
     def unfinished_rollbacks(self) -> Sequence[RollbackJob]:
         return [job for job in self.rollbacks.values() if job.state in ("running", "undoing")]
 
-    @cached_property
-    def erasures(self) -> Sequence[Erasure]:
-        return self._all(records.ERASURES, Erasure)
-
     def erasure(self, id_: str) -> Erasure | None:
         return self._one(records.ERASURES + id_, Erasure)
 
-    @cached_property
+    @property
     def erasing(self) -> Mapping[str, Erasure]:
-        """By player."""
-        return {erasure.player: erasure for erasure in self.erasures if erasure.player}
+        return self.erasures.by_player
 
     @cached_property
     def erased_ids(self) -> frozenset[bytes]:
-        return frozenset(player.encode() for player in self.erasing)
+        return frozenset(map(str.encode, self.erasing))
 
     @cached_property
     def map(self) -> Map | None:

@@ -23,12 +23,12 @@ class Eraser:
         self._out_of_files: set[str] = set()  # Only the map's store may still name these.
 
     def hiding_jobs(self, state: ClusterState) -> list[Job]:
-        new = (erasure for erasure in state.erasures if erasure.stage == erasures.HIDING)
+        new = state.erasures.at(erasures.HIDING)
         return [Job(f"hide erasure {e.id}", partial(self._hide, e)) for e in new]
 
     def scrubbing_jobs(self, state: ClusterState) -> list[Job]:
         due = erasures.due(state, self._host.clock())
-        ending = [erasure for erasure in state.erasures if erasure.stage == erasures.ENDING]
+        ending = list(state.erasures.at(erasures.ENDING))
         jobs = [Job("scrub an erased player", partial(self._scrub, due))] if due else []
         return jobs + [Job("end an erasure", partial(self._end, ending))] * bool(ending)
 

@@ -87,8 +87,8 @@ class Writes:
     def _batch_rows(self, name: str) -> int:
         """Fewer where a submit counts on many boards, so that each batch fits in its timeout."""
         definition = self.router.cached_definition(name)
-        boards = definition.most_boards if definition else limits.WINDOWS * (limits.SCOPES + 1)
-        return min(limits.SUBMIT_ROWS, limits.BATCH_ENTRIES // boards)
+        weight = definition.submit_weight if definition else limits.WINDOWS * (limits.SCOPES + 1)
+        return min(limits.SUBMIT_ROWS, limits.BATCH_ENTRIES // weight)
 
     async def _send(self, to: _Destination, parts: list[list[Row]]) -> list[Verdicts]:
         map = await self.router.map()

@@ -14,8 +14,8 @@ DECISION_ENTRIES = _BRIEF_ENTRIES  # What a decision weighs when it takes its tu
 
 
 def entries_in(definition: Definition | None, rows: int) -> int:
-    """How many entries so many submits may change. A decision counts as one submit."""
-    return rows * (definition.most_boards if definition else 1)
+    """What so many submits weigh, in entries. A decision counts as one submit."""
+    return rows * (definition.submit_weight if definition else 1)
 
 
 class Intake:

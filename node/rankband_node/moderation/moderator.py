@@ -50,7 +50,9 @@ class Moderator:
             work = {"unban": orders.unban, "remove": orders.remove}.get(order.action, on_submit)
             return await self._edit(primary, leaderboard, player, lambda edit: work(edit, order))
 
-    async def sweep(self, primary: Primary, job: RollbackJob, cursor: bytes) -> Swept:
+    async def sweep(
+        self, primary: Primary, partition: int, job: RollbackJob, cursor: bytes
+    ) -> Swept:
         mirror, settings = self._host.mirror, self._host.storage.settings
 
         def check_job() -> None:
@@ -63,7 +65,10 @@ class Moderator:
             return self._edit_of(primary, job.leaderboard, player)
 
         check_job()
-        players, following = next_players(primary.ledger, job, cursor, settings.forget_rows)
+        named = None if job.players is None else [player.encode() for player in job.players]
+        if named and (map_ := mirror.state.map):
+            named = [named[index] for index in map_.by_partition(named).get(partition, ())]
+        players, following = next_players(primary.ledger, job, named, cursor, settings.forget_rows)
         players = [player for player in players if player not in mirror.state.erased_ids]
         async with self._alone_with(primary, job.leaderboard, players):
             return await primary.perform(sweep(edit_of, job, players, Swept(following), check_job))

@@ -37,14 +37,16 @@ class Swept:
 
 
 def next_players(
-    ledger: Ledger, job: RollbackJob, cursor: bytes, most_rows: int
+    ledger: Ledger, job: RollbackJob, named: list[bytes] | None, cursor: bytes, most_rows: int
 ) -> tuple[list[bytes], bytes | None]:
-    """Some who may have submits to sweep, and where to look for more."""
+    """Some who may have submits to sweep, and where to look for more.
+
+    `named` are those of the job's players who belong to this ledger.
+    """
     leaderboard = leaderboard_prefix(job.leaderboard)
     cursor, following = max(cursor, leaderboard), None
-    if job.players is not None:
-        named = sorted(player.encode() for player in job.players)
-        players = [player for player in named if leaderboard + player + SEPARATOR >= cursor]
+    if named is not None:
+        players = sorted(player for player in named if leaderboard + player + SEPARATOR >= cursor)
     else:
         rows = (
             ledger.view(Table.HISTORY).walk(cursor, after_prefix(leaderboard), most_rows).tolist()

@@ -133,7 +133,7 @@ class ModerationService:
             f"{job.id} {job.leaderboard} {job.state} {job.amend} {target.partition} {cursor.hex()}"
         )
         swept = await self._stretches.result(
-            name, lambda: self._moderator.sweep(primary, job, cursor)
+            name, lambda: self._moderator.sweep(primary, target.partition, job, cursor)
         )
         swept = swept or Swept(cursor)
         return {

@@ -186,9 +186,10 @@ async def _run(options: "ServerOptions") -> None:
 
     async def serve_until_stopped() -> None:
         # By default, the short-lived tuples of every batch would set off the collector, and so
-        # would the definitions of a large catalog while it is read.
+        # would the definitions of a large catalog while it is read. The middle generation is
+        # collected while it is small, as that holds up every call.
         gc.freeze()
-        gc.set_threshold(50_000)
+        gc.set_threshold(50_000, 1, 60)
         async with running_server(options) as running:
             on_signal(stop.set)
             running.removed.add_done_callback(lambda _: stop.set())
