@@ -190,7 +190,7 @@ class Schedule:
         example = self.at(window, self.timeline.as_of_us).id
         raise NotFound(
             f"window {quoted(self.names[window])} has no period {quoted(period_id)}; "
-            f"it has one called {example!r}"
+            f"its periods have ids such as {example!r}"
         )
 
     def of(self, key: bytes) -> Span:

@@ -32,6 +32,9 @@ class Fingerprint:
     plain: str = ""  # A sketch of the rows' players and scores.
     exact: str = ""  # A sketch of the rows with their `parts`, if they have any.
 
+    def without_sketches(self) -> Self:
+        return replace(self, plain="", exact="")
+
     def check(self) -> None:
         encode_text(self.name, "an import's name")
         check_short(self.file, self.content, self.rows, self.lines, self.parts)
@@ -57,7 +60,7 @@ class Import:
     settled: int = 0  # Every row counted there in an earlier import, under other match ids.
 
     def without_sketches(self) -> Self:
-        return replace(self, source=replace(self.source, plain="", exact=""))
+        return replace(self, source=self.source.without_sketches())
 
 
 @dataclass(frozen=True)

@@ -113,12 +113,12 @@ def start(known: Imports, definition: Definition, run: Start) -> tuple[Imports, 
 
 
 def end(known: Imports, definition: Definition, run: End) -> Imports:
-    """Only a sum needs the record of an import that has ended."""
+    """The record of an import that has ended is kept only if it can tell a copy of the rows."""
     check_whole("an import's windows", run.windows, 1, 2 ** len(definition.windows) - 1)
     items = list(known.items)
     if ended := next((each for each in reversed(items) if each.id == run.id), None):
         place = items.index(ended)
-        if run.void or definition.keep != "sum":
+        if run.void or not (definition.keep == "sum" or ended.source.rows):
             del items[place]
         else:
             whole = ended.whole if run.refused else ended.whole | run.windows

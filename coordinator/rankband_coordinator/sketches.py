@@ -24,7 +24,9 @@ class Overlap(NamedTuple):
 
     @property
     def is_copy(self) -> bool:
-        """Half of the smaller set is shared, and that is not just a few rows of a large one."""
+        """Nothing is new, or half of the smaller set is shared and that is not just a few rows."""
+        if self.shared == self.new > 1:
+            return True
         smaller, larger = sorted((self.old, self.new))
         return 2 * self.shared >= max(1, smaller if self.shared > _FEW_ROWS else larger)
 

@@ -103,7 +103,7 @@ def set_replicas(state: ClusterState, reports: Reports, count: int) -> Decision 
     changed = replace(cluster, replicas=min(cluster.replicas, count), wanted=count, grows=False)
     put = {records.CLUSTER: records.encode(changed)}
     if count > cluster.replicas:
-        _check_fits(state, put, reports, f"with {counted(count, 'replica')}")
+        _check_fits(state, put, reports, "counting the nodes that are up")
     return Decision(
         f"an operator set the number of replicas to {count}",
         Transaction(state.revisions(records.CLUSTER, records.STEERING), put),

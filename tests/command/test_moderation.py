@@ -96,3 +96,24 @@ def test_status_names_what_is_unfinished_and_only_amend_changes_a_final_period(c
         undo = ("rollbacks", "undo", "arena", arena.rollbacks()[-1].id, "--amend")
         assert "amended: daily/2026-03-08" in command.text(*undo)
         assert board.count(min_cut=arena.submit("di", 2).cut) == 1
+
+
+def test_disqualify_names_the_period_and_says_if_the_player_was_not_in_it(command, client, name):
+    cup = client.create(name, windows=["season"], grace="0s")
+    cup.submit("eve", 999)
+    cup.end_season(1)
+    missed = command.run("disqualify", name, "eve")
+    assert missed.stdout == "disqualified eve from period 2 of window season\n"
+    assert "eve had no entry in that period" in missed.stderr
+    assert command.json("disqualify", name, "eve", "--period=1")["period"] == "1"
+    assert cup.board(period=1).count() == 0
+
+
+def test_a_shortened_retain_says_until_when_it_can_be_set_back(command, client, name, tmp_path):
+    client.create(name, windows=["daily"])
+    (note,) = command.run("update", name, "--retain=1m").stderr.splitlines()
+    until = datetime.fromisoformat(note.partition("destroyed at ")[2].partition(" unless")[0])
+    assert abs(until - datetime.now(UTC) - timedelta(days=1)) < timedelta(minutes=5)
+    command.text("update", name, "--retain=30d")
+    (file := tmp_path / "boards.toml").write_text(f'[{name}]\nwindows = ["daily"]\nhistory = "1h"')
+    assert "unless history is set back" in command.run("apply", file).stderr

@@ -104,8 +104,22 @@ def test_again_counts_every_row_each_time(arena, save, load):
 
 def test_other_file_that_shares_a_few_rows_goes_through(arena, save, load):
     load(save(TEXT))
-    for rows in ([*ROWS[:8], *((player, 2) for player, _ in ROWS[8:])], ROWS[20:22]):
+    others = [(player, 2) for player, _ in ROWS[8:]]
+    for rows in ([*ROWS[:8], *others], [*ROWS[20:22], ("ana", 1)], ROWS[30:31]):
         assert load(save(table(rows), "other.csv"))[0]["applied"] == len(rows)
+    with pytest.raises(rankband.Conflict, match=NAMED + OFFER):
+        load(save(table(ROWS[40:43]), "part.csv"))
+
+
+def test_on_latest_a_copy_leaves_newer_scores_and_another_file_sets_them(server, name, save, load):
+    arena = server.client.create(name, keep="latest")
+    load(save(TEXT))
+    arena.submit("p0", 7)
+    summary, (note,) = load(save(TEXT.replace(",", ";"), "copy.csv"))
+    assert (summary["duplicates"], scores(arena.board())["p0"]) == (50, 7)
+    assert "--again" in note
+    assert load(save(table(ROWS[:-1]), "other.csv"))[0]["applied"] == 49
+    assert scores(arena.board()) == dict(ROWS)
 
 
 def test_same_scores_on_another_day_are_never_dropped_in_silence(arena, save, load):

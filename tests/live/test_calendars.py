@@ -89,7 +89,7 @@ def test_a_period_starts_when_the_local_clock_first_reaches_its_reset(zone, star
     "id_", ["2026-07-01", "2026-07", "2026-06-29T00:00", "x", "", "0001-01-01"]
 )
 def test_an_id_that_is_no_period_is_refused_with_an_example(id_):
-    with pytest.raises(NotFound, match="it has one called '1969-12-29'"):
+    with pytest.raises(NotFound, match="ids such as '1969-12-29'"):
         schedule_of("weekly").named(0, id_)
 
 

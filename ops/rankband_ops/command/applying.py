@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rankband_ops.command.leaderboards import definition_json
+from rankband_ops.command.leaderboards import definition_json, note_shortenings
 from rankband_ops.command.options import DEFAULT_ADDRESS, Address, Json
 from rankband_ops.command.output import print_result, print_table
 
@@ -38,7 +38,9 @@ def apply(
             if action == "create" and not dry_run:
                 client.create(name, **definition.options())
             elif action == "update" and not dry_run:
-                client.update(name, **changed)
+                updated = client.leaderboard(name).update(**changed)
+                if not as_json:
+                    note_shortenings(existing[name], updated)
             rows.append({"name": name, "action": action, "changes": list(changed)})
     if rows and not as_json:
         print_table(rows)

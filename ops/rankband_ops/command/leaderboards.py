@@ -14,7 +14,7 @@ from rankband_ops.command.options import (
     parse_pairs,
     time_option,
 )
-from rankband_ops.command.output import print_json, print_result, print_table
+from rankband_ops.command.output import complain, print_json, print_result, print_table, show_time
 
 if TYPE_CHECKING:
     from rankband import Definition
@@ -205,7 +205,23 @@ def update(
     if not given:
         raise rankband.InvalidArgument("nothing to change: see `rankband update --help`")
     with rankband.connect(address) as client:
-        _print_definition(client.leaderboard(name).update(**given), as_json)
+        leaderboard = client.leaderboard(name)
+        before, after = leaderboard.definition(), leaderboard.update(**given)
+    _print_definition(after, as_json)
+    if not as_json:
+        note_shortenings(before, after)
+
+
+def note_shortenings(before: "Definition", after: "Definition") -> None:
+    from rankband.times import from_us
+
+    for option in ("history", "retain"):
+        if getattr(after, f"{option}_us") < getattr(before, f"{option}_us"):
+            until = show_time(from_us(getattr(after.retention, option).until_us))
+            complain(
+                f"{after.name}: {option} is now shorter. What it no longer covers is hidden, and "
+                f"is destroyed at {until} unless {option} is set back before then"
+            )
 
 
 def list_leaderboards(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:

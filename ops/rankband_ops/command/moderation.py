@@ -1,6 +1,7 @@
 """The commands that deal with one player or one submit: `retract`, `ban`, `erase` and the like."""
 
-from typing import Annotated
+import contextlib
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +16,10 @@ from rankband_ops.command.options import (
     Reason,
     Window,
 )
-from rankband_ops.command.output import print_result
+from rankband_ops.command.output import complain, print_result
+
+if TYPE_CHECKING:
+    import rankband
 
 _MatchId = Annotated[str, typer.Option("--match-id", metavar="M", help="The submit's match id.")]
 
@@ -99,11 +103,18 @@ def disqualify(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Take a player off all boards of one period, open or final."""
+    """Take a player off all boards of one period, open or final. By default, the current one."""
+    import rankband
+
     with open_leaderboard(address, name) as leaderboard:
+        found, is_absent = leaderboard.board(window, period=period).period(), False
+        with contextlib.suppress(rankband.Error):  # A read that fails must not stop the order.
+            is_absent = not leaderboard.standings(player, found.window, period=period)
         changed = leaderboard.disqualify(player, window, period=period, reason=reason)
     sentence = f"disqualified {player}" if changed else f"{player} was already disqualified"
-    print_result({"player": player, "changed": changed}, sentence, as_json)
+    _print_in_period(f"{sentence} from", player, found, changed, as_json)
+    if changed and is_absent:
+        complain(f"{player} had no entry in that period; check the id, --window and --period")
 
 
 def reinstate(
@@ -117,9 +128,10 @@ def reinstate(
 ) -> None:
     """Put a disqualified player back on a period's boards."""
     with open_leaderboard(address, name) as leaderboard:
+        found = leaderboard.board(window, period=period).period()
         changed = leaderboard.reinstate(player, window, period=period, reason=reason)
-    sentence = f"reinstated {player}" if changed else f"{player} was not disqualified"
-    print_result({"player": player, "changed": changed}, sentence, as_json)
+    sentence = f"reinstated {player} in" if changed else f"{player} was not disqualified from"
+    _print_in_period(sentence, player, found, changed, as_json)
 
 
 def erase(
@@ -148,3 +160,10 @@ def _print_outcome(done: str, changed: bool, player: str, match_id: str, as_json
     submit = f"{match_id} of {player}"
     sentence = f"{done} {submit}" if changed else f"{submit} was already {done}"
     print_result({"player": player, "match_id": match_id, "changed": changed}, sentence, as_json)
+
+
+def _print_in_period(
+    sentence: str, player: str, period: "rankband.Period", changed: bool, as_json: bool
+) -> None:
+    result = {"player": player, "window": period.window, "period": period.id, "changed": changed}
+    print_result(result, f"{sentence} period {period.id} of window {period.window}", as_json)

@@ -38,9 +38,11 @@ class Pass:
         self.rows = self.bad_rows = 0
         self.first_bad: BadRow | None = None
         self.first_ambiguous: BadRow | None = None
-        self.fingerprinter: Fingerprinter | None = None  # Only a sum suffers from repeated rows.
-        if submits.definition.keep == "sum":
-            self.fingerprinter = Fingerprinter(submits.columns, with_times=source.has_own_times)
+        self.fingerprinter: Fingerprinter | None = None
+        # A repeated row adds to a sum, and on `latest` an undated one replaces a newer score.
+        keep, columns = submits.definition.keep, submits.columns
+        if keep == "sum" or (keep == "latest" and columns.at is None and columns.match_id is None):
+            self.fingerprinter = Fingerprinter(columns, with_times=source.has_own_times)
         blocks = self._blocks(source, submits, progress)
         # Where bad rows are allowed, it is enough that the cluster refuses a conflict.
         if allow_bad_rows or submits.columns.match_id is None:

@@ -97,8 +97,10 @@ class Importer:
         is_sum = definition.keep == "sum"
         if not (is_sum or again or self._submits.columns.at is None):
             return Plan(self._fingerprint.file, windows=windows)  # A repeat changes no entry.
-        sample = checked.fingerprinter.sample if checked.fingerprinter else []
-        plan = await memory.start(self._fingerprint, sample, windows, again=again)
+        # Only on a sum do two files that merely overlap do harm.
+        sample = checked.fingerprinter.sample if checked.fingerprinter and is_sum else []
+        source = self._fingerprint if is_sum else self._fingerprint.without_sketches()
+        plan = await memory.start(source, sample, windows, again=again)
         if plan.refusal:
             raise Conflict(f"{plan.refusal}. Nothing was imported: {self._source.copy_advice}")
         if plan.repeats and not self._fingerprint.has_ids:
