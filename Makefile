@@ -5,6 +5,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # A test skips, and says why, if one of these cannot be fetched.
 TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 
+# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these anew.
+PACKAGES := client coordinator node ops protos
+
 .PHONY: run test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
 .PHONY: bench-failover bench-split bench-live bench-limits chaos simulate release-samples
 
@@ -15,6 +18,7 @@ test: .venv/installed-dev etcd
 	for tool in $(TOOLS); do scripts/fetch-tool $$tool || true; done
 	scripts/fetch-tool minio minio-server || true
 	scripts/fetch-chromium || true
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 3 --dist loadfile $(FLAGS)
 
 lint: .venv/installed-dev

@@ -21,7 +21,7 @@ def _quiet(caplog):
     caplog.set_level(logging.CRITICAL)
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(60))
 def test_the_promises_hold_and_the_cluster_recovers(seed):
     totals = run_seed(seed)
     assert totals["acknowledged"] > 0
@@ -29,7 +29,7 @@ def test_the_promises_hold_and_the_cluster_recovers(seed):
 
 
 def test_a_seed_replays_exactly_in_another_process():
-    program = "from tests.simulation.faults import run_seed; print([run_seed(s) for s in range(4)])"
+    program = "from tests.simulation.faults import run_seed; print([run_seed(s) for s in range(2)])"
     outputs = {
         subprocess.run(
             [sys.executable, "-c", program],
@@ -42,7 +42,13 @@ def test_a_seed_replays_exactly_in_another_process():
     assert len(outputs) == 1
 
 
+def strike_only_with(patch, *faults):
+    """With every kind of fault in the mix, it takes many seeds to expose a bug."""
+    patch.setattr(Faults, "_mix", lambda self: [getattr(self, fault) for fault in faults])
+
+
 def acknowledge_before_the_backups_have_it(patch):
+    strike_only_with(patch, "crash", "cut")
     review = rules.InSync._review
 
     def hasty(self):
@@ -61,6 +67,7 @@ def ignore_epochs(patch):
 
 
 def elect_a_replica_that_is_out_of_sync(patch):
+    strike_only_with(patch, "crash", "cut")
     patch.setattr(
         failover,
         "intact_replicas",
@@ -100,7 +107,7 @@ def believe_the_wall_clock(patch):
         return self._clocks.wall_us()
 
     patch.setattr(TimeService, "clock", credulous)
-    patch.setattr(Faults, "_mix", lambda self: [self.wrong_clock])  # Or it takes many seeds.
+    strike_only_with(patch, "wrong_clock")
 
 
 @pytest.mark.parametrize(

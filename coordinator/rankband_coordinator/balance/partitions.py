@@ -53,6 +53,8 @@ def _primary_chain(layout: Layout) -> list[tuple[Partition, str]]:
     """
     counts = {node: layout.primaries(node) for node in layout.state.hosts}
     for source in sorted(counts, key=lambda node: -counts[node]):
+        if counts[source] - min(counts.values()) <= 1:
+            break
         chains: dict[str, list[tuple[Partition, str]]] = {source: []}
         queue = deque([source])
         while queue:
