@@ -1,7 +1,7 @@
 """A cut: one position for each partition."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -19,7 +19,10 @@ class Cut:
 
     def raised(self, positions: Iterable[int]) -> Self:
         """The earliest cut that is at or after both this one and `positions`."""
-        return type(self)(self.cluster, tuple(map(max, self.positions, positions)))
+        others = tuple(positions)
+        if others == self.positions:
+            return self  # With its token, which may have been made already.
+        return type(self)(self.cluster, tuple(map(max, self.positions, others)))
 
     def including(self, other: Self | None) -> Self:
         """Like `raised`, for a cut that a caller brought along."""
@@ -29,10 +32,12 @@ class Cut:
             raise InvalidArgument("the cut or cursor comes from another cluster")
         return self.raised(other.positions)
 
-    def with_positions(self, positions: Mapping[int, int]) -> Self:
-        """This cut with some partitions put at exactly these positions."""
-        moved = (positions.get(number, old) for number, old in enumerate(self.positions))
-        return type(self)(self.cluster, tuple(moved))
+    def with_position(self, partition: int, position: int) -> Self:
+        """This cut with one partition put at exactly this position."""
+        old = self.positions
+        if old[partition] == position:
+            return self
+        return type(self)(self.cluster, (*old[:partition], position, *old[partition + 1 :]))
 
     @cached_property
     def token(self) -> str:

@@ -14,7 +14,7 @@ from rankband.boards import decode_scope
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
 from rankband.history import HistoryRow
-from rankband.keys import TIME_BYTES, Marks, decode_time, encode_datetime
+from rankband.keys import TIME_BYTES, decode_time, encode_datetime, marks_of
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.scores import Score, as_decimal, format_score, from_steps, to_steps
 from rankband.text import encode_text
@@ -162,11 +162,6 @@ def set_mark(event: Event, definition: Definition, mark: bytes) -> None:
     score, *subscores = marks_of(definition).unpack(mark)
     event.score, event.subscores = from_steps(score, definition.decimals), tuple(subscores)
     event.at = from_us(decode_time(mark[-TIME_BYTES:]))
-
-
-@functools.lru_cache(maxsize=256)
-def marks_of(definition: Definition) -> Marks:
-    return Marks(definition)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, quoted
 from rankband.scores import HIGHEST_STEPS, Score, from_steps, to_steps
-from rankband.times import EPOCH, to_us
+from rankband.times import EPOCH, from_us, to_us
 
 TIME_BYTES = 8
 FIRST_KEY = b""
@@ -42,6 +42,8 @@ def decode_time(encoded: bytes) -> int:
 def encode_times(first_us: int, count: int) -> list[bytes]:
     """`count` consecutive microseconds."""
     first = int.from_bytes(encode_time(first_us))
+    if count == 1:
+        return [first.to_bytes(TIME_BYTES)]
     times: list[bytes] = (first + 2 * np.arange(count)).astype(">u8").view("S8").tolist()
     return times
 
@@ -123,6 +125,10 @@ class Marks:
 
     def decode(self, marks: bytes) -> tuple[list[Score], list[tuple[int, ...]], list[datetime]]:
         """The scores, subscores and times of marks that are packed end to end."""
+        if len(marks) == self.mark_bytes:  # One mark would not repay NumPy's set-up.
+            score, *rest = self.unpack(marks)
+            at = from_us(decode_time(marks[-TIME_BYTES:]))
+            return [from_steps(score, self._definition.decimals)], [tuple(rest)], [at]
         steps, times_us = self.columns(marks)
         scores = steps[:, 0].tolist()
         if decimals := self._definition.decimals:
@@ -131,3 +137,8 @@ class Marks:
         if self._definition.subscores:
             subscores = list(map(tuple, steps[:, 1:].tolist()))
         return scores, subscores, list(map(EPOCH.__add__, times_us.astype("m8[us]").tolist()))
+
+
+@functools.lru_cache(maxsize=256)
+def marks_of(definition: Definition) -> Marks:
+    return Marks(definition)

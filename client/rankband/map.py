@@ -16,7 +16,7 @@ class Node:
     address: str  # Empty for a node without etcd: it is wherever the client found it.
     zone: str = ""
     labels: tuple[str, ...] = ()
-    peer_address: str = ""  # With TLS, the port that asks other nodes for their certificates.
+    peer_address: str = ""  # Where other nodes reach it.
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -76,6 +76,9 @@ class Map:
     partitions: tuple[Partition, ...]  # In order of number.
     bands: tuple[Band, ...]  # In key order; together they cover every key once.
     away: tuple[str, ...]  # Nodes that are down or stopping.
+
+    def partition_of(self, player: bytes) -> int:
+        return zlib.crc32(player) * len(self.partitions) >> 32
 
     def by_partition(self, players: Sequence[bytes]) -> dict[int, Sequence[int]]:
         """The indexes of these players, under the number of the partition that holds each."""

@@ -42,8 +42,10 @@ class Tiers:
 
     def name(self, entries: Iterable[Entry | None], total: int) -> None:
         """Sets the `tier` of entries of a board of `total`. A share is rounded up."""
+        if not self._rules:
+            return
         rules = [(n, rank or math.ceil(total * share), s) for n, rank, share, s in self._rules]
-        for entry in filter(None, entries) if rules else ():
+        for entry in filter(None, entries):
             for name, last_rank, score in rules:
                 if entry.rank <= last_rank or (
                     score is not None

@@ -91,6 +91,8 @@ class Mirror:
 
     async def reach(self, revision: int) -> ClusterState:
         """The state, once it includes a revision that the caller has heard of."""
+        if self.loaded and self.state.revision >= revision:
+            return self.state
         if not await self.changed.until(
             lambda: self.loaded and self.state.revision >= revision, _WATCH_LAG_SECONDS
         ):

@@ -151,10 +151,10 @@ class ClusterState:
         return frozenset(token.id for token in self.tokens.values())
 
     @cached_property
-    def peer_addresses(self) -> Mapping[str, str]:
+    def nodes_by_address(self) -> Mapping[str, Node]:
         """By the address for clients. Of nodes that have had the same one, the live one counts."""
         nodes = sorted(self.nodes.values(), key=lambda node: node.id in self.live)
-        return {node.address: node.peer_address or node.address for node in nodes}
+        return {node.address: node for node in nodes}
 
     @cached_property
     def steering(self) -> Steering:

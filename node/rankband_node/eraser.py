@@ -10,10 +10,10 @@ from rankband_coordinator import erasures, journal
 from rankband_coordinator.records import Erasure
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.store import Transaction
-from rankband_node import peer_methods
 from rankband_node.archive.archivist import Archivist
 from rankband_node.duties import Job
 from rankband_node.host import Host
+from rankband_node.peers import methods as peer_methods
 
 
 class Eraser:

@@ -7,7 +7,8 @@ from rankband_coordinator.mirror import Mirror
 from rankband_node.capacity import Capacity
 from rankband_node.ledger.intake import Intake
 from rankband_node.ledger.primary import Clock
-from rankband_node.peer_methods import Peers
+from rankband_node.ledger.recent import Commits
+from rankband_node.peers.methods import Peers
 from rankband_node.storage.shelf import Storage
 
 
@@ -19,6 +20,7 @@ class Host:
     peers: Peers
     clock: Clock  # The node's time, which a wrong wall clock does not move.
     capacity: Capacity
-    roles: Signal = field(default_factory=Signal)  # The map has changed, or a primary has called.
-    news: Signal = field(default_factory=Signal)  # A primary has started, stopped or committed.
+    # A primary has started or stopped, has trouble, or has committed a change of the catalog.
+    news: Signal = field(default_factory=Signal)
+    commits: Commits = field(default_factory=Commits)
     intake: Intake = field(default_factory=Intake)

@@ -10,7 +10,6 @@ from pathlib import Path
 from rankband import aio, limits
 from rankband.calls.session import Session
 from rankband.map import Node
-from rankband.wire.methods import Network
 from rankband_coordinator.coordinator import Coordinator
 from rankband_coordinator.failover import can_commit
 from rankband_coordinator.membership import Membership
@@ -20,13 +19,14 @@ from rankband_coordinator.state import ClusterState
 from rankband_coordinator.steering import holds_anything
 from rankband_coordinator.store import Store
 from rankband_node import identity as names
-from rankband_node import peer_methods
 from rankband_node.archive.archivist import Archivist
 from rankband_node.archive.probe import Probe
 from rankband_node.archive.source import ExportSource
 from rankband_node.archive.store import ArchiveStore
 from rankband_node.backups.service import BackupService, RestoreService
 from rankband_node.bands.bands import Bands
+from rankband_node.bands.copy_source import CopySource
+from rankband_node.bands.source import FeedSource
 from rankband_node.capacity import Capacity
 from rankband_node.clock.gate import TimedDispatcher
 from rankband_node.clock.rules import SECOND_US, span_text
@@ -35,23 +35,24 @@ from rankband_node.clock.sources import Clocks
 from rankband_node.closer import closing_duty
 from rankband_node.duties import Duty, Job
 from rankband_node.eraser import Eraser
-from rankband_node.feed_source import FeedSource
 from rankband_node.host import Host
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
 from rankband_node.moderation.moderator import Moderator
 from rankband_node.moderation.rollback_job import rollback_jobs
 from rankband_node.offload import offload
-from rankband_node.peer_methods import Peers
+from rankband_node.peers import methods as peer_methods
+from rankband_node.peers.methods import Peers
+from rankband_node.peers.network import Connect, NodeNetwork, RelayNetwork
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.archives import ArchiveService
 from rankband_node.services.control import ControlService
 from rankband_node.services.data import DataService
-from rankband_node.services.dispatch import NodeNetwork, RelayNetwork
 from rankband_node.services.histograms import HistogramService
 from rankband_node.services.moderation import ModerationService
 from rankband_node.services.operate import OperatorService
 from rankband_node.services.orders import OrderService
+from rankband_node.services.reads import ReadService
 from rankband_node.services.scrubbing import ScrubbingService
 from rankband_node.services.tokens import TokenService
 from rankband_node.services.verify import VerifyService
@@ -82,7 +83,7 @@ class RankNode:
         folder: Path,
         storage: Storage,
         store: Store,
-        network: Network,
+        connect: Connect,
         clock: Clock | Clocks = system_clock,
         peer_address: str = "",
     ) -> None:
@@ -94,7 +95,7 @@ class RankNode:
         self.id = identity.node
         self.mirror = mirror = Mirror(store)
         self.dispatcher = TimedDispatcher(mirror)
-        self._network = NodeNetwork(address, self.dispatcher, network, mirror)
+        self._network = NodeNetwork(address, self.dispatcher, connect, mirror)
         self._membership = Membership(
             mirror,
             Node(self.id, address, storage.settings.zone, storage.settings.labels, peer_address),
@@ -120,9 +121,10 @@ class RankNode:
             self.time.best_guess_us,
             storage.settings.rebuild_after_seconds,
         )
-        self._host, self._session = host, Session([address], self._network, relaying=True)
+        self._host, self._session = host, Session([address], self._network, self.id)
         spreads = Spreads(self._session.router)
         DataService(host, self.partitions, self.bands, spreads).register(self.dispatcher)
+        ReadService(host, self.partitions, self._session.router).register(self.dispatcher)
         OrderService(host).register(self.dispatcher)
         ScrubbingService(host, self.partitions, self.bands).register(self.dispatcher)
         HistogramService(mirror, self._session).register(self.dispatcher)
@@ -150,15 +152,18 @@ class RankNode:
         self._duties.append(closing_duty(host, self._session.router, self._in_charge))
         exports = ExportSource(self.partitions, storage.settings)
         self.dispatcher.add(peer_methods.EXPORT, exports.export)
-        feeds = FeedSource(self.partitions, storage.settings)
+        self._feeds = feeds = FeedSource(host, self.partitions, self.bands.follower.take)
+        self._network.before_count = feeds.push_to
+        self.bands.before_read = partial(feeds.push_to, self.id)
+        self.dispatcher.add(peer_methods.PUSH, self.bands.follower.pushed)
         self.dispatcher.add(peer_methods.PULL, feeds.pull)
-        self.dispatcher.add(peer_methods.COPY, feeds.copy)
+        self.dispatcher.add(peer_methods.COPY, CopySource(self.partitions, storage.settings).copy)
         self.dispatcher.add(peer_methods.APPEND, self.partitions.append)
         self.dispatcher.add(peer_methods.INSTALL, self.partitions.install)
 
     def client(self) -> aio.Client:
         """A client that reaches this node without the network. It needs no closing."""
-        return aio.Client([self._address], RelayNetwork(self._network), relaying=True)
+        return aio.Client([self._address], RelayNetwork(self._network), self.id)
 
     async def run(self) -> None:
         """Runs until it is cancelled. Any error that escapes a task ends the whole node."""
@@ -172,6 +177,7 @@ class RankNode:
             tasks.create_task(self._membership.run())
             tasks.create_task(self._coordinator.run())
             tasks.create_task(self.bands.follower.run())
+            tasks.create_task(self._feeds.run())
             tasks.create_task(self._upkeep.run())
             tasks.create_task(self._host.capacity.run(self._used_bytes))
             with contextlib.suppress(OSError):

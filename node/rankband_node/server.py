@@ -15,8 +15,6 @@ import grpc
 from rankband import limits
 from rankband.errors import Error, InvalidArgument
 from rankband.map import split_address
-from rankband.wire.grpc_network import GrpcNetwork
-from rankband.wire.methods import CLIENTS
 from rankband_coordinator.etcd_store import EtcdStore
 from rankband_coordinator.sqlite_store import SqliteStore
 from rankband_node import identity as names
@@ -30,9 +28,9 @@ from rankband_node.monitoring.port import MonitoringPort
 from rankband_node.monitoring.readiness import Readiness
 from rankband_node.node import RankNode, system_clock
 from rankband_node.offload import first_cause
-from rankband_node.peer_methods import PEERS
+from rankband_node.peers.tcp import Tcp
 from rankband_node.public import PublicApi
-from rankband_node.services.exchange import add_exchange
+from rankband_node.services.streams import add_streams
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk, locked, make_private
 from rankband_node.storage.reserve import Reserve
@@ -84,20 +82,21 @@ async def running_server(options: ServerOptions) -> AsyncIterator[Running]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WORKER_THREADS))
     try:
         _check_addresses(options)
-        with locked(options.data / names.LOCK):
-            async with _running(options) as running:
+        with locked(options.data / names.LOCK), contextlib.ExitStack() as ports:
+            async with _running(options, ports) as running:
                 yield running
     except (OSError, ExceptionGroup) as failure:
         raise _cause_of(failure) from None
 
 
 @contextlib.asynccontextmanager
-async def _running(options: ServerOptions) -> AsyncIterator[Running]:
+async def _running(options: ServerOptions, ports: contextlib.ExitStack) -> AsyncIterator[Running]:
     disk, standalone = LocalDisk(), not options.etcd
     server = grpc.aio.server(options=[*_SERVER_OPTIONS, *_keepalive(options.settings)])
     security = options.security
-    address = _listen(server, options.listen, security.port(mutual=False))
-    peer_address = _listen_for_peers(server, options) if security.own and options.etcd else ""
+    address = _listen(server, options.listen, security.for_clients())
+    for_peers = ports.enter_context(_bind(_peer_port(options))) if options.etcd else None
+    peer_address = _peer_address(options, for_peers) if for_peers else ""
     reserve = Reserve(options.data / names.RESERVE)
     reserve.release_if_full()
     identity = Identity.load(disk, options.data, standalone=standalone)
@@ -112,22 +111,25 @@ async def _running(options: ServerOptions) -> AsyncIterator[Running]:
     if standalone and not settings.archive:
         settings = replace(settings, archive=str(options.data / names.ARCHIVE))
     storage = Storage(disk, settings, reserve)
-    network = GrpcNetwork(security.towards_peers)
+    tcp = Tcp(security)
     node = RankNode(
-        identity, advertised, options.data, storage, store, network, options.clock, peer_address
+        identity, advertised, options.data, storage, store, tcp.connect, options.clock, peer_address
     )
     keyring = Keyring(node.mirror, security.root_tokens) if security.root_tokens else None
-    gate = Gate(keyring, tls=bool(security.own))
+    gate = Gate(keyring)
     stopping = asyncio.Event()
-    for service in (CLIENTS, PEERS):
-        add_exchange(server, service, node.dispatcher, gate, stopping)
+    add_streams(server, node.dispatcher, gate, stopping)
     public = PublicApi(server, node.client(), gate, calls=node.dispatcher.calls)
     readiness = Readiness(node, public)
     await public.set_serving(False)
     await server.start()
     try:
         async with _monitored(options, node, readiness):
-            async with asyncio.TaskGroup() as tasks:
+            async with contextlib.AsyncExitStack() as links, asyncio.TaskGroup() as tasks:
+                if for_peers:
+                    await links.enter_async_context(
+                        tcp.listening(for_peers, node.id, node.dispatcher)
+                    )
                 running, ready = tasks.create_task(node.run()), tasks.create_task(readiness.reach())
                 chores = [tasks.create_task(keep_trimming_heap())]
                 chores += [tasks.create_task(keyring.run())] if keyring else []
@@ -190,8 +192,8 @@ def _check_addresses(options: ServerOptions) -> None:
         raise InvalidArgument("--advertise is only for a node of a cluster; add --etcd")
     if options.etcd and not options.advertise and host in _EVERY_ADDRESS:
         raise InvalidArgument(f"others cannot reach a node at {host}; add --advertise HOST:PORT")
-    if for_peers and not (options.etcd and options.security.own):
-        raise InvalidArgument("only a node of a cluster with TLS has a port for its peers")
+    if for_peers and not options.etcd:
+        raise InvalidArgument("only a node of a cluster has a port for its peers; add --etcd")
     if (options.security.etcd.tls or options.security.etcd_user) and not options.etcd:
         raise InvalidArgument("--etcd-ca and --etcd-user are for a node of a cluster; add --etcd")
     options.security.check(own, options.etcd)
@@ -199,14 +201,18 @@ def _check_addresses(options: ServerOptions) -> None:
         options.security.check_for_cluster()
 
 
-def _listen_for_peers(server: grpc.aio.Server, options: ServerOptions) -> str:
-    """By default on the next port. Returns the address at which other nodes reach it."""
+def _peer_port(options: ServerOptions) -> str:
+    """By default the next port with TLS, where firewalls must know it, and a free one without."""
     host, port = split_address(options.listen)
-    wanted = options.peer_listen or f"{host}:{port and port + 1}"
-    host, port = split_address(_listen(server, wanted, options.security.port(mutual=True)))
+    return options.peer_listen or f"{host}:{port + 1 if port and options.security.own else 0}"
+
+
+def _peer_address(options: ServerOptions, listener: socket.socket) -> str:
+    """Where other nodes reach that port."""
+    host, _ = split_address(_peer_port(options))
     if not options.peer_listen or host in _EVERY_ADDRESS:
         host, _ = split_address(options.advertise or options.listen)
-    return options.peer_advertise or f"{host}:{port}"
+    return options.peer_advertise or f"{host}:{listener.getsockname()[1]}"
 
 
 def _listen(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | None) -> str:

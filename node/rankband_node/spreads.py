@@ -13,6 +13,7 @@ from rankband.calls.target import Target
 from rankband.definition import Definition
 from rankband.errors import Busy, Unavailable
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband.waiting import in_own_task
 from rankband_node.ledger.screen import Spread
 
 _LEAST_ENTRIES = 100
@@ -75,5 +76,6 @@ class Spreads:
                 raise Busy("a band is behind the ledger")
             return Spread(*(reading.marks.unpack(key[len(target.board) :])[0] for key in keys))
 
+        await in_own_task()
         async with self._turns:
             return await self._router.retrying(_READ_SECONDS, attempt)

@@ -57,15 +57,16 @@ class Member(Machine):
 
 
 class Node(Machine):
-    def __init__(self, data, listen, address, etcd):
-        """`address` and `etcd` are those of proxies."""
+    def __init__(self, data, listen, address, etcd, peer_listen, peer_address):
+        """`address`, `etcd` and `peer_address` are those of proxies."""
         super().__init__(data)
         self.address = address
         self._listen, self._etcd = listen, etcd
+        self._for_peers = [f"--peer-listen={peer_listen}", f"--peer-advertise={peer_address}"]
 
     async def start(self):
         """Returns when the node says that it is ready."""
-        options = [f"--advertise={self.address}"]
+        options = [f"--advertise={self.address}", *self._for_peers]
         self.child = NodeProcess(self.data, self._listen, self._etcd, options)
         await asyncio.to_thread(self.child.wait_ready)
 
@@ -149,7 +150,9 @@ class Cluster:
             members = self.etcd[index % _SIZE :] + self.etcd[: index % _SIZE]
             etcd = [await self.network.proxy(ETCD, m.address, caller=name) for m in members]
             address = await self.network.proxy(name, listen)
-            self.nodes.append(Node(self._folder / name, listen, address, etcd))
+            peer_listen = f"{HOST}:{self._reserve_port()}"
+            for_peers = peer_listen, await self.network.proxy(name, peer_listen)
+            self.nodes.append(Node(self._folder / name, listen, address, etcd, *for_peers))
         await self.start_nodes()
         await self.healthy()
 

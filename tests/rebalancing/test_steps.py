@@ -9,7 +9,7 @@ import pytest
 import rankband
 from rankband import Submit
 from rankband_coordinator import records
-from rankband_node import peer_methods
+from rankband_node.peers import methods as peer_methods
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
 

@@ -10,7 +10,7 @@ from rankband import Submit
 from rankband.wire import methods
 from rankband_coordinator import records
 from rankband_coordinator.store import StoreUnavailable, Transaction
-from rankband_node import peer_methods
+from rankband_node.peers import methods as peer_methods
 from rankband_protos.internal.peer_pb2 import AppendReply
 from tests.replication.scene import clock, scene
 from tests.simulation.cluster import Machine, SimulatedCluster, tiny

@@ -19,7 +19,7 @@ from rankband.wire.credentials import Credentials
 from rankband_coordinator.etcd_login import EtcdUser
 from rankband_coordinator.etcd_store import EtcdStore
 from rankband_coordinator.store import StoreUnavailable, Transaction
-from rankband_node.peer_methods import REPORT
+from rankband_node.peers.methods import REPORT
 from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports
 from tests.command.running import wait_until
 from tests.public.stub import Stub

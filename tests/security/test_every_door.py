@@ -19,7 +19,7 @@ from rankband_node.access import bounds, needs
 from rankband_node.access.caller import ROOT, current_caller
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
-from rankband_node.peer_methods import PEERS
+from rankband_node.peers.methods import PEERS
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk
 from rankband_node.storage.shelf import Storage

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import zlib
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from rankband import aio
 from rankband_coordinator.state import ClusterState
@@ -96,10 +97,13 @@ class Machine:
         self._births += 1
         identity = Identity.load(self.disk, ROOT, False, lambda: f"{self.name}.{self._births}")
         store = FakeStore(cluster.etcd, cluster.wires, process)
-        network = FakeNetwork(cluster.wires, process)
+        connect = partial(cluster.wires.connect, process)
         storage = Storage(self.disk, cluster.settings)
-        self.node = RankNode(identity, self.name, ROOT, storage, store, network, self._clocks)
+        self.node = RankNode(
+            identity, self.name, ROOT, storage, store, connect, self._clocks, self.name
+        )
         cluster.wires.listeners[self.name] = process, self.node.dispatcher
+        cluster.wires.node_ids[self.name] = self.node.id
         self.running = process.spawn(self._run(process, self.node))
 
     async def _run(self, process, node):

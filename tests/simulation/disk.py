@@ -1,5 +1,6 @@
 """A disk that loses what was not synced, fills up, and fails when it is told to."""
 
+import asyncio
 import errno
 from pathlib import Path
 
@@ -99,6 +100,19 @@ class FakeDisk:
             del self._find(source.parent).entries[source.name]
 
         self._change(apply)
+
+    def start(self, work):
+        """Each step up to a callback is one trip, so a crash can come between two."""
+        loop = asyncio.get_running_loop()
+
+        def go_on(trip=None):
+            if trip and not (callback := trip.result()):
+                return
+            if trip:
+                callback()
+            loop.run_in_executor(None, lambda: next(work, None)).add_done_callback(go_on)
+
+        go_on()
 
     def remove(self, path):
         if path.name in self.names(path.parent):

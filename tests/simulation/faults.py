@@ -14,7 +14,7 @@ from datetime import timedelta
 
 import rankband
 from rankband.waiting import Signal
-from rankband_node import peer_methods
+from rankband_node.peers import methods as peer_methods
 from tests.simulation.cluster import START, SimulatedCluster, now, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD, LONGEST_DELAY_SECONDS

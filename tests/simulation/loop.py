@@ -19,6 +19,7 @@ class Process:
         self.paused = False
         self.held = []
         self.tasks = {}
+        self.sockets = {}
         self.context = contextvars.copy_context()
         self.context.run(PROCESS.set, self)
 
@@ -38,6 +39,8 @@ class Process:
         self.resume()
         for task in list(self.tasks):
             task.cancel()
+        for socket in list(self.sockets):
+            socket.abort()
 
 
 _serials = itertools.count()

@@ -11,8 +11,8 @@ from rankband.calls.bands import Shape
 from rankband.calls.cache import cached
 from rankband.calls.operating import fulfil
 from rankband.calls.pages import Place
-from rankband.calls.ranks import RankQuery, encode_players, read_friends
-from rankband.calls.reading import Reading, checked_floor
+from rankband.calls.ranks import RankQuery, encode_players
+from rankband.calls.reading import Reading, checked_floor, require_exact
 from rankband.calls.router import check_timeout
 from rankband.calls.session import Session
 from rankband.calls.target import Finder, Selector, Target
@@ -20,7 +20,7 @@ from rankband.calls.tops import TopQuery
 from rankband.checks import check_number, check_whole
 from rankband.cut import Cut
 from rankband.errors import InvalidArgument, quoted
-from rankband.keys import after_prefix
+from rankband.keys import after_prefix, marks_of
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.results import BandInfo, Page, Period, RankUpdate, Standing, Ties
 from rankband.scores import Score, ScoreLike
@@ -107,17 +107,17 @@ class Board:
         token = after if before is None else before
         back, forth = (0, size) if before is None else (size, 0)
 
-        async def read(reading: Reading) -> Page:
-            place = Place.first(reading, min_score, max_score)
-            if token is not None:
-                place = Place.parse(token, reading.board).within(place)
-            elif start is not None:
-                place = await pages.skip_entries(reading, place, start - 1)
-            return await pages.read_page(
-                reading, place, back=back, forth=forth, ties=ties, with_data=with_data
-            )
+        floor = checked_floor(ties, min_cut)
 
-        return await self._read(read, checked_floor(ties, min_cut), timeout)
+        def read(target: Target) -> Awaitable[Page]:
+            place = Place.first(target, min_score, max_score)
+            if token is not None:
+                place = Place.parse(token, target.board).within(place)
+            request = place.request(back=back, forth=forth, ties=ties, with_data=with_data)
+            request.skip = start - 1 if start else 0
+            return pages.read_page(self._router, target, floor, request)
+
+        return await self._retrying(timeout, read)
 
     @cached
     async def rank(
@@ -132,14 +132,11 @@ class Board:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Standing | None:
         """Her standing, or None if she has no entry."""
-        (standing,) = await self.ranks(
-            [player],
-            ties=ties,
-            with_data=with_data,
-            approximate=approximate,
-            min_cut=min_cut,
-            max_age=max_age,
-            timeout=timeout,
+        players = [encode_text(player, "a player id")]
+        floor, age = checked_floor(ties, min_cut), _histogram_age(approximate, max_age)
+        read = self._session.ranks.read
+        (standing,) = await self._retrying(
+            timeout, lambda t: read(RankQuery(t, ties, bool(with_data), floor, age), players)
         )
         return standing
 
@@ -160,7 +157,7 @@ class Board:
         With `approximate`, a rank outside the top 1,000 comes from a histogram that is at most
         `max_age` old, by default 10 s. It is within `rank_error` of the true rank at that time.
         """
-        age = (_HISTOGRAM_SECONDS if max_age is None else max_age) if approximate else None
+        age = _histogram_age(approximate, max_age)
         floor, encoded = checked_floor(ties, min_cut), encode_players(players)
         standings: list[Standing | None] = []
 
@@ -187,12 +184,16 @@ class Board:
     ) -> Page:
         """Up to `k` better entries, hers, and up to `k` worse. Empty if she has no entry."""
         check_whole("k", k, 0, (limits.PAGE_ENTRIES - 1) // 2)
-        encoded = encode_text(player, "a player id")
-        return await self._read(
-            lambda reading: pages.read_around(reading, encoded, k, ties, with_data),
-            checked_floor(ties, min_cut),
-            timeout,
-        )
+        encoded, floor = encode_text(player, "a player id"), checked_floor(ties, min_cut)
+
+        def read(target: Target) -> Awaitable[Page]:
+            request = Place.first(target).request(
+                back=k, forth=k + 1, ties=ties, with_data=with_data
+            )
+            request.players = encoded
+            return pages.read_page(self._router, target, floor, request)
+
+        return await self._retrying(timeout, read)
 
     @cached
     async def friends(
@@ -209,10 +210,9 @@ class Board:
         distinct = list(dict.fromkeys(encode_players(players)))
         if len(distinct) > limits.READ_PLAYERS:
             raise InvalidArgument(f"a friends list holds at most {limits.READ_PLAYERS:,} players")
-        return await self._read(
-            lambda reading: read_friends(reading, distinct, ties, with_data),
-            checked_floor(ties, min_cut),
-            timeout,
+        floor, read = checked_floor(ties, min_cut), self._session.ranks.friends
+        return await self._retrying(
+            timeout, lambda target: read(RankQuery(target, ties, bool(with_data), floor), distinct)
         )
 
     @cached
@@ -227,12 +227,13 @@ class Board:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> int:
         """How many entries have a score in the range, both ends included. Always exact."""
+        floor = checked_floor(ties, min_cut)
 
-        async def read(reading: Reading) -> int:
-            place = Place.first(reading, min_score, max_score)
-            return await pages.count_between(reading, place.start, place.end)
+        def read(target: Target) -> Awaitable[int]:
+            place = Place.first(target, min_score, max_score)
+            return pages.count_between(self._router, target, floor, place)
 
-        return await self._read(read, checked_floor(ties, min_cut), timeout)
+        return await self._retrying(timeout, read)
 
     @cached
     async def rank_of_score(
@@ -249,17 +250,19 @@ class Board:
 
         Without `subscores`, every entry with this score counts as an equal. Always exact.
         """
+        floor = checked_floor(ties, min_cut)
 
-        async def read(reading: Reading) -> int:
-            marks = reading.marks
+        async def read(target: Target) -> int:
+            marks, board = marks_of(target.definition), target.board
             points = (
                 marks.score_prefix(score) if subscores is None else marks.points(score, subscores)
             )
-            equals = reading.board + points
-            end = equals if ties == "shared" else after_prefix(equals)
-            return 1 + await pages.count_between(reading, reading.board, end)
+            end = board + points if ties == "shared" else after_prefix(board + points)
+            return 1 + await pages.count_between(
+                self._router, target, floor, Place(board, board, end)
+            )
 
-        return await self._read(read, checked_floor(ties, min_cut), timeout)
+        return await self._retrying(timeout, read)
 
     @cached
     async def score_at(
@@ -334,16 +337,16 @@ class Board:
         async def pin(target: Target) -> Reading:
             reading = await start_reading(self._router, target, floor, secrets.token_hex(12))
             await reading.count()
-            pages.require_exact(reading)
+            require_exact(reading)
             return reading
 
         reading = await self._retrying(timeout, pin)
-        place = Place.first(reading)
+        place = Place.first(reading.target)
 
         async def read() -> Page:
-            return await pages.read_page(
-                reading, place, back=0, forth=size, ties=ties, with_data=False
-            )
+            request = place.request(forth=size, ties=ties)
+            reply = await pages.find_page(reading, request)
+            return pages.page_of(self._router, reading.target, request, reply)
 
         while True:
             page = await self._router.retrying(timeout, read)
@@ -413,10 +416,14 @@ class Board:
 
         return await self._retrying(timeout, attempt)
 
-    async def _retrying(
+    def _retrying(
         self, timeout: float, attempt: Callable[[Target], Awaitable[Result]]
-    ) -> Result:
-        return await self._router.retrying(timeout, lambda: self._finder.attempt(attempt))
+    ) -> Awaitable[Result]:
+        return self._router.retrying(timeout, lambda: self._finder.attempt(attempt))
+
+
+def _histogram_age(approximate: bool, max_age: float | None) -> float | None:
+    return (_HISTOGRAM_SECONDS if max_age is None else max_age) if approximate else None
 
 
 def _in_bands(reading: Reading) -> Reading:

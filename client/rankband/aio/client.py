@@ -57,11 +57,9 @@ def connect(
 class Client:
     """Make one with `connect` and share it: calls that wait together travel together."""
 
-    def __init__(
-        self, addresses: Sequence[str], network: Network, *, relaying: bool = False
-    ) -> None:
-        """A client that is `relaying` the calls of others cannot make their retries safe."""
-        self._session = Session(addresses, network, relaying)
+    def __init__(self, addresses: Sequence[str], network: Network, own_node: str = "") -> None:
+        """With `own_node`, it runs on that node and relays the calls of others."""
+        self._session = Session(addresses, network, own_node)
         self._router = self._session.router
 
     async def __aenter__(self) -> Self:

@@ -1,5 +1,7 @@
 """Reads about all the boards of one period."""
 
+import itertools
+import operator
 from collections.abc import Sequence
 
 from rankband import tokens
@@ -29,7 +31,7 @@ async def list_boards(reading: Reading, after: str | None, size: int) -> BoardLi
     found = list(dict.fromkeys(board_of(definition, key) for key in keys))
     boards = found[:size]
     before = (await reading.count([*boards, *map(after_prefix, boards)])).before
-    totals = (before[len(boards) :] - before[: len(boards)]).tolist()
+    totals = map(operator.sub, before[len(boards) :], before)
     window = definition.windows[reading.span.window]
     infos = [
         BoardInfo(window, reading.span.id, scope_of(definition, board), total)
@@ -49,11 +51,12 @@ async def read_player(
     own = [key[len(board) : -len(player)] for key, board in zip(keys, boards, strict=True)]
     if ties == "shared":
         keys = [board + mark[: marks.points_bytes] for board, mark in zip(boards, own, strict=True)]
-    tally = await reading.count([*boards, *keys, *map(after_prefix, boards)])
+    bounds = zip(boards, keys, map(after_prefix, boards), strict=True)
+    before = (await reading.count(itertools.chain(*bounds))).before
     standings = []
     for board, first, place, end, score, subscores, at, datum in zip(
         boards,
-        *tally.before.reshape(3, -1).tolist(),
+        *(before[column::3] for column in range(3)),
         *marks.decode(b"".join(own)),
         data if with_data else [None] * len(keys),
         strict=True,
@@ -91,9 +94,9 @@ async def _rank(
     present = {board_of(definition, key): key for key in keys}
     entries = [(c._board, entry) for c in changes for entry in (c.old, c.new) if entry]
     probes = [board + entry._mark + player for board, entry in entries]
-    tally = await reading.count([*(board for board, _ in entries), *probes])
+    before = (await reading.count([*(board for board, _ in entries), *probes])).before
     for (board, entry), probe, first, place in zip(
-        entries, probes, *tally.before.reshape(2, -1).tolist(), strict=True
+        entries, probes, before[: len(probes)], before[len(probes) :], strict=True
     ):
         if reading.exact:
             entry.rank = place - first + 1 - (present.get(board, probe) < probe)

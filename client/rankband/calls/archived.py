@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 
-from rankband.calls.reading import Reading
+from rankband.calls.reading import Counted, Reading, Walk
 from rankband.calls.router import Router
 from rankband.calls.target import Target
 from rankband.cut import Cut
@@ -15,8 +15,7 @@ from rankband_protos.internal import client_pb2 as pb
 async def start_reading(
     router: Router, target: Target, min_cut: Cut | None, pin: str = ""
 ) -> Reading:
-    archived = target.definition.schedule.is_archived(target.span)
-    kind = ArchiveReading if archived else Reading
+    kind = ArchiveReading if target.is_archived else Reading
     return kind(router, await router.map(), target, min_cut, pin)
 
 
@@ -31,11 +30,13 @@ class ArchiveReading(Reading):
         request.period, request.rewrites = self.span.prefix, self.definition.timeline.rewrites
         return await self._router.call_any(self.map, self._seed, methods.ARCHIVE_LOOKUP, request)
 
-    async def _ask_replicas(self, band: Band, request: pb.CountRequest) -> pb.CountReply:
+    async def _ask_bands(self, shares: list[list[bytes]], walks: Sequence[Walk]) -> Counted:
+        request = self._request([0], shares, walks, (), pb.CountRequest.REST_FIXED)
         request.period, request.rewrites = self.span.prefix, self.definition.timeline.rewrites
+        request.pinned = bool(self._pin and self._last)  # But to no one node.
         reply = await self._router.call_any(self.map, self._seed, methods.ARCHIVE_COUNT, request)
-        self._answered[band.id] = ""  # A scan's later requests are pinned, but to no one node.
-        return reply
+        self._router.saw_time(reply.time_us)
+        return Counted({"": [0]}, "", [reply], self.cut.positions, exact=True, cut_off=False)
 
     @property
     def _seed(self) -> int:

@@ -38,7 +38,7 @@ async def event_batches(
             ends.setdefault(log.partition, log.newest)
             async for position, more in reader.read(log, cut.positions[log.partition]):
                 events += more
-                cut = cut.with_positions({log.partition: position})
+                cut = cut.with_position(log.partition, position)
                 if len(events) >= _BATCH_EVENTS:
                     yield EventBatch(events, cut.token)
                     events, told = [], cut

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from rankband.calls.pages import require_exact
-from rankband.calls.reading import Reading, Walk
+from rankband.calls.reading import Reading, Walk, require_exact
 from rankband.calls.router import Router
 from rankband.errors import InvalidArgument, Moved, counted, quoted
 from rankband.results import BandInfo
@@ -35,7 +34,7 @@ async def list_bands(router: Router, reading: Reading) -> list[BandInfo]:
         [start, *_score_edges(board, each), end]
         for (start, end), each in zip(ranges, ends, strict=True)
     ]
-    before = iter((await reading.count(edge for each in edges for edge in each)).before.tolist())
+    before = iter((await reading.count(edge for each in edges for edge in each)).before)
     infos = []
     for band, band_ends, band_edges in zip(reading.bands, ends, edges, strict=True):
         buckets = [b - a for a, b in pairwise([next(before) for _ in band_edges])]

@@ -10,10 +10,10 @@ from typing import Any
 
 from rankband.boards import scope_of
 from rankband.definition import Definition
-from rankband.events import Event, event_of, marks_of, period_of, set_mark
+from rankband.events import Event, event_of, period_of, set_mark
 from rankband.extras import data_of
 from rankband.history import HistoryRow
-from rankband.keys import TIME_BYTES
+from rankband.keys import TIME_BYTES, marks_of
 from rankband.periods import LEADERBOARD_BYTES, period_prefix
 from rankband.text import SEPARATOR
 from rankband.times import from_us

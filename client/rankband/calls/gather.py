@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rankband import forks
 from rankband.errors import Unavailable
+from rankband.waiting import start
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -45,19 +46,39 @@ class Gatherer(Generic[Key, Item, Result]):
     def after_fork(self) -> None:
         self._lanes = {}
 
+    async def call(self, key: Key, item: Item, rows: int = 0) -> Result:
+        """Like `put`, but an item that has its key to itself is sent at once, by its caller."""
+        if key in self._lanes:
+            return await self.put(key, item, rows)
+        lane = self._lanes[key] = _Lane(senders=1)
+        try:
+            (outcome,) = await self._send(key, [item])
+        finally:
+            lane.senders -= 1
+            if lane.waiting:
+                self._add_sender(key, lane)
+            elif not lane.senders:
+                del self._lanes[key]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
     def put(self, key: Key, item: Item, rows: int = 0) -> asyncio.Future[Result]:
         lane = self._lanes.get(key)
         if lane is None:
             lane = self._lanes[key] = _Lane()
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         lane.waiting.append((item, rows, result))
+        self._add_sender(key, lane)
+        return result
+
+    def _add_sender(self, key: Key, lane: _Lane[Item, Result]) -> None:
         if lane.senders < self._window and not lane.sender_starting:
             lane.senders += 1
             lane.sender_starting = True
             sender = asyncio.create_task(self._drain(key, lane))
             self._senders.add(sender)
             sender.add_done_callback(self._senders.discard)
-        return result
 
     async def _drain(self, key: Key, lane: _Lane[Item, Result]) -> None:
         lane.sender_starting = False
@@ -108,6 +129,13 @@ async def settle(attempts: Sequence[Awaitable[Result]]) -> list[Result | Excepti
             raise outcome
         outcomes.append(outcome)
     return outcomes
+
+
+async def settle_eagerly(
+    attempts: Sequence[Coroutine[Any, Any, Result]],
+) -> list[Result | Exception]:
+    """`settle`, for attempts that `waiting.start` may run. Those that are ready take no task."""
+    return await settle(attempts if len(attempts) == 1 else list(map(start, attempts)))
 
 
 def unwrap(outcomes: Sequence[Result | Exception]) -> list[Result]:

@@ -8,8 +8,7 @@ import numpy as np
 
 from rankband import limits
 from rankband.calls.cache import Cache
-from rankband.calls.pages import require_exact
-from rankband.calls.reading import Reading, Walk
+from rankband.calls.reading import Reading, Walk, require_exact
 from rankband.calls.router import Router
 from rankband.calls.target import Target
 from rankband.wire import methods
@@ -45,7 +44,7 @@ class Histogram:
         (keys,) = (await reading.count(walks=[walk])).walked
         before = (await reading.count(keys)).before
         require_exact(reading)
-        return cls(np.array(keys, np.bytes_), np.concatenate([[0], before, [total]]))
+        return cls(np.array(keys, np.bytes_), np.array([0, *before, total], np.int64))
 
     def pack(self) -> pb.HistogramReply:
         counts = self.before.astype("<i8").tobytes()

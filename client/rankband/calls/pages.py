@@ -2,16 +2,22 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
 from rankband import tokens
-from rankband.calls.reading import Reading, Walk
-from rankband.errors import Busy, InvalidArgument
-from rankband.keys import after_key, after_prefix
+from rankband.calls import handover
+from rankband.calls.reading import Reading, Walk, require_exact
+from rankband.calls.router import Router
+from rankband.calls.target import Target
+from rankband.cut import Cut
+from rankband.errors import InvalidArgument
+from rankband.keys import after_key, after_prefix, marks_of
 from rankband.results import Entry, Page, Ties
 from rankband.scores import Score
+from rankband.wire import methods
+from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
 
 _TOKEN = "page token"
 
@@ -28,15 +34,28 @@ class Place:
     end: bytes
 
     @classmethod
-    def first(cls, reading: Reading, min_score: object = None, max_score: object = None) -> Self:
+    def first(cls, target: Target, min_score: object = None, max_score: object = None) -> Self:
         """The start of the range of these scores, both included."""
-        bounds = [
-            None if score is None else reading.board + reading.marks.score_prefix(score, what)
-            for score, what in ((min_score, "min_score"), (max_score, "max_score"))
-        ]
-        best, worst = reversed(bounds) if reading.definition.order == "high" else bounds
-        start = best or reading.board
-        return cls(start, start, max(start, after_prefix(worst or reading.board)))
+        board, marks = target.board, marks_of(target.definition)
+        low = None if min_score is None else board + marks.score_prefix(min_score, "min_score")
+        high = None if max_score is None else board + marks.score_prefix(max_score, "max_score")
+        best, worst = (high, low) if target.definition.order == "high" else (low, high)
+        start = best or board
+        return cls(start, start, max(start, after_prefix(worst) if worst else target.end))
+
+    def request(
+        self, *, back: int = 0, forth: int = 0, ties: Ties = "ordinal", with_data: bool = False
+    ) -> ReadRequest:
+        """For up to `back` entries before the place, and up to `forth` after it."""
+        return ReadRequest(
+            start=self.start,
+            anchor=self.anchor,
+            end=self.end,
+            back=back,
+            forth=forth,
+            shared_ties=ties == "shared",
+            with_data=bool(with_data),
+        )
 
     def within(self, other: Self) -> Self:
         start = max(self.start, other.start)
@@ -64,54 +83,67 @@ class Place:
         return cls(*(board + part[1:] if part else after_prefix(board) for part in parts[1:]))
 
 
-async def skip_entries(reading: Reading, place: Place, count: int) -> Place:
-    """The place that is `count` entries after the start of the range."""
-    if not count:
-        return place
-    if place.start != reading.board:
-        count += int((await reading.count([place.start])).before[0])
-    return replace(place, anchor=min(await reading.key_at(count), place.end))
-
-
 async def read_page(
-    reading: Reading, place: Place, *, back: int, forth: int, ties: Ties, with_data: bool
+    router: Router, target: Target, min_cut: Cut | None, request: ReadRequest
 ) -> Page:
-    """Up to `back` entries before the place, and up to `forth` after it."""
-    walks = [
-        Walk(place.start, place.anchor, back, backward=True),
-        Walk(place.anchor, place.end, forth),
-    ]
-    tally = await reading.count([place.start, place.anchor, place.end], walks)
-    start, anchor, end = tally.before.tolist()
-    earlier, later = tally.walked
-    keys, first = earlier + later, anchor - len(earlier)
-    entries = await _entries(reading, keys, first, ties, with_data)
-    reading.definition.tier_rules.name(entries, tally.total)
-    page = Page(entries, tally.total, reading.exact, reading.cut.token)
+    return page_of(router, target, request, await _read(router, target, min_cut, request))
+
+
+async def count_between(router: Router, target: Target, min_cut: Cut | None, place: Place) -> int:
+    require_exact(reply := await _read(router, target, min_cut, place.request()))
+    start, _, end = reply.before
+    return end - start
+
+
+async def _read(
+    router: Router, target: Target, min_cut: Cut | None, request: ReadRequest
+) -> ReadReply:
+    node = handover.primary_of(await router.map(), request.players) if request.players else None
+    return await handover.read(router, target, min_cut, methods.PAGE, request, node, find_page)
+
+
+async def find_page(reading: Reading, request: ReadRequest) -> ReadReply:
+    start, anchor, end = request.start, request.anchor, request.end
+    if player := request.players:
+        (mark,) = (await reading.look_up([player], with_data=False)).complete().marks
+        if not mark:
+            total = (await reading.count()).total
+            return handover.reply_of(reading, total)
+        anchor = reading.board + mark + player
+    elif skip := request.skip:
+        if start != reading.board:
+            skip += (await reading.count([start])).before[0]
+        anchor = min(await reading.key_at(skip), end)
+    walks = [Walk(start, anchor, request.back, backward=True), Walk(anchor, end, request.forth)]
+    tally = await reading.count([start, anchor, end], [walk for walk in walks if walk.take])
+    keys = list(itertools.chain(*tally.walked))
+    tally.before[1] -= len(tally.walked[0]) if request.back else 0
+    first, board_end, marks = tally.before[1], len(reading.board), reading.marks
+    if keys and first and request.shared_ties:
+        (first,) = (await reading.count([keys[0][: board_end + marks.points_bytes]])).before
+    data: list[bytes] = []
+    if keys and request.with_data:
+        players = [key[board_end + marks.mark_bytes :] for key in keys]
+        data = (await reading.look_up(players, with_data=True)).complete().data
+    reply = handover.reply_of(reading, tally.total)
+    reply.MergeFrom(
+        ReadReply(keys=keys, anchor=anchor, before=tally.before, ranks=[first + 1], data=data)
+    )
+    return reply
+
+
+def page_of(router: Router, target: Target, request: ReadRequest, reply: ReadReply) -> Page:
+    keys, (start, first, end) = reply.keys[:], reply.before or (0, 0, 0)
+    entries = _entries(target, keys, first, request, reply) if keys else []
+    target.definition.tier_rules.name(entries, reply.total)
+    page = Page(entries, reply.total, reply.exact, handover.token_of(router, reply))
     if first > start:
-        page.previous = replace(place, anchor=keys[0] if keys else place.anchor).token(
-            reading.board
-        )
+        anchor = keys[0] if keys else reply.anchor
+        page.previous = Place(request.start, anchor, request.end).token(target.board)
     if first + len(keys) < end:
-        page.next = replace(place, anchor=after_key(keys[-1]) if keys else place.anchor).token(
-            reading.board
-        )
+        anchor = after_key(keys[-1]) if keys else reply.anchor
+        page.next = Place(request.start, anchor, request.end).token(target.board)
     return page
-
-
-async def read_around(reading: Reading, player: bytes, k: int, ties: Ties, with_data: bool) -> Page:
-    found = (await reading.look_up([player], with_data=False)).complete()
-    if not found.marks[0]:
-        tally = await reading.count()
-        return Page([], tally.total, reading.exact, reading.cut.token)
-    place = Place(reading.board, reading.board + found.marks[0] + player, reading.end)
-    return await read_page(reading, place, back=k, forth=k + 1, ties=ties, with_data=with_data)
-
-
-async def count_between(reading: Reading, start: bytes, end: bytes) -> int:
-    before = (await reading.count([start, end])).before
-    require_exact(reading)
-    return int(before[1] - before[0])
 
 
 async def score_at(reading: Reading, percentile: float) -> Score | None:
@@ -124,29 +156,16 @@ async def score_at(reading: Reading, percentile: float) -> Score | None:
     return scores[0] if scores else None
 
 
-def require_exact(reading: Reading) -> None:
-    if not reading.exact:
-        raise Busy("a band is behind the ledger, so the answer would not be exact")
-
-
-async def _entries(
-    reading: Reading, keys: list[bytes], first: int, ties: Ties, with_data: bool
+def _entries(
+    target: Target, keys: list[bytes], first: int, request: ReadRequest, reply: ReadReply
 ) -> list[Entry]:
     """Decodes neighbouring keys, of which the first has `first` entries before it."""
-    if not keys:
-        return []
-    board_end = len(reading.board)
-    points_end = board_end + reading.marks.points_bytes
-    mark_end = board_end + reading.marks.mark_bytes
-    players = [key[mark_end:] for key in keys]
-    ranks = list(range(first + 1, first + 1 + len(keys)))
-    if ties == "shared":
-        if first:
-            ranks[0] = int((await reading.count([keys[0][:points_end]])).before[0]) + 1
-        for index in range(1, len(keys)):
-            if keys[index][:points_end] == keys[index - 1][:points_end]:
-                ranks[index] = ranks[index - 1]
-    found = (await reading.look_up(players, with_data=True)).complete() if with_data else None
-    columns = reading.marks.decode(b"".join([key[board_end:mark_end] for key in keys]))
-    data = found.data if found else itertools.repeat(None)
-    return list(map(Entry, ranks, map(bytes.decode, players), *columns, data))
+    marks, board_end = marks_of(target.definition), len(target.board)
+    points_end, mark_end = board_end + marks.points_bytes, board_end + marks.mark_bytes
+    ranks = [*reply.ranks, *range(first + 2, first + 1 + len(keys))]
+    for index in range(1, len(keys)) if request.shared_ties else ():
+        if keys[index][:points_end] == keys[index - 1][:points_end]:
+            ranks[index] = ranks[index - 1]
+    players = [key[mark_end:].decode() for key in keys]
+    columns = marks.decode(b"".join([key[board_end:mark_end] for key in keys]))
+    return list(map(Entry, ranks, players, *columns, reply.data[:] or itertools.repeat(None)))

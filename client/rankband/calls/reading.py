@@ -5,28 +5,34 @@ their partitions. Its first Count fixes the rest. Everything after that is asked
 If any step fails, the whole reading is dropped and the caller starts another.
 """
 
-import random
+import itertools
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
-import numpy as np
-
-from rankband.calls.gather import settle, unwrap
+from rankband.calls.gather import settle_eagerly, unwrap
+from rankband.calls.replicas import Cover, is_good
 from rankband.calls.router import Router
 from rankband.calls.target import Target
 from rankband.checks import check_choice
 from rankband.cut import Cut
-from rankband.keys import Marks, after_prefix
+from rankband.errors import Busy
+from rankband.keys import marks_of
 from rankband.map import Band, Map
 from rankband.text import SEPARATOR
 from rankband.wire import methods
-from rankband.wire.packing import Counts, Keys, pack_keys, split_packed, unpack_keys
+from rankband.wire.packing import split_packed
 from rankband_protos.internal import client_pb2 as pb
 
+_NEWEST, _SETTLED, _FIXED = (
+    pb.CountRequest.REST_NEWEST,
+    pb.CountRequest.REST_SETTLED,
+    pb.CountRequest.REST_FIXED,
+)
 
-@dataclass(frozen=True, slots=True)
-class Walk:
+
+class Walk(NamedTuple):
     """Asks for the first `take` keys from `start` to before `end`, or for the last."""
 
     start: bytes
@@ -42,7 +48,7 @@ class Walk:
 class Tally:
     """The bands' answers, added up."""
 
-    before: Counts  # For each probe, how many of the board's entries come before it.
+    before: list[int]  # For each probe, how many of the board's entries come before it.
     total: int
     walked: list[list[bytes]]  # For each walk, its keys in rank order.
 
@@ -62,6 +68,17 @@ class Found:
         return self
 
 
+class Counted(NamedTuple):
+    """One Count of all the board's bands."""
+
+    cover: Cover
+    pin: str
+    replies: list[pb.CountReply]  # From each node of the cover.
+    cut: Sequence[int]
+    exact: bool
+    cut_off: bool
+
+
 class Reading:
     def __init__(
         self,
@@ -75,17 +92,19 @@ class Reading:
         self._router = router
         self._pin = pin
         self._fixed: set[int] = set()  # The partitions whose position in `cut` is decided.
-        self._answered: dict[int, str] = {}  # The node that last answered for each band.
-        self.map = map
+        self._pins = itertools.count()
+        self._last: Counted | None = None  # Once there is one, every position is decided.
+        self.map, self.target = map, target
         self.definition, self.span, self.board = target.definition, target.span, target.board
-        self.marks = Marks(self.definition)
-        self.end = after_prefix(self.board)
+        self.marks = marks_of(self.definition)
+        self.end = target.end
         self.bands = self._find_bands()
         self.cut = router.known.including(min_cut)
         timeline = self.definition.timeline
         if self.span.end_us <= timeline.final_us:
             self.cut = self.cut.raised(timeline.final_cut)
         self.exact = True
+        self.cut_off = False  # Some replica that answered has a broken feed.
 
     def _find_bands(self) -> Sequence[Band]:
         return self.map.bands_between(self.board, self.end)
@@ -101,7 +120,7 @@ class Reading:
             for partition, indexes in groups.items()
         ]
         found = Found([b""] * len(players), [b""] * len(players), {})
-        for indexes, reply in zip(groups.values(), await settle(lookups), strict=True):
+        for indexes, reply in zip(groups.values(), await settle_eagerly(lookups), strict=True):
             if isinstance(reply, Exception):
                 found.errors.update(dict.fromkeys(indexes, reply))
                 continue
@@ -128,7 +147,7 @@ class Reading:
             definition=methods.reference(self.definition),
             partition=partition,
             position=self.cut.positions[partition],
-            fixed=self.exact and partition in self._fixed,
+            fixed=self.exact and self._is_fixed(partition),
             board=self.board,
             players=SEPARATOR.join(players),
             with_data=with_data,
@@ -142,87 +161,110 @@ class Reading:
         partition = request.partition
         reply = await self._router.call_primary(self.map, partition, methods.LOOKUP, request)
         self._router.saw_position(self.map, partition, reply.position)
-        if partition not in self._fixed:
+        if not self._is_fixed(partition):
             self._fixed.add(partition)
-            self.cut = self.cut.with_positions({partition: reply.position})
+            self.cut = self.cut.with_position(partition, reply.position)
         return reply
+
+    def _is_fixed(self, partition: int) -> bool:
+        return self._last is not None or partition in self._fixed
 
     async def count(self, probes: Iterable[bytes] = (), walks: Sequence[Walk] = ()) -> Tally:
         """Sends Count to every band of the board. A probe goes only to the band it falls in."""
-        bounds = np.array([*probes, self.board, self.end], np.bytes_)
-        starts = np.array([band.start for band in self.bands[1:]], np.bytes_)
-        homes = starts.searchsorted(bounds, "right")
-        shares = [np.flatnonzero(homes == index) for index in range(len(self.bands))]
-        replies = await self._ask_bands([bounds[share] for share in shares], walks)
+        bounds = [*probes, self.board, self.end]
+        shares: list[list[bytes]] = [bounds]
+        if many := len(self.bands) > 1:
+            starts, shares = [band.start for band in self.bands[1:]], [[] for _ in self.bands]
+            homes = [bisect_right(starts, bound) for bound in bounds]
+            for home, bound in zip(homes, bounds, strict=True):
+                shares[home].append(bound)
 
-        before = np.empty(len(bounds), np.int64)
-        in_earlier_bands = 0
-        for share, reply in zip(shares, replies, strict=True):
-            before[share] = np.frombuffer(reply.counts, "<i8") + in_earlier_bands
-            in_earlier_bands += reply.size
-        before -= before[-2]
-        walked = []
-        for index, walk in enumerate(walks):
-            keys = [key for reply in replies for key in unpack_keys(reply.walked[index]).tolist()]
-            walked.append(
-                keys[max(0, len(keys) - walk.take) :] if walk.backward else keys[: walk.take]
-            )
-        return Tally(before[:-2], int(before[-1]), walked)
+        counted = self._last = await self._ask_bands(shares, walks)
+        self.cut = self.cut.raised(counted.cut)
+        self.exact, self.cut_off = self.exact and counted.exact, self.cut_off or counted.cut_off
+        before = _added_up(counted, shares, homes) if many else counted.replies[0].counts[:]
+        total, first = before.pop(), before.pop()
+        if first:
+            before = [count - first for count in before]
+        walked = [_joined(counted.replies, number, walk) for number, walk in enumerate(walks)]
+        return Tally(before, total - first, walked)
 
-    async def _ask_bands(self, probes: list[Keys], walks: Sequence[Walk]) -> list[pb.CountReply]:
-        shares = list(zip(self.bands, probes, strict=True))
-        everything = range(len(self.cut.positions))
-        lead, leading = random.randrange(len(shares)), []
-        if len(self._fixed) < len(everything) and (
-            len(shares) == 1 or not self._router.knowledge_is_fresh
-        ):
-            # One band supplies the positions that are still open. If it is far behind, the
-            # others refuse that cut, and the next attempt is likely to choose another.
-            leading = [await self._ask_band(*shares.pop(lead), walks)]
-            self.cut = self.cut.raised(leading[0].cut)
-        self._fixed.update(everything)
-        replies = unwrap(await settle([self._ask_band(*share, walks) for share in shares]))
-        return [*replies[:lead], *leading, *replies[lead:]]
+    async def _ask_bands(self, shares: list[list[bytes]], walks: Sequence[Walk]) -> Counted:
+        router, pinned = self._router, self._last if self._pin else None
 
-    async def _ask_band(self, band: Band, probes: Keys, walks: Sequence[Walk]) -> pb.CountReply:
+        async def ask(cover: Cover, awaited: set[str]) -> Counted:
+            # Attempts may reach one node at different cuts, so each has a pin of its own.
+            pin = pinned.pin if pinned else self._pin and f"{self._pin}-{next(self._pins)}"
+
+            async def ask_node(node: str, cut: Sequence[int], rest: int) -> pb.CountReply:
+                request = self._request(cover[node], shares, walks, cut, rest)
+                if pin:
+                    request.pin, request.pinned = pin, bool(pinned)
+                reply = await router.call_node(self.map, node, methods.COUNT, request)
+                router.saw_time(reply.time_us)
+                if reply.settled:
+                    router.saw_settled(self.map, reply.settled)
+                if is_good(reply):
+                    awaited.discard(node)
+                else:  # The bands may have better replicas by now.
+                    router.doubt_map()
+                return reply
+
+            nodes, cut, replies = list(cover), self.cut.positions, []
+            if self._needs_lead(nodes):
+                # One node supplies the positions that are still open.
+                awaited.difference_update(nodes[1:])
+                replies.append(await ask_node(nodes[0], cut, _SETTLED if nodes[1:] else _NEWEST))
+                cut, nodes = tuple(map(max, cut, replies[0].cut)), nodes[1:]
+                awaited.update(nodes)
+            if nodes:
+                replies += unwrap(await settle_eagerly([ask_node(n, cut, _FIXED) for n in nodes]))
+            exact, cut_off = all(r.exact for r in replies), any(r.cut_off for r in replies)
+            return Counted(cover, pin, replies, cut, exact, cut_off)
+
+        if pinned:
+            return await ask(pinned.cover, set())
+        counted = await router.replicas.ask(self.map, self.bands, ask)
+        if counted.exact:  # Or the cut may hold a caller's positions that no log has reached.
+            router.saw_cut(self.map, counted.cut)
+        return counted
+
+    def _needs_lead(self, nodes: Sequence[str]) -> bool:
+        if self._last or len(self._fixed) == len(self.cut.positions):
+            return False
+        router = self._router
+        is_free = len(nodes) == 1 or nodes[0] == router.replicas.own_node  # Of a round trip.
+        return is_free or not router.knowledge_is_fresh
+
+    def _request(
+        self,
+        indexes: Sequence[int],
+        shares: list[list[bytes]],
+        walks: Sequence[Walk],
+        cut: Sequence[int],
+        rest: int,
+    ) -> pb.CountRequest:
+        own = [shares[index] for index in indexes]
         request = pb.CountRequest(
             definition=methods.reference(self.definition),
-            band=band.id,
-            cut=self.cut.positions,
-            fixed=self._fixed,
-            probes=pack_keys(probes),
-            walks=[
-                pb.Walk(
-                    start=w.start,
-                    end=w.end,
-                    take=w.take,
-                    backward=w.backward,
-                    skip=w.skip,
-                    every=w.every,
-                    one_per_board=w.one_per_board,
-                )
-                for w in walks
-            ],
-            pin=self._pin,
-            pinned=bool(self._pin) and band.id in self._answered,
+            bands=[self.bands[index].id for index in indexes],
+            cut=cut,
+            fixed=() if rest == _FIXED else self._fixed,
+            rest=rest,  # type: ignore[arg-type]
+            probes=own[0] if len(own) == 1 else itertools.chain(*own),
+            shares=map(len, own),
         )
-
-        reply = await self._ask_replicas(band, request)
-        self._router.saw_time(reply.time_us)
-        return reply
-
-    async def _ask_replicas(self, band: Band, request: pb.CountRequest) -> pb.CountReply:
-        async def ask(node_id: str) -> pb.CountReply:
-            return await self._router.call_node(self.map, node_id, methods.COUNT, request)
-
-        nodes = [self._answered[band.id]] if request.pinned else band.nodes
-        self._answered[band.id], reply = await self._router.replicas.ask(nodes, self.map.away, ask)
-        if not request.pinned:
-            self._router.saw_positions(self.map, reply.newest)
-        if reply.cut_off or not reply.exact:  # The band may have better replicas by now.
-            self._router.doubt_map()
-        self.exact = self.exact and reply.exact
-        return reply
+        for start, end, take, backward, skip, every, one_per_board in walks:
+            request.walks.add(
+                start=start,
+                end=end,
+                take=take,
+                backward=backward,
+                skip=skip,
+                every=every,
+                one_per_board=one_per_board,
+            )
+        return request
 
     def ranges(self) -> list[tuple[bytes, bytes]]:
         """The part of the board that each band holds."""
@@ -234,10 +276,35 @@ class Reading:
         home, skip = 0, index
         if len(ranges) > 1:
             before = (await self.count(start for start, _ in ranges)).before
-            home = int(before.searchsorted(index, "right")) - 1
-            skip = max(0, index - int(before[home]))
+            home = bisect_right(before, index) - 1
+            skip = max(0, index - before[home])
         (keys,) = (await self.count(walks=[Walk(*ranges[home], take=1, skip=skip)])).walked
         return keys[0] if keys else self.end
+
+
+def _added_up(counted: Counted, shares: list[list[bytes]], homes: list[int]) -> list[int]:
+    """For each probe, the keys before it in its own band and all the keys of the earlier ones."""
+    sizes, counts = [0] * len(shares), {}
+    for indexes, reply in zip(counted.cover.values(), counted.replies, strict=True):
+        own, start = reply.counts[:], 0
+        for index, size in zip(indexes, reply.sizes, strict=True):
+            sizes[index] = size
+            if share := len(shares[index]):
+                counts[index], start = iter(own[start : start + share]), start + share
+    earlier = [0, *itertools.accumulate(sizes)]
+    return [earlier[home] + next(counts[home]) for home in homes]
+
+
+def _joined(replies: Sequence[pb.CountReply], number: int, walk: Walk) -> list[bytes]:
+    keys = replies[0].walked[number].keys[:]
+    if len(replies) > 1:
+        keys = sorted(itertools.chain(keys, *(r.walked[number].keys for r in replies[1:])))
+    return keys[max(0, len(keys) - walk.take) :] if walk.backward else keys[: walk.take]
+
+
+def require_exact(answer: Reading | pb.ReadReply) -> None:
+    if not answer.exact:
+        raise Busy("a band is behind the ledger, so the answer would not be exact")
 
 
 def checked_floor(ties: object, min_cut: object) -> Cut | None:

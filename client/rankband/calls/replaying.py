@@ -12,8 +12,8 @@ from rankband.calls.partitioned import ask_about, ask_partition
 from rankband.calls.router import Router
 from rankband.definition import Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
-from rankband.events import Event, marks_of
-from rankband.keys import encode_datetime
+from rankband.events import Event
+from rankband.keys import encode_datetime, marks_of
 from rankband.periods import LEADERBOARD_BYTES
 from rankband.text import encode_text
 from rankband.times import to_us

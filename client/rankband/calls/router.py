@@ -42,13 +42,14 @@ _DOUBT_SECONDS = 1.0  # Between two fetches of a map that no node has objected t
 class Router:
     """Caches the map, definitions and the newest cut, and mends them when a node objects."""
 
-    def __init__(self, addresses: Sequence[str], network: Network) -> None:
+    def __init__(self, addresses: Sequence[str], network: Network, own_node: str = "") -> None:
+        """`own_node` is the id of the node that this runs on, if it does."""
         self.network = network
         self.closed = False
         self._contacts = list(addresses)  # Nodes to ask for the map, the last to answer first.
         self._map: Map | None = None
         self._map_source = ""
-        self.replicas = ReplicaChoice()
+        self.replicas = ReplicaChoice(own_node)
         self._definitions: dict[str, Definition] = {}
         self._map_fetches = Gatherer(self._fetch_map, window=1)
         self._definition_fetches = Gatherer(self._fetch_definition, window=1)
@@ -104,6 +105,11 @@ class Router:
 
     def adopt(self, fetched: Map) -> Map:
         """Keeps the newer of two maps, and returns it."""
+        if self._map and (fetched.cluster, fetched.version) == (
+            self._map.cluster,
+            self._map.version,
+        ):
+            return self._map
         if self._map is None or fetched.cluster != self._map.cluster:
             self._map = fetched
             self._definitions.clear()
@@ -234,10 +240,14 @@ class Router:
 
     def saw_position(self, map: Map, partition: int, position: int) -> None:
         if map.cluster == self.known.cluster and position > self.known.positions[partition]:
-            self.known = self.known.with_positions({partition: position})
+            self.known = self.known.with_position(partition, position)
 
-    def saw_positions(self, map: Map, positions: Iterable[int]) -> None:
-        """Notes a band's word on every partition."""
+    def saw_cut(self, map: Map, positions: Iterable[int]) -> None:
+        if map.cluster == self.known.cluster:
+            self.known = self.known.raised(positions)
+
+    def saw_settled(self, map: Map, positions: Iterable[int]) -> None:
+        """Notes a band's word on how far every band has been fed."""
         if map.cluster == self.known.cluster:
             self.known = self.known.raised(positions)
             self._heard_at = asyncio.get_running_loop().time()

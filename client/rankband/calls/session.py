@@ -12,9 +12,9 @@ from rankband.wire.methods import Network
 
 
 class Session:
-    def __init__(self, addresses: Sequence[str], network: Network, relaying: bool) -> None:
-        self.router = Router(addresses, network)
-        self.writes = Writes(self.router, relaying)
+    def __init__(self, addresses: Sequence[str], network: Network, own_node: str = "") -> None:
+        self.router = Router(addresses, network, own_node)
+        self.writes = Writes(self.router, relaying=bool(own_node))
         self.cache = Cache()
         self.ranks = Ranks(self.router, self.cache)
         self.tops = Tops(self.router)

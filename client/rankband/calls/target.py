@@ -6,6 +6,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import TypeVar
 
 from rankband import limits
@@ -15,6 +16,7 @@ from rankband.calls.router import Router
 from rankband.checks import check_whole
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, NotFound, Retry, quoted
+from rankband.keys import after_prefix
 from rankband.periods import NEVER_US, Span
 from rankband.times import to_us
 
@@ -26,6 +28,17 @@ class Target:
     definition: Definition
     span: Span
     board: bytes  # Or the span's prefix, for a read about all its boards.
+
+    def __hash__(self) -> int:
+        return hash(self.board)
+
+    @cached_property
+    def end(self) -> bytes:
+        return after_prefix(self.board)
+
+    @cached_property
+    def is_archived(self) -> bool:
+        return self.definition.schedule.is_archived(self.span)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from rankband.errors import (
     Unreachable,
     quoted,
 )
-from rankband.keys import Marks, encode_datetime
+from rankband.keys import encode_datetime, marks_of
 from rankband.results import Receipt, Status, Submit
 from rankband.text import encode_text
 from rankband.wire import methods
@@ -99,6 +99,8 @@ class Writes:
         self.router.saw_position(map, to.partition, reply.position)
         self.router.saw_time(reply.time_us)
         verdicts = Verdicts.unpack(reply)
+        if len(parts) == 1:
+            return [verdicts]
         starts = itertools.accumulate((len(part) for part in parts), initial=0)
         return [verdicts.part(start, len(part)) for start, part in zip(starts, parts, strict=False)]
 
@@ -145,7 +147,7 @@ class _Delivery:
 
     def _encode(self, definition: Definition) -> tuple[list[int], list[Row], dict[int, Error]]:
         """The rows of the submits that have no receipt yet, and the errors of malformed ones."""
-        points = Marks(definition).points
+        points = marks_of(definition).points
         needs_ids = self._writes.relaying and definition.keep == "sum"
         indexes: list[int] = []
         rows: list[Row] = []
@@ -178,7 +180,7 @@ class _Delivery:
 
     async def _send(self, to: _Destination, indexes: list[int], rows: list[Row]) -> None:
         try:
-            verdicts = await self._writes.batches.put(to, rows, len(rows))
+            verdicts = await self._writes.batches.call(to, rows, len(rows))
         except Retry as error:
             if isinstance(error, Unreachable):
                 self._maybe_applied.update(indexes)

@@ -30,11 +30,12 @@ _TOKEN_FORM = "a token is 1 to 512 characters of ASCII, without spaces"
 class KeyPair:
     certificate: bytes
     key: bytes = field(repr=False)
+    files: tuple[Path, Path]  # Python's `ssl` takes them in no other form.
 
     @classmethod
     def read(cls, certificate: Path, key: Path) -> Self:
         """gRPC would take any bytes, and then fail every handshake without saying why."""
-        pair = cls(_read(certificate, "the certificate"), _read(key, "the key"))
+        pair = cls(_read(certificate, "the certificate"), _read(key, "the key"), (certificate, key))
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
         except OSError:
@@ -49,7 +50,6 @@ class Credentials:
     tls: bool = False
     ca: bytes | None = field(default=None, repr=False)  # None for the public authorities.
     own: KeyPair | None = None
-    server_name: str = ""  # What the server's certificate must name, if not the address's host.
     token: str = field(default="", repr=False)
     insecure: bool = False  # The token may cross a network in plaintext.
 
@@ -87,8 +87,6 @@ class Credentials:
         target = f"dns:///{address}"  # Names the resolver, so that a host "unix" is still a host.
         if not self.tls:
             return grpc.aio.insecure_channel(target, options)
-        if self.server_name:
-            options = [*options, ("grpc.ssl_target_name_override", self.server_name)]
         key, chain = (self.own.key, self.own.certificate) if self.own else (None, None)
         return grpc.aio.secure_channel(
             target, grpc.ssl_channel_credentials(self.ca, key, chain), options

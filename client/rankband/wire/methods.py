@@ -17,19 +17,23 @@ Reply = TypeVar("Reply", bound=Message)
 CLIENTS = "rankband.internal.Clients"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Method(Generic[Request, Reply]):
     service: str
     name: str
     request: type[Request]
     reply: type[Reply]
+    eager: bool = False  # A node runs its handler through `waiting.start`, and not in a task.
+    bulk: bool = False  # Between nodes it takes the connection for copies.
 
 
 DocumentMethod = Method[pb.Document, pb.Document]
 
-SUBMIT = Method(CLIENTS, "submit", pb.SubmitRequest, pb.SubmitReply)
-LOOKUP = Method(CLIENTS, "lookup", pb.LookupRequest, pb.LookupReply)
-COUNT = Method(CLIENTS, "count", pb.CountRequest, pb.CountReply)
+SUBMIT = Method(CLIENTS, "submit", pb.SubmitRequest, pb.SubmitReply, eager=True)
+LOOKUP = Method(CLIENTS, "lookup", pb.LookupRequest, pb.LookupReply, eager=True)
+COUNT = Method(CLIENTS, "count", pb.CountRequest, pb.CountReply, eager=True)
+RANKS = Method(CLIENTS, "ranks", pb.ReadRequest, pb.ReadReply, eager=True)
+PAGE = Method(CLIENTS, "page", pb.ReadRequest, pb.ReadReply, eager=True)
 
 ARCHIVE_LOOKUP = Method(CLIENTS, "archive_lookup", pb.LookupRequest, pb.LookupReply)
 ARCHIVE_COUNT = Method(CLIENTS, "archive_count", pb.CountRequest, pb.CountReply)

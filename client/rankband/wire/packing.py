@@ -32,5 +32,7 @@ def unpack_keys(message: PackedKeys) -> Keys:
 
 def split_packed(packed: bytes, width: int) -> list[bytes]:
     """Cuts a column into its values, which keep their trailing zeros."""
+    if len(packed) == width:
+        return [packed]
     values: list[bytes] = np.frombuffer(packed, f"V{width}").tolist()
     return values

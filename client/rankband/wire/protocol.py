@@ -6,7 +6,7 @@ from rankband.errors import HandshakeFailed, quoted
 
 # A caller offers a range in this header, and a node that admits it answers with one version.
 HEADER = "rankband-protocol"
-OLDEST, NEWEST = 1, 1
+OLDEST, NEWEST = 2, 2
 OFFER = HEADER, f"{OLDEST}-{NEWEST}"
 
 

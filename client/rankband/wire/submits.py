@@ -8,7 +8,7 @@ from rankband import limits
 from rankband.boards import scope_of
 from rankband.definition import Definition
 from rankband.errors import Error, InvalidArgument, quoted
-from rankband.keys import Marks, is_time
+from rankband.keys import is_time, marks_of
 from rankband.results import Change, ChangedEntry
 from rankband.text import SEPARATOR, split_texts
 from rankband.wire.methods import from_failure, reference, to_failure
@@ -41,7 +41,7 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Ro
     """Checks every column, so that the ledger can trust its rows."""
     players = split_texts(request.players, "player ids", limits.SUBMIT_ROWS)
     match_ids = split_texts(request.match_ids, "match ids", limits.SUBMIT_ROWS)
-    count, width = len(players), Marks(definition).points_bytes
+    count, width = len(players), marks_of(definition).points_bytes
     optional = request.times, request.scopes, request.data, request.windows, request.signatures
     lengths = {len(match_ids), *filter(None, map(len, optional))}
     if len(request.points) != count * width or lengths != {count}:
@@ -132,7 +132,7 @@ def change_header(board: bytes) -> bytes:
 
 
 def decode_changes(definition: Definition, player: str, encoded: bytes) -> list[Change]:
-    marks = Marks(definition)
+    marks = marks_of(definition)
 
     def entry(mark: bytes) -> ChangedEntry:
         (score,), (subscores,), (at,) = marks.decode(mark)

@@ -3,15 +3,14 @@
 Each check is for one shape of request, and runs only for such a token.
 """
 
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
-
-import numpy as np
 
 from rankband.boards import leaderboard_prefix
 from rankband.errors import InvalidArgument, Outdated
 from rankband.keys import after_prefix
 from rankband.periods import LEADERBOARD_BYTES
-from rankband.wire.packing import unpack_keys
 from rankband.wire.shapes import parse_request
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.state import Catalog
@@ -76,17 +75,21 @@ async def by_board(caller: Caller, request: Any, mirror: Mirror) -> None:
 async def by_keys(caller: Caller, request: pb.CountRequest, mirror: Mirror) -> None:
     await by_reference(caller, request, mirror)
     start, end = _range_of(request.definition)
-    probes = unpack_keys(request.probes)
     walked = (bound for walk in request.walks for bound in (walk.start, walk.end))
-    if ((probes < start) | (probes > end)).any() or not all(start <= b <= end for b in walked):
+    # A band compares keys without their trailing zeros.
+    bounds = (bound.rstrip(b"\0") for bound in (*request.probes, *walked))
+    if not all(start.rstrip(b"\0") <= bound <= end for bound in bounds):
         raise caller.out_of_bounds()
 
 
-def confine_counts(reply: pb.CountReply, band: View, definition: pb.DefinitionRef) -> None:
-    """Makes a reply what it would be if the band held only this leaderboard."""
-    first, last = band.count_below(np.array(_range_of(definition))).tolist()
-    reply.counts = (np.frombuffer(reply.counts, "<i8") - first).astype("<i8").tobytes()
-    reply.size = last - first
+def confine_counts(reply: pb.CountReply, bands: Sequence[View], request: pb.CountRequest) -> None:
+    """Makes a reply what it would be if the bands held only this leaderboard."""
+    counts, confined = iter(reply.counts), []
+    for number, (band, share) in enumerate(zip(bands, request.shares, strict=True)):
+        first, last = band.places(_range_of(request.definition))
+        confined += [count - first for count in islice(counts, share)]
+        reply.sizes[number] = last - first
+    reply.counts[:] = confined
 
 
 def confine_map(map_: dict[str, Any], caller: Caller, catalog: Catalog) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """The caller on whose behalf a handler runs."""
 
-import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
@@ -63,11 +61,17 @@ def current_caller() -> Caller:
     return _current.get()
 
 
-@contextlib.contextmanager
-def acting_for(caller: Caller) -> Iterator[None]:
-    before = _current.set(caller)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(ValueError):  # An abandoned task is closed in another context.
-            _current.reset(before)
+class acting_for:  # noqa: N801
+    """A context manager. One made from a generator would be a large part of a small call."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+
+    def __enter__(self) -> None:
+        self._before = _current.set(self._caller)
+
+    def __exit__(self, *_: object) -> None:
+        try:  # noqa: SIM105
+            _current.reset(self._before)
+        except ValueError:  # An abandoned task is closed in another context.
+            pass

@@ -14,7 +14,7 @@ from rankband_coordinator.mirror import Mirror
 from rankband_node.access import bounds
 from rankband_node.access.caller import Caller
 from rankband_node.backups import methods as backups
-from rankband_node.peer_methods import PEERS
+from rankband_node.peers.methods import PEERS
 
 Check = Callable[[Caller, Any, Mirror], Awaitable[None]]
 
@@ -26,6 +26,8 @@ INTERNAL: dict[Method[Any, Any], tuple[Role, Check]] = {
     methods.DESCRIBE: ("read", bounds.by_name),
     methods.LOOKUP: ("read", bounds.by_board),
     methods.COUNT: ("read", bounds.by_keys),
+    methods.RANKS: ("read", bounds.by_board),
+    methods.PAGE: ("read", bounds.by_board),
     methods.ARCHIVE_LOOKUP: ("read", bounds.by_board),
     methods.ARCHIVE_COUNT: ("read", bounds.by_keys),
     methods.HISTOGRAM: ("read", bounds.by_board),

@@ -62,16 +62,9 @@ class Security:
 
         check_for_peers(self.own.certificate, self.ca, NODE_NAME)
 
-    @property
-    def towards_peers(self) -> Credentials:
-        return Credentials(bool(self.own), self.ca, self.own, NODE_NAME)
-
-    def port(self, *, mutual: bool) -> grpc.ServerCredentials | None:
-        """gRPC for Python either demands a certificate or never asks, so nodes have two ports."""
-        if not self.own:
-            return None
-        pairs = [(self.own.key, self.own.certificate)]
-        return grpc.ssl_server_credentials(pairs, self.ca if mutual else None, mutual)
+    def for_clients(self) -> grpc.ServerCredentials | None:
+        own = self.own
+        return grpc.ssl_server_credentials([(own.key, own.certificate)]) if own else None
 
 
 def read_root_tokens(path: Path) -> list[str]:

@@ -36,7 +36,7 @@ from rankband_node.duties import Failures, Job, Jobs, Share, Work
 from rankband_node.host import Host
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import offload
-from rankband_node.peer_methods import OPEN_ARCHIVE
+from rankband_node.peers.methods import OPEN_ARCHIVE
 from rankband_node.sorted_set import View
 from rankband_node.storage.shelf import Shelf
 

@@ -18,7 +18,7 @@ from rankband_node.host import Host
 from rankband_node.ledger.draft import ENTRIES, PATCHES
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
-from rankband_node.peer_methods import EXPORT
+from rankband_node.peers.methods import EXPORT
 from rankband_node.sorted_set import Level, View
 from rankband_node.sorted_set.merge import merge
 from rankband_node.storage.shelf import Shelf

@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 
 from rankband.keys import after_prefix
 from rankband.text import SEPARATOR
-from rankband.wire.packing import Counts, Keys
+from rankband.wire.packing import Counts, Keys, to_keys
 from rankband_node.archive import names
 from rankband_node.archive.columns import DATA, KEY, from_binary
 from rankband_node.archive.manifest import read_manifest, revision_in_force
 from rankband_node.archive.store import ArchiveStore
-from rankband_node.ledger.lookup import key_of
+from rankband_node.ledger.rows import key_of
 from rankband_node.sorted_set import Run
 from rankband_node.sorted_set.runs import NO_KEYS
 
@@ -121,7 +121,11 @@ class ArchivedTable:
             counts[among] = self._before[home] + Run(self._keys(home), False).below(probes[among])
         return counts - Run(self._hidden, False).below(probes) if len(self._hidden) else counts
 
-    def _places(self, start: bytes, end: bytes) -> tuple[int, int]:
+    def places(self, probes: Sequence[bytes]) -> list[int]:
+        counts: list[int] = self.count_below(to_keys(probes)).tolist()
+        return counts
+
+    def _between(self, start: bytes, end: bytes) -> tuple[int, int]:
         first, last = self.count_below(np.array([start, end])).tolist()
         return first, max(first, last)
 
@@ -145,18 +149,22 @@ class ArchivedTable:
         return found
 
     def walk(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> Keys:
-        places = range(*self._places(start, end))
+        places = range(*self._between(start, end))
         return self.take(places[max(0, len(places) - take) :] if backward else places[:take])
 
+    def keys(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> list[bytes]:
+        keys: list[bytes] = self.walk(start, end, take, backward=backward).tolist()
+        return keys
+
     def skip(self, start: bytes, end: bytes, count: int) -> bytes:
-        keys = self.take(range(*self._places(start, end))[count : count + 1])
+        keys = self.take(range(*self._between(start, end))[count : count + 1])
         return bytes(keys[0]) if len(keys) else end
 
     def sample(self, start: bytes, end: bytes, take: int, every: int) -> Keys:
-        return self.take(range(*self._places(start, end))[::every][:take])
+        return self.take(range(*self._between(start, end))[::every][:take])
 
     def starting_with(self, prefix: bytes) -> range:
-        return range(*self._places(prefix, after_prefix(prefix)))
+        return range(*self._between(prefix, after_prefix(prefix)))
 
     def find(self, prefixes: Sequence[bytes]) -> list[tuple[int, bytes]]:
         """The place of the key that starts with each prefix, and that key or b""."""

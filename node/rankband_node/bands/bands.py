@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rankband.errors import InvalidArgument, Moved
 from rankband.waiting import Signal
@@ -11,10 +12,27 @@ from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import BandReport
 from rankband_coordinator.state import ClusterState
 from rankband_node.bands.follower import Follower
-from rankband_node.bands.replica import Answerable, BandReplica
+from rankband_node.bands.replica import BandReplica
+from rankband_node.bands.undo import Undo
 from rankband_node.offload import offload
-from rankband_node.peer_methods import Peers
+from rankband_node.peers.methods import Peers
+from rankband_node.sorted_set import View
 from rankband_node.storage.shelf import Storage
+from rankband_protos.internal.client_pb2 import CountRequest
+
+
+class Answerable(NamedTuple):
+    """Some bands' keys at one cut."""
+
+    views: Sequence[View]
+    replicas: Sequence[BandReplica]
+    cut: Sequence[int]
+    settled: Sequence[int]
+    exact: bool
+    cut_off: bool  # Some feed is broken.
+
+    def note_read(self, index: int, keys: list[bytes]) -> None:
+        self.replicas[index].meter.read(keys)
 
 
 class Bands:
@@ -32,6 +50,7 @@ class Bands:
         self.replicas: dict[int, BandReplica] = {}
         self.changed = Signal()
         self.follower = Follower(self.replicas, mirror, peers, self.changed)
+        self.before_read: Callable[[], None] = lambda: None  # Feeds them this node's own commits.
 
     def follow(self, state: ClusterState, tasks: asyncio.TaskGroup) -> None:
         if not state.map:
@@ -63,15 +82,46 @@ class Bands:
         self._retiring.remove(band_id)
         self.follow(self._mirror.state, tasks)  # The map may have given the band back meanwhile.
 
-    async def at(self, band_id: int, cut: Sequence[int], fixed: Collection[int]) -> Answerable:
-        replica = self.replicas.get(band_id)
-        if replica is None:
-            raise Moved(f"this node does not hold band {band_id}")
+    async def at(
+        self, ids: Sequence[int], cut: list[int], fixed: Collection[int], rest: int
+    ) -> Answerable:
+        """These bands at one cut, no older than `cut`. The arguments are as in `CountRequest`."""
         if len(cut) != len(self._mirror.state.partitions):
             raise InvalidArgument("the cut does not have a position for each partition")
-        if lacking := replica.lacks(cut):
-            self.follower.hurry(lacking)
-        return await replica.at(cut, fixed)
+        if len(set(ids)) < len(ids):
+            raise InvalidArgument("the request names a band twice")
+        try:
+            replicas = [self.replicas[band_id] for band_id in ids]
+        except KeyError as error:
+            raise Moved(f"this node does not hold band {error}") from None
+        self.before_read()
+        for replica in replicas:
+            if lacking := replica.lacks(cut):
+                await self._wait_for(replicas, cut, lacking)
+                break
+        views, undos = zip(*[replica.now() for replica in replicas], strict=True)
+        settled = _least([undo.settled for undo in undos])
+        at = cut
+        if rest != CountRequest.REST_FIXED:
+            is_newest = rest == CountRequest.REST_NEWEST
+            supplied = _least([undo.positions for undo in undos]) if is_newest else settled
+            if supplied != cut:
+                at = _supply(cut, fixed, supplied, undos)
+        views = tuple([undo.rewind(view, at) for view, undo in zip(views, undos, strict=True)])
+        exact = not any(r.lacks(at) for r in replicas) if lacking or at is not cut else True
+        reached = at if exact else _least([at, *(undo.positions for undo in undos)])
+        cut_off = any(replica.broken_feeds for replica in replicas)
+        return Answerable(views, replicas, reached, settled, exact, cut_off)
+
+    async def _wait_for(
+        self, replicas: Sequence[BandReplica], cut: list[int], lacking: set[int]
+    ) -> None:
+        """They follow the same feeds, so when one has given up, the others wait no longer."""
+        self.follower.hurry(lacking.union(*(replica.lacks(cut) for replica in replicas)))
+        for replica in replicas:
+            await replica.reach(cut)
+            if replica.lacks(cut):
+                return
 
     @property
     def is_empty(self) -> bool:
@@ -96,3 +146,22 @@ class Bands:
     async def save(self) -> None:
         for replica in self.replicas.values():
             await replica.save()
+
+
+def _least(cuts: list[list[int]]) -> list[int]:
+    """A copy. A node's bands are nearly always at the same positions."""
+    return cuts[0].copy() if cuts.count(cuts[0]) == len(cuts) else list(map(min, *cuts))
+
+
+def _supply(
+    cut: list[int], fixed: Collection[int], supplied: list[int], undos: Sequence[Undo]
+) -> list[int]:
+    """`cut`, with the partitions that are not fixed raised to what the bands supply."""
+    at = list(map(max, cut, supplied))
+    # A band that is far behind the others must not take them back past their undo periods.
+    for undo in undos if any(undo.positions != undos[0].positions for undo in undos) else ():
+        at = list(map(max, at, undo.floors))
+    for partition in fixed:
+        if partition < len(cut):
+            at[partition] = cut[partition]
+    return at

@@ -6,7 +6,7 @@ import secrets
 from rankband.errors import Error, Retry
 from rankband.map import Band
 from rankband_coordinator.mirror import Mirror
-from rankband_node.peer_methods import COPY, Peers
+from rankband_node.peers.methods import COPY, Peers
 from rankband_node.sorted_set import Level
 from rankband_protos.internal import peer_pb2 as pb
 

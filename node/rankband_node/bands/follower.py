@@ -1,20 +1,20 @@
-"""The bands' end of the feeds: one chain of pulls for each node that has primaries."""
+"""The bands' end of the feeds: taking what is pushed, and pulling what that has not brought."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
 from rankband.errors import Error
 from rankband.waiting import Signal
 from rankband_coordinator.mirror import Mirror
+from rankband_node.bands.feed import FOLLOWING, MOVED, Feed, Stretch
 from rankband_node.bands.replica import BandReplica
 from rankband_node.bands.undo import Undo
-from rankband_node.peer_methods import PULL, Peers
+from rankband_node.peers.methods import PULL, Peers
 from rankband_protos.internal import peer_pb2 as pb
 
 _RETRY_SECONDS = 0.05
-# Each pair of nodes has a feed, so its pace slows as the cluster grows.
-_PAUSE_SECONDS_PER_NODE = 0.002
+_CHECK_SECONDS = 1.0  # Only a pull shows that a source is gone, or that its last push was lost.
 
 _Following = Sequence[tuple[BandReplica, Undo]]
 
@@ -28,13 +28,24 @@ class Follower:
         self._mirror = mirror
         self._peers = peers
         self._changed = changed
-        self._awaited: set[int] = set()  # Partitions that a read has lacked since their last pull.
-        self._hurried = Signal()
+        self._lacking: set[int] = set()  # Partitions to pull at once.
+        self._alarms: dict[int, Signal] = {}  # For each partition, that of its source's chain.
 
-    def hurry(self, partitions: set[int]) -> None:
-        """Pulls these at once, for a read that is waiting."""
-        self._awaited |= partitions
-        self._hurried.notify()
+    def take(self, feed: Feed) -> None:
+        """For a push."""
+        for band_id in feed.bands:
+            if (replica := self._replicas.get(band_id)) and (gaps := replica.take(feed)):
+                self.hurry(gaps)
+
+    async def pushed(self, message: pb.Feed) -> pb.NoReply:
+        self.take(Feed.unpack(message))
+        return pb.NoReply()
+
+    def hurry(self, partitions: Iterable[int]) -> None:
+        for partition in partitions:
+            self._lacking.add(partition)
+            if alarm := self._alarms.get(partition):
+                alarm.notify()
 
     def _wanted(self) -> tuple[_Following, dict[str, list[int]]]:
         following = [(replica, replica.undo) for replica in self._replicas.values() if replica.undo]
@@ -49,47 +60,54 @@ class Follower:
 
     async def _follow_until_change(self) -> None:
         following, sources = wanted = self._wanted()
-        pause = _PAUSE_SECONDS_PER_NODE * (len(sources) - 1)
         async with asyncio.TaskGroup() as tasks:
-            chains = [
-                tasks.create_task(self._follow(*s, following, pause)) for s in sources.items()
-            ]
+            chains = [tasks.create_task(self._follow(*s, following)) for s in sources.items()]
             await self._changed.until(lambda: self._wanted() != wanted)
             for chain in chains:
                 chain.cancel()
 
-    async def _follow(
-        self, source: str, partitions: list[int], following: _Following, pause: float
-    ) -> NoReturn:
+    async def _follow(self, source: str, partitions: list[int], following: _Following) -> NoReturn:
+        self._alarms.update(dict.fromkeys(partitions, alarm := Signal()))
         while True:
-            self._awaited.difference_update(partitions)
-            if not await self._pull(source, partitions, following):
+            self._lacking.difference_update(partitions)
+            if await self._pull_all(source, partitions, following):
+                await alarm.until(lambda: not self._lacking.isdisjoint(partitions), _CHECK_SECONDS)
+            else:
                 await asyncio.sleep(_RETRY_SECONDS)
-            elif pause:
-                await self._hurried.until(lambda: not self._awaited.isdisjoint(partitions), pause)
 
-    async def _pull(self, source: str, partitions: list[int], following: _Following) -> bool:
-        """False if the source could not feed every partition."""
-        request = pb.PullRequest()
+    async def _pull_all(self, source: str, partitions: list[int], following: _Following) -> bool:
+        """False if the source could not feed every band from every partition."""
+        alike: dict[tuple[int, ...], list[tuple[BandReplica, Undo]]] = {}
+        is_well = True
         for replica, undo in following:
             if replica.shelf and not await replica.shelf.has_room():
                 replica.feeds_broke(partitions)  # Its disk is full, and its memory must not fill.
-                continue
-            request.followers.add(
-                band=replica.band.id,
-                start=replica.band.start,
-                end=replica.band.end,
-                positions={number: undo.positions[number] for number in partitions},
-                eager=not (replica.catching_up | replica.broken_feeds).isdisjoint(partitions),
+                is_well = False
+            else:
+                positions = tuple(map(undo.positions.__getitem__, partitions))
+                alike.setdefault(positions, []).append((replica, undo))
+        # The newest first, so that a band that is catching up delays no other.
+        for positions, group in sorted(alike.items(), key=lambda item: item[0], reverse=True):
+            is_well &= await self._pull(
+                source, dict(zip(partitions, positions, strict=True)), group
             )
-        if not request.followers:
-            return False
+        return is_well
+
+    async def _pull(self, source: str, positions: dict[int, int], following: _Following) -> bool:
+        ids = [replica.band.id for replica, _ in following]
+        request = pb.PullRequest(bands=ids, partitions=positions, positions=positions.values())
         try:
-            feeds = (await self._peers.call(source, PULL, request)).feeds
+            feed = Feed.unpack(await self._peers.call(source, PULL, request))
         except Error:
             for replica, _ in following:
-                replica.feeds_broke(partitions)
+                replica.feeds_broke(positions)
             return False
+        told = {stretch.partition: stretch for stretch in feed.stretches}
+        fed = [told.get(n) or Stretch(n, at, at, at, {}) for n, at in positions.items()]
+        known = set(feed.bands)
         for replica, undo in following:
-            replica.take(undo, [feed for feed in feeds if feed.band == replica.band.id])
-        return all(feed.state == pb.Feed.STATE_FOLLOWING for feed in feeds)
+            if replica.undo is undo:  # Or it has been built again, and is at other positions.
+                is_known = replica.band.id in known
+                stretches = fed if is_known else [s._replace(state=MOVED) for s in fed]
+                self.hurry(replica.take(Feed(ids, stretches)))
+        return len(known) == len(ids) and all(each.state == FOLLOWING for each in told.values())

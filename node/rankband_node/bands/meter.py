@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from rankband.wire.packing import Keys
-from rankband_node.sorted_set import View
+from rankband_node.sorted_set import Level, View
 from rankband_node.sorted_set.runs import sort_together
 
 _WINDOW_SECONDS = 10.0
@@ -21,18 +21,20 @@ class Meter:
         self._counts = deque([(now, 0, 0)])  # Both, at earlier moments.
         self._samples: deque[tuple[bytes, float]] = deque(maxlen=_SAMPLES)  # A key, for so many.
 
-    def wrote(self, keys: Keys) -> None:
-        self._writes += len(keys)
-        self._sample(keys)
+    def wrote(self, change: Level) -> None:
+        self._writes += len(change)
+        for keys in change.columns():
+            self._sample(keys)
 
-    def read(self, keys: Keys) -> None:
+    def read(self, keys: list[bytes]) -> None:
         self._reads += len(keys)
         self._sample(keys)
 
-    def _sample(self, keys: Keys) -> None:
+    def _sample(self, keys: Keys | list[bytes]) -> None:
         rows = len(keys)
         count = min(rows, 1 + rows // 128)
-        self._samples += [(bytes(keys[random.randrange(rows)]), rows / count) for _ in range(count)]
+        for _ in range(count):
+            self._samples.append((bytes(keys[int(random.random() * rows)]), rows / count))
 
     def forget_keys(self) -> None:
         self._samples.clear()

@@ -6,7 +6,6 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,17 +15,17 @@ from rankband.waiting import Signal
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import BandReport
 from rankband_node.bands.copy import Copy
+from rankband_node.bands.feed import FOLLOWING, LOST, Feed
 from rankband_node.bands.meter import Meter, quantiles
 from rankband_node.bands.undo import Undo
 from rankband_node.gone import Gone, is_worth_purging
 from rankband_node.ledger.rows import Table
 from rankband_node.offload import contained, first_cause, offload
-from rankband_node.peer_methods import Peers
+from rankband_node.peers.methods import Peers
 from rankband_node.sorted_set import Level, View
 from rankband_node.storage.disk import Damaged
-from rankband_node.storage.position import index_of
+from rankband_node.storage.position import epoch_of, index_of
 from rankband_node.storage.shelf import Shelf, Storage
-from rankband_protos.internal import peer_pb2 as pb
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +38,6 @@ _HOUSEKEEPING_SECONDS = 0.5
 _HANDOVER_SECONDS = 3.0
 _BRIEF_WAIT_SECONDS = 0.25  # For a cut, even if the feed that it needs is broken.
 _LONG_WAIT_SECONDS = 5.0  # For a cut, while the feed is only slow.
-
-
-@dataclass(frozen=True)
-class Answerable:
-    """A band's keys at one cut."""
-
-    view: View
-    cut: Sequence[int]
-    exact: bool
 
 
 class BandReplica:
@@ -164,36 +154,56 @@ class BandReplica:
         bands = self._mirror.state.bands
         return any(b.id == self.band.id and self._peers.node_id in b.nodes for b in bands)
 
-    def take(self, undo: Undo, feeds: Sequence[pb.Feed]) -> None:
-        """Applies what a pull brought. `undo` is the one whose positions the pull asked from."""
-        if undo is not self.undo or not self.shelf:
-            return
+    def take(self, feed: Feed) -> list[int]:
+        """Applies what fits the band's positions. Returns the partitions that it must pull."""
+        undo, shelf = self.undo, self.shelf
+        if not (undo and shelf):
+            return []
+        if shelf.is_behind:
+            return [stretch.partition for stretch in feed.stretches]
         now, was_serving = asyncio.get_running_loop().time(), self.serving
-        levels = []
-        for feed in feeds:
-            if feed.state != pb.Feed.STATE_FOLLOWING:
-                if feed.state == pb.Feed.STATE_LOST:
-                    self.condemn("the ledger's log no longer reaches back to the band's cut")
-                # A handover is brief, and must not make answers inexact.
-                since = self._moved_since.setdefault(feed.partition, now)
-                if self._condemned or now - since > _HANDOVER_SECONDS:
-                    self.broken_feeds.add(feed.partition)
+        levels, gaps = [], []
+        for partition, after, position, newest, changes, state in feed.stretches:
+            own = undo.positions[partition]
+            if state != FOLLOWING:
+                self._not_fed(partition, now, is_lost=state == LOST and own == after)
                 continue
-            self._moved_since.pop(feed.partition, None)
-            for change in feed.changes:
-                levels.append(Level.unpack(change.runs))
-                undo.note(feed.partition, change.position, levels[-1], now)
-            undo.positions[feed.partition] = feed.position
-            self.broken_feeds.discard(feed.partition)
-            if feed.position >= feed.newest:
-                self.catching_up.discard(feed.partition)
+            # Only one primary writes an epoch, so a position of the same one is in its log.
+            if own == after or (after < own < position and epoch_of(own) == epoch_of(position)):
+                for at, keys in changes.get(self.band.id, ()):
+                    if at > own:
+                        levels.append(keys)
+                        undo.note(partition, at, keys, now)
+                own = undo.positions[partition] = position
+            if own >= position:
+                if feed.settled and position > undo.settled[partition]:
+                    undo.settled[partition] = position
+                if self.catching_up or self.broken_feeds or self._moved_since:
+                    self._fed(partition, is_current=own >= newest)
+            if own < newest:
+                gaps.append(partition)
         if levels:
-            self.shelf.apply(_KEYS, joined := Level.joined(levels))
-            for run in joined.runs if was_serving else ():
-                self.meter.wrote(run.keys)
+            shelf.apply(_KEYS, joined := Level.joined(levels))
+            if was_serving:
+                self.meter.wrote(joined)
         self._moved_on.notify()
         if self.serving != was_serving:
             self._changed.notify()
+        return gaps
+
+    def _fed(self, partition: int, *, is_current: bool) -> None:
+        self._moved_since.pop(partition, None)
+        self.broken_feeds.discard(partition)
+        if is_current:
+            self.catching_up.discard(partition)
+
+    def _not_fed(self, partition: int, now: float, *, is_lost: bool) -> None:
+        if is_lost:
+            self.condemn("the ledger's log no longer reaches back to the band's cut")
+        # A handover is brief, and must not make answers inexact.
+        since = self._moved_since.setdefault(partition, now)
+        if self._condemned or now - since > _HANDOVER_SECONDS:
+            self.broken_feeds.add(partition)
 
     def feeds_broke(self, partitions: Collection[int]) -> None:
         self.broken_feeds.update(partitions)
@@ -207,23 +217,24 @@ class BandReplica:
         """The partitions for which a read at this cut would have to wait."""
         return self.undo.short_of(cut) | self.catching_up if self.undo else set()
 
-    async def at(self, cut: Sequence[int], fixed: Collection[int]) -> Answerable:
-        """Waits for the cut, and settles for less if the feeds that it needs are broken."""
+    async def reach(self, cut: Sequence[int]) -> None:
+        """Waits for the cut, and gives up soon if the feeds that it needs are broken."""
         if self._whole and not await self._moved_on.until(
             lambda: not self.lacks(cut), _BRIEF_WAIT_SECONDS
         ):
             await self._moved_on.until(
                 lambda: self.lacks(cut) <= self.broken_feeds, _LONG_WAIT_SECONDS
             )
+
+    def now(self) -> tuple[View, Undo]:
+        """Raises if the band cannot answer."""
         if not (self._whole and self.undo and self.shelf):
             raise Moved(
                 f"band {self.band.id} is retired or not yet built; see `rankband cluster status`"
             )
         if not self.catching_up <= self.broken_feeds:
             raise Busy(f"band {self.band.id} is catching up with the ledger")
-        nearest = self.undo.nearest(cut, fixed)
-        view = self.undo.rewind(self.shelf.sets[_KEYS].view(), nearest)
-        return Answerable(view, nearest, exact=not self.lacks(cut))
+        return self.shelf.sets[_KEYS].view(), self.undo
 
     @property
     def nbytes(self) -> int:

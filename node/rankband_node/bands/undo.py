@@ -1,8 +1,9 @@
 """A band's place in the feeds, and the recent changes that let it answer at an earlier cut."""
 
+import operator
 from collections import deque
-from collections.abc import Collection, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
+from itertools import compress, count
 from typing import NamedTuple
 
 from rankband.errors import CutTooOld
@@ -20,42 +21,44 @@ class _Applied(NamedTuple):
 class Undo:
     def __init__(self, positions: Sequence[int]) -> None:
         self.positions = list(positions)  # The band holds every change up to these, and no other.
-        self._floors = list(positions)  # Every change after these can be undone.
-        self._applied: list[deque[_Applied]] = [deque() for _ in positions]
+        # Up to these, the bands of other nodes have been sent every change too. A read that
+        # stays within them makes no band wait.
+        self.settled = list(positions)
+        self.floors = list(positions)  # Every change after these can be undone.
+        self._at_last_trim = list(positions)
+        self._applied: dict[int, deque[_Applied]] = {}  # By partition.
 
     def note(self, partition: int, position: int, keys: Level, at: float) -> None:
-        self._applied[partition].append(_Applied(position, at, keys))
+        self._applied.setdefault(partition, deque()).append(_Applied(position, at, keys))
 
     def trim(self, before: float) -> None:
-        for partition, applied in enumerate(self._applied):
+        for partition, applied in self._applied.items():
             while applied and applied[0].at < before:
-                self._floors[partition] = applied.popleft().position
+                self.floors[partition] = applied.popleft().position
+        # The push that would have said so may have been lost.
+        self.settled = list(map(max, self.settled, self._at_last_trim, self.floors))
+        self._at_last_trim = self.positions.copy()
 
     def short_of(self, cut: Sequence[int]) -> set[int]:
         """The partitions in which the band has not reached the cut."""
-        pairs = enumerate(zip(self.positions, cut, strict=True))
-        return {partition for partition, (own, wanted) in pairs if own < wanted}
-
-    def nearest(self, cut: Sequence[int], fixed: Collection[int]) -> list[int]:
-        """The cut to answer at: as asked where that is fixed and reached, else the band's."""
-        pairs = enumerate(zip(self.positions, cut, strict=True))
-        return [
-            min(own, wanted) if partition in fixed else own for partition, (own, wanted) in pairs
-        ]
+        if self.positions == cut:
+            return set()
+        return set(compress(count(), map(operator.lt, self.positions, cut)))
 
     def rewind(self, view: View, cut: Sequence[int]) -> View:
-        """The band as it was at `cut`, given its present `view`."""
+        """The band as it was at `cut`, where it has reached that, given its present `view`."""
+        if self.positions == cut:
+            return view
         later: list[Level] = []
-        for position, floor, applied in zip(cut, self._floors, self._applied, strict=True):
-            if position < floor:
+        for partition in compress(count(), map(operator.gt, self.positions, cut)):
+            if (position := cut[partition]) < self.floors[partition]:
                 raise CutTooOld("the read took longer than the undo period")
-            later += _after(applied, position)
+            for change in reversed(self._applied.get(partition, ())):
+                if change.position <= position:
+                    break
+                later.append(change.keys)
         if not later:
             return view
         small = [level for level in later if len(level) < _JOINED_KEYS]
         large = [level for level in later if len(level) >= _JOINED_KEYS]
         return view.without([*large, Level.joined(small)] if small else large)
-
-
-def _after(applied: deque[_Applied], position: int) -> list[Level]:
-    return [change.keys for change in takewhile(lambda c: c.position > position, reversed(applied))]

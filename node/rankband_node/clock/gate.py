@@ -12,6 +12,8 @@ _READS = (
     methods.DESCRIBE,
     methods.LOOKUP,
     methods.COUNT,
+    methods.RANKS,
+    methods.PAGE,
     methods.ARCHIVE_LOOKUP,
     methods.ARCHIVE_COUNT,
 )

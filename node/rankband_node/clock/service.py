@@ -22,7 +22,7 @@ from rankband_node.clock.rules import (
 )
 from rankband_node.clock.sources import Clocks
 from rankband_node.offload import offload
-from rankband_node.peer_methods import CLOCK, Peers
+from rankband_node.peers.methods import CLOCK, Peers
 from rankband_node.storage.disk import Damaged, Disk
 from rankband_node.storage.documents import read_document, write_document
 from rankband_protos.internal.client_pb2 import Document

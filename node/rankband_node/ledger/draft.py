@@ -8,14 +8,13 @@ from typing import Protocol
 from rankband import extras
 from rankband.boards import leaderboard_prefix
 from rankband.definition import Definition
-from rankband.keys import Marks, after_prefix
+from rankband.keys import after_prefix, marks_of
 from rankband.periods import LEADERBOARD_BYTES, is_within, period_prefix
 from rankband.text import SEPARATOR
-from rankband.wire.packing import to_keys
 from rankband_node.ledger.record import Edits
 from rankband_node.ledger.rows import Table, dropped_from
 from rankband_node.sorted_set import View
-from rankband_node.sorted_set.runs import order_of
+from rankband_node.sorted_set.runs import sorted_keys
 
 ENTRIES = (Table.ENTRIES, Table.EXTRAS)
 BASES = (Table.BASES, Table.BASE_EXTRAS)
@@ -43,7 +42,7 @@ class Draft:
         self._dropped = dropped_from(tables[0], definition.schedule)
         self._marks, self._extras = map(ledger.view, tables)
         self._leaderboard = leaderboard_prefix(definition.id)
-        self._mark_bytes = Marks(definition).mark_bytes
+        self._mark_bytes = marks_of(definition).mark_bytes
         self._scopes = len(definition.scopes)
         self._before: tuple[list[bytes], list[bytes]] = [], []  # Slots, and their values.
         self._stored: dict[
@@ -54,11 +53,10 @@ class Draft:
     def load(self, slots: Iterable[bytes]) -> None:
         """Call it once, before any value is changed."""
         # In order, so that neither the search nor the rows that are written need sorting again.
-        keys = to_keys(list(dict.fromkeys(slots)))
-        distinct, mark = keys.take(order_of(keys)).tolist(), slice(-self._mark_bytes, None)
+        distinct, mark = sorted_keys(list(dict.fromkeys(slots))), slice(-self._mark_bytes, None)
         values = [row[mark] for row in self._marks.find(distinct)]
         find = self._extras.find
-        if self._extras.runs and any(stored := extras.stored_for(distinct, find)):
+        if self._extras.size and any(stored := extras.stored_for(distinct, find)):
             self._stored = dict(zip(distinct, stored, strict=True))
             values = list(map(bytes.__add__, values, extras.tails_of(distinct, stored, find)))
         self._before = distinct, values

@@ -24,6 +24,8 @@ from rankband_node.ledger.rows import Table
 from rankband_node.ledger.screen import Evidence, Screen, rejection
 from rankband_node.ledger.slots import Attempts, period_slot
 
+_KEPT_BOARDS = 1_024  # In the routes of one leaderboard.
+
 
 def judge_submits(
     ledger: Ledger, batches: Sequence[tuple[Definition, list[Row], Evidence]], now_us: int
@@ -63,6 +65,34 @@ def _route(definition: Definition, placement: Placement, scope: bytes) -> _Route
     )
 
 
+class _Rulebook:
+    """What judging needs of a definition. It is kept, as a single submit would not repay it."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.marks = Marks(definition)
+        self.leaderboard = leaderboard_prefix(definition.id)
+        self.keep, self.keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
+        self._definition = definition
+        self._placer: Placer | None = None
+        self._routes: dict[tuple[Placement, bytes], _Route] = {}
+
+    def routes(self, submits: list[Row], received: list[bytes], now_us: int) -> list[_Route]:
+        if not (self._placer and self._placer.holds_at(now_us)):
+            self._placer = Placer(self._definition, now_us)
+        place, known, routes = self._placer.place, self._routes, []
+        for submit, time in zip(submits, received, strict=True):
+            key = place(submit[3] or time, submit[6]), submit[4]
+            if not (route := known.get(key)):
+                route = known[key] = _route(self._definition, *key)
+            routes.append(route)
+        if len(known) * self._definition.submit_weight > _KEPT_BOARDS:
+            self._placer, self._routes = None, {}
+        return routes
+
+
+_rulebook = functools.lru_cache(maxsize=256)(_Rulebook)
+
+
 class _Judge:
     """Judges one leaderboard's submits in order. Each sees the effects of those before it."""
 
@@ -82,27 +112,24 @@ class _Judge:
         self._too_late = encode_time(time_us + limits.FUTURE_SECONDS * 10**6)
         # A match id stays used for as long as it is kept, so a slip in `history` doubles nothing.
         self._horizon = encode_time(definition.forgets_before_us(time_us))
-        self._keep, self._keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
+        rulebook = _rulebook(definition)
+        self._keep, self._keep_untimed = rulebook.keep, rulebook.keep_untimed
         self._no_room = evidence.no_room
-        self._marks = Marks(definition)
+        self._marks = rulebook.marks
         self._no_mark = bytes(self._marks.mark_bytes)
 
-        place = Placer(definition, time_us).place
-        route = functools.cache(functools.partial(_route, definition))
-        self._routes = [
-            route(place(s[3] or received, s[6]), s[4])
-            for s, received in zip(submits, self._received, strict=True)
-        ]
+        self._routes = rulebook.routes(submits, self._received, time_us)
         routed = list(zip(submits, self._routes, strict=True))
         slots = [s[0] + board for s, route in routed for board, _ in route.boards]
         disqualified = self._screen.disqualified if self._screen else {}
         self._entries = Entries(ledger, definition, slots, disqualified)
-        attempted = ((s[0], r.placement.attempted) for s, r in routed if definition.max_attempts)
-        self._attempts = Attempts(
-            ledger, (period_slot(p, span.prefix) for p, span in attempted if span)
-        )
+        if definition.max_attempts:
+            attempted = ((s[0], route.placement.attempted) for s, route in routed)
+            self._attempts = Attempts(
+                ledger, (period_slot(p, span.prefix) for p, span in attempted if span)
+            )
 
-        leaderboard = leaderboard_prefix(definition.id)
+        leaderboard = rulebook.leaderboard
         self._prefixes = [b"%b%b\x01%b\x01" % (leaderboard, s[0], s[1]) for s in submits]
         seen = zip(self._prefixes, ledger.view(Table.HISTORY).find(self._prefixes), strict=True)
         self._history = {prefix: row for prefix, row in seen if row}
@@ -142,7 +169,8 @@ class _Judge:
             verdicts.outcomes.append(outcome)
             verdicts.changes.append(changes)
         self._entries.write(edits)
-        self._attempts.write(edits)
+        if self._definition.max_attempts:
+            self._attempts.write(edits)
         if self._screen:
             self._screen.write(edits)
         return verdicts

@@ -9,7 +9,7 @@ from rankband.keys import after_prefix
 from rankband.text import SEPARATOR
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.recent import Committed
-from rankband_node.ledger.rows import Table
+from rankband_node.ledger.rows import Table, key_of
 
 
 def look_up(
@@ -42,11 +42,6 @@ def look_up_boards(
     check_board_count(len(rows))
     slots = [row[:-mark_bytes] for row in rows] if with_data else []
     return list(map(key_of, rows)), data_of(slots, ledger.view(Table.EXTRAS).find)
-
-
-def key_of(row: bytes) -> bytes:
-    player, _, rest = row.partition(SEPARATOR)
-    return rest + player
 
 
 def check_board_count(count: int) -> None:

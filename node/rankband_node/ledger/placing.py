@@ -24,22 +24,28 @@ def counting_window(definition: Definition) -> int:
 
 
 class Placer:
-    """For one batch. Most of its submits fall alike, so it first tries the last answer."""
+    """Until a period closes. Most submits fall alike, so it first tries the last answer."""
 
     def __init__(self, definition: Definition, now_us: int) -> None:
         self._definition = definition
         self._schedule = schedule = definition.schedule
         closed_us = max(definition.timeline.closed_us, now_us - definition.grace_us)
+        self._since_us, self._until_us = now_us, NEVER_US
         self._open_from_us = []  # For each window, the start of its first open period.
         for window, name in enumerate(definition.windows):
             first = schedule.first_ending_after(window, max(closed_us, schedule.opened_us(window)))
             start_us = first.start_us if first else NEVER_US
+            if first:
+                self._until_us = min(self._until_us, first.end_us + definition.grace_us)
             self._open_from_us.append(
                 start_us if name in ("all", "season") else max(start_us, EARLIEST_US)
             )
         self._counting = counting_window(definition)
         self._known: dict[tuple[object, ...], Placement] = {}
         self._last = b"", b"", b"", Placement()
+
+    def holds_at(self, now_us: int) -> bool:
+        return self._since_us <= now_us < self._until_us
 
     def place(self, time: bytes, wanted: bytes) -> Placement:
         """`wanted` has a bit for each window that the submit is limited to, or is empty."""

@@ -80,8 +80,10 @@ class Primary:
         clock: Clock,
         news: Signal,
         intake: Intake,
+        committed: Callable[[int], None],
     ) -> None:
-        """`news` is notified of every commit."""
+        """`committed` is given the position of every commit."""
+        self._committed = committed
         self.replica = replica
         self.ledger = replica.ledger
         self.epoch = epoch
@@ -118,7 +120,10 @@ class Primary:
     ) -> Verdicts:
         """Takes more than one record if the rows might not fit in one."""
         self.check_room()
-        verdicts, step = Verdicts(), most_rows(definition)
+        if len(submits) <= (step := most_rows(definition)):
+            whole: Verdicts = await self._enqueue(definition, submits, evidence)
+            return whole
+        verdicts = Verdicts()
         for start in range(0, len(submits), step):
             try:
                 verdicts.extend(
@@ -197,6 +202,7 @@ class Primary:
         self.replica.commit(self.replica.wal.last)
         await self.replica.caught_up()
         self.recent, self.serving = Recent(self.ledger.position), True
+        self._committed(self.ledger.position)
         self._news.notify()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -261,7 +267,9 @@ class Primary:
     def _is_current(self, write: _Write) -> bool:
         if (
             write.definition
-            and self.ledger.catalog.by_id.get(write.definition.id) != write.definition
+            and (logged := self.ledger.catalog.by_id.get(write.definition.id))
+            is not write.definition
+            and logged != write.definition
         ):
             _fail([write], Outdated(f"leaderboard {quoted(write.definition.name)} has changed"))
         return not write.result.done()
@@ -290,6 +298,10 @@ class Primary:
         if decide := writes[0].decide:
             record, result = decide()
             return record, [(writes[0], result)]
+        if len(writes) == 1 and (definition := (write := writes[0]).definition):
+            batch = definition, write.submits, write.evidence
+            record, verdicts = judge_submits(self.ledger, [batch], self._clock())
+            return record, [(write, verdicts[0])]
         groups: dict[Definition, list[_Write]] = {}
         for write in writes:
             if write.definition:
@@ -312,7 +324,9 @@ class Primary:
         await self._wait_for_commit(position)
         self.replica.apply(position, record, size)
         self.recent.add(Committed.of(position, record, asyncio.get_running_loop().time()))
-        self._news.notify()
+        self._committed(position)
+        if record.catalog:
+            self._news.notify()
 
     async def _log(self, record: Record) -> tuple[int, int]:
         wal, payload = self.replica.wal, record.encode()

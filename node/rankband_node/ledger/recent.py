@@ -7,9 +7,10 @@ from itertools import takewhile
 from typing import Self
 
 from rankband.errors import CutTooOld
+from rankband.waiting import Signal
 from rankband_node.ledger.record import Record
-from rankband_node.ledger.rows import Table, keys_of
-from rankband_node.sorted_set import Level
+from rankband_node.ledger.rows import Table, key_of, keys_of
+from rankband_node.sorted_set import EMPTY, Level
 
 
 @dataclass
@@ -21,15 +22,25 @@ class Committed:
 
     @classmethod
     def of(cls, position: int, record: Record, at: float = 0.0) -> Self:
-        entries, extras = (
-            record.edits.get(table, Level()) for table in (Table.ENTRIES, Table.EXTRAS)
-        )
-        return cls(position, at, entries, extras)
+        edits = record.edits
+        return cls(position, at, edits.get(Table.ENTRIES, EMPTY), edits.get(Table.EXTRAS, EMPTY))
 
     @cached_property
     def keys(self) -> Level:
         """The change as bands see it. It is worked out once, however many follow."""
-        return self.entries.rekeyed(keys_of)
+        return self.entries.mapped(key_of, keys_of)
+
+
+class Commits:
+    """How a node's primaries tell its feeds that there is news."""
+
+    def __init__(self) -> None:
+        self.unsent: dict[int, int] = {}  # By partition, its position if that has not gone out.
+        self.changed = Signal()
+
+    def note(self, partition: int, position: int) -> None:
+        self.unsent[partition] = position
+        self.changed.notify()
 
 
 class Recent:

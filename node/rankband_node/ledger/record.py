@@ -1,5 +1,6 @@
 """A record: the effect of one batch on the ledger's tables. Replay needs no rule or clock."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,14 +11,17 @@ from rankband.definition import Definition
 from rankband_coordinator.state import Catalog
 from rankband_node.ledger.rows import Table
 from rankband_node.sorted_set import Level
+from rankband_node.sorted_set.level import FEW_KEYS
 from rankband_protos.internal import record_pb2 as pb
 
 MOST_BYTES = limits.MESSAGE_BYTES * 3 // 4  # A record must fit in a message, with room to spare.
 _SHORT_BYTES = 243  # Where one class of width ends, so that no two runs of a level share a class.
 _PIECE_DEFINITIONS = 128
 _PIECE_BYTES = 2**20
+_TABLES = tuple(Table)
 
 
+@functools.lru_cache(maxsize=256)
 def most_rows(definition: Definition) -> int:
     """How many submits surely fit in a record, if each replaces entry and data on every board."""
     keys = max((scope.count("+") + 1 for scope in definition.scopes), default=0)
@@ -118,12 +122,14 @@ class Edits:
 
     def record(self, time_us: int) -> Record | None:
         """None if nothing changes."""
-        tables = [table for table in Table if self.added.get(table) or self.removed.get(table)]
+        changed = {t for side in (self.added, self.removed) for t, rows in side.items() if rows}
+        tables = sorted(changed, key=_TABLES.index)
         return Record(time_us, {table: self._level(table) for table in tables}) if tables else None
 
     def _level(self, table: Table) -> Level:
         added, removed = self.added[table], self.removed[table]
-        if table.endswith("extras"):  # An array is as wide as its longest row, and these vary most.
+        # An array is as wide as its longest row, and these vary most.
+        if table.endswith("extras") and len(added) + len(removed) > FEW_KEYS:
             short, long = (
                 Level.of(
                     *(

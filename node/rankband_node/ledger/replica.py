@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import logging
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,6 +21,7 @@ from rankband_node.ledger.rows import BY_LEADERBOARD, Table
 from rankband_node.ledger.standing import Standing
 from rankband_node.offload import offload
 from rankband_node.storage.disk import Damaged
+from rankband_node.storage.log_writer import Step
 from rankband_node.storage.position import START, epoch_of, index_of
 from rankband_node.storage.shelf import Shelf, Storage
 from rankband_node.storage.wal import Wal
@@ -78,11 +81,14 @@ class LedgerReplica:
         self.in_doubt = has_peers or self.torn
         self.trouble = ""
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
+        # A backup's last records in the same form, so that it need not read them back.
+        self._unapplied: deque[tuple[int, int, bytes]] = deque(maxlen=2)
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
         self._unsaved_bytes = 0
         self._unsaved_definitions = 0
         self._condemned = ""
         self._changed = Signal()
+        self._committed_more, self._applied_more = Signal(), Signal()
 
     @property
     def log_id(self) -> str:
@@ -126,15 +132,16 @@ class LedgerReplica:
         await offload(self.wal.sync)
         await offload(lambda: self._stand(replace(self._standing, unsynced=False)))
 
-    async def append(self, position: int, payload: bytes, *, sync: bool) -> None:
-        """As primary. `sync` applies only under `--fsync always`."""
-        previous, sync = self.wal.last, sync and self._settings.fsync == "always"
-        await offload(lambda: self.wal.append(position, payload, sync=sync))
-        self._newest = previous, position, payload
+    async def append(self, position: int, payload: bytes, written: Step | None) -> None:
+        """As primary. `written` is called once the record is in the log, before it is synced."""
+        self._newest = self.wal.last, position, payload
+        self._unapplied.clear()
+        write = partial(self.wal.append, position, payload, sync=False)
+        await self._storage.log_writer.run(write, self._promised_sync, written)
 
-    async def sync_as_promised(self) -> None:
-        if self._settings.fsync == "always":
-            await offload(self.wal.sync)
+    @property
+    def _promised_sync(self) -> Step | None:
+        return self.wal.sync if self._settings.fsync == "always" else None
 
     async def store(self, records: Sequence[tuple[int, bytes]], after: int) -> None:
         """As backup: makes the log go on from `after` with these records."""
@@ -144,21 +151,26 @@ class LedgerReplica:
                 self.wal.cut_after(after)
             for position, payload in records:
                 self.wal.append(position, payload, sync=False)
-            if self._settings.fsync == "always":
-                self.wal.sync()
 
         self._newest = None
+        if records and not (self._unapplied and self._unapplied[-1][1] == after):
+            self._unapplied.clear()
         if records or self.wal.synced != self.wal.last:
-            await offload(write)
+            await self._storage.log_writer.run(write, self._promised_sync)
+        if len(records) == 1:
+            self._unapplied.append((after, *records[0]))
 
-    async def records_after(self, position: int) -> list[tuple[int, bytes]] | None:
+    async def records_after(
+        self, position: int, most_bytes: int = 0
+    ) -> list[tuple[int, bytes]] | None:
         """For a follower. None if the log cannot supply them."""
         if position == self.wal.last:
             return []
         if self._newest and self._newest[0] == position:
             return [self._newest[1:]]
+        most_bytes = most_bytes or self._settings.feed_bytes
         try:
-            return await offload(lambda: self.wal.read_after(position, self._settings.feed_bytes))
+            return await offload(lambda: self.wal.read_after(position, most_bytes))
         except (Damaged, OSError) as error:
             log.error("cannot read the log in %s: %s", self._folder, error)
             return None
@@ -167,10 +179,10 @@ class LedgerReplica:
         """The log's records up to here are committed. They are applied in the background."""
         if position > self.committed:
             self.committed = position
-            self._changed.notify()
+            self._committed_more.notify()
 
     async def caught_up(self) -> None:
-        await self._changed.until(lambda: self.ledger.position == self.committed)
+        await self._applied_more.until(lambda: self.ledger.position == self.committed)
 
     def apply(self, position: int, record: Record, size: int) -> None:
         self.ledger.apply(position, record)
@@ -200,12 +212,11 @@ class LedgerReplica:
 
     async def _keep_applying(self) -> NoReturn:
         while True:
-            await self._changed.until(lambda: self.ledger.position < self.committed)
+            await self._committed_more.until(lambda: self.ledger.position < self.committed)
             await self.shelf.has_room()
             committed = self.committed  # What lies beyond it may be cut off during the read.
-            records = await offload(
-                lambda: self.wal.read_after(self.ledger.position, _REPLAY_BYTES)
-            )
+            read = partial(self.wal.read_after, self.ledger.position, _REPLAY_BYTES)
+            records = self._take_unapplied() or await offload(read)
             parsed = 0
             for position, payload in records or ():
                 if parsed >= _REPLAY_DEFINITIONS:
@@ -214,7 +225,15 @@ class LedgerReplica:
                 if position <= committed:
                     self.apply(position, record := Record.decode(payload), len(payload))
                     parsed += len(record.catalog.defined) if record.catalog else 0
-            self._changed.notify()
+            self._applied_more.notify()
+
+    def _take_unapplied(self) -> list[tuple[int, bytes]] | None:
+        """The next record to apply, if it is in memory."""
+        while self._unapplied and self._unapplied[0][0] <= self.ledger.position:
+            previous, position, payload = self._unapplied.popleft()
+            if previous == self.ledger.position:
+                return [(position, payload)]
+        return None
 
     async def _keep_syncing(self) -> NoReturn:
         while True:

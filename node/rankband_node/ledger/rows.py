@@ -60,8 +60,14 @@ def dropped_from(table: Table, schedule: Schedule) -> Ranges:
     return []
 
 
+def key_of(row: bytes) -> bytes:
+    """The key, in a band, of a row that starts with a player: the player moves to the end."""
+    player, _, rest = row.partition(SEPARATOR)
+    return rest + player
+
+
 def keys_of(entries: Keys) -> Keys:
-    """The keys, in a band, of rows that start with a player: she moves to the end."""
+    """`key_of`, for an array."""
     players, _, rest = np.strings.partition(entries, SEPARATOR)
     keys: Keys = np.strings.add(rest, players)
     return keys.astype(f"S{entries.itemsize - 1}")

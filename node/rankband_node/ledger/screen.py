@@ -10,7 +10,7 @@ from rankband import limits, rules, signing
 from rankband.boards import decode_scope, leaderboard_prefix
 from rankband.definition import Definition
 from rankband.errors import Rejected, quoted
-from rankband.keys import TIME_BYTES, Marks, decode_time, encode_time
+from rankband.keys import TIME_BYTES, decode_time, encode_time, marks_of
 from rankband.retention import clock_margin_us
 from rankband.rules import Rule
 from rankband.scores import from_steps
@@ -62,7 +62,7 @@ class Screen:
         self._definition = definition
         self._evidence = evidence
         self._erasing = evidence.erasing()
-        self._marks = Marks(definition)
+        self._marks = marks_of(definition)
         self._better = 1 if definition.order == "high" else -1
         self._leaderboard = leaderboard = leaderboard_prefix(definition.id)
         slots = [leaderboard_slot(submit[0], leaderboard) for submit in submits]
@@ -83,7 +83,7 @@ class Screen:
             definition.rules
             or definition.signed
             or evidence.erasing()
-            or ledger.view(Table.BANS).runs
+            or ledger.view(Table.BANS).size
             or {submit[7] for submit in submits} - {b"", SKIPS_RULES}
         )
 

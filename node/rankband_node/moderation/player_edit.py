@@ -79,8 +79,7 @@ class PlayerEdit:
         if record.erased:
             self._is_erased |= json.loads(record.erased)["player"].encode() == self.player
         elif rows := record.edits.get(Table.HISTORY):
-            runs = rows.clipped(self._prefix, after_prefix(self._prefix)).runs
-            added = (row for run in runs if not run.removed for row in run.keys.tolist())
+            added, _ = rows.clipped(self._prefix, after_prefix(self._prefix)).sides()
             new = (row for row in added if received_of(row) > self._counted_to)
             self._arrived += sorted(new, key=received_of)
             if self._keeps_up:

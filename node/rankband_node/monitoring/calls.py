@@ -1,11 +1,9 @@
 """Counting and timing calls. The work is the same for a batch of any size, but for a byte count."""
 
 import asyncio
-import contextlib
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rankband import errors
@@ -31,7 +29,7 @@ _FAILURES: dict[type, str] = {
 }
 _OUTCOMES = ("ok", *dict.fromkeys(_FAILURES.values()))
 
-_SUBMITS = {
+_SUBMITS: dict[int, str] = {
     Outcome.APPLIED: "applied",
     Outcome.IMPROVED: "applied",
     Outcome.DUPLICATE: "duplicate",
@@ -56,25 +54,30 @@ class Calls:
         self.submits = Counter(dict.fromkeys(_SUBMITS.values(), 0))
         self.lookups = 0
 
-    @contextlib.contextmanager
-    def timing(self, service: str, method: str) -> Iterator[None]:
+    def timing(self, service: str, method: str) -> "_Timing":
         """Both names must be the node's own, never a caller's, or the labels would be unbounded."""
-        began, outcome = time.perf_counter(), "ok"
-        try:
-            yield
-        except BaseException as error:
-            outcome = next(_FAILURES[kind] for kind in type(error).__mro__ if kind in _FAILURES)
-            raise
-        finally:
-            seconds, tally = time.perf_counter() - began, self.tallies[service, method]
-            tally.outcomes[outcome] += 1
-            tally.buckets[bisect_left(BOUNDS_SECONDS, seconds)] += 1
-            tally.seconds += seconds
+        return _Timing(self.tallies[service, method])
 
     def count_rows(self, request: object, reply: object) -> None:
         if isinstance(reply, pb.SubmitReply):
             outcomes = reply.outcomes
-            for outcome, name in _SUBMITS.items():
-                self.submits[name] += outcomes.count(outcome)
+            for outcome in set(outcomes):
+                self.submits[_SUBMITS[outcome]] += outcomes.count(outcome)
         elif isinstance(request, pb.LookupRequest):
             self.lookups += request.players.count(SEPARATOR) + 1
+
+
+class _Timing:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        seconds, tally, outcome = time.perf_counter() - self._began, self._tally, "ok"
+        if failure:
+            outcome = next(_FAILURES[kind] for kind in failure.__mro__ if kind in _FAILURES)
+        tally.outcomes[outcome] += 1
+        tally.buckets[bisect_left(BOUNDS_SECONDS, seconds)] += 1
+        tally.seconds += seconds

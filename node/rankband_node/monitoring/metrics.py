@@ -22,7 +22,7 @@ from rankband_coordinator.report import NO_REPORT, Report, Reports, primary_repo
 from rankband_coordinator.state import ClusterState
 from rankband_coordinator.status import cluster_status
 from rankband_node.monitoring.calls import BOUNDS_SECONDS, Calls
-from rankband_node.peer_methods import PEERS
+from rankband_node.peers.methods import PEERS
 
 _APIS = {CLIENTS: "client", PEERS: "peer"}
 _CONDITIONS = ("whole", "degraded", "unavailable")

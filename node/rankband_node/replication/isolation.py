@@ -16,7 +16,7 @@ from rankband.waiting import Signal
 from rankband.wire.methods import Method, content, document
 from rankband_coordinator.state import ClusterState
 from rankband_node.host import Host
-from rankband_node.peer_methods import PEERS
+from rankband_node.peers.methods import PEERS
 from rankband_protos.internal.client_pb2 import Document
 
 log = logging.getLogger(__name__)

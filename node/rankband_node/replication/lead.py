@@ -9,6 +9,7 @@ from functools import partial
 
 from rankband.errors import Error
 from rankband.map import Partition
+from rankband.waiting import Signal
 from rankband_coordinator import doubt, records
 from rankband_coordinator.decision import rewrite
 from rankband_coordinator.failover import can_commit, silent
@@ -38,12 +39,16 @@ async def lead(
     replica: LedgerReplica,
     started: Callable[[Primary], None],
     replaced: Callable[[], bool],
+    changed: Signal,
 ) -> None:
-    """Returns when `replaced` holds, or when the node has to start as primary anew."""
-    spell = _Spell(host, number, replica)
+    """Returns when `replaced` holds, or when the node has to start as primary anew.
+
+    `changed` is notified when the map changes, or another primary calls.
+    """
+    spell = _Spell(host, number, replica, changed)
 
     async def watch() -> None:
-        await host.roles.until(lambda: replaced() or spell.is_over())
+        await changed.until(lambda: replaced() or spell.is_over())
         raise Deposed
 
     async def run() -> None:
@@ -60,11 +65,12 @@ async def lead(
         await replica.renounce()
     except* Deposed:
         # A backup may know of the next epoch before this node's map does.
-        await host.roles.until(lambda: replaced() or spell.is_over(), _RETRY_SECONDS)
+        await changed.until(lambda: replaced() or spell.is_over(), _RETRY_SECONDS)
 
 
 class _Spell:
-    def __init__(self, host: Host, number: int, replica: LedgerReplica) -> None:
+    def __init__(self, host: Host, number: int, replica: LedgerReplica, changed: Signal) -> None:
+        self._changed = changed
         self._host = host
         self._number = number
         self._replica = replica
@@ -92,7 +98,7 @@ class _Spell:
         self._epoch = partition.epoch
         with contextlib.suppress(OSError):  # On a full disk the doubt returns at the next start.
             await replica.end_doubt()
-        host.roles.notify()
+        self._changed.notify()
         opening = position_of(partition.epoch, index_of(replica.wal.last) + 1)
         in_sync = InSync(self._me, rules.members(partition.in_sync), cluster.least_in_sync, opening)
         settings = host.storage.settings
@@ -101,7 +107,14 @@ class _Spell:
         )
         replicator = Replicator(term, self._me)
         primary = Primary(
-            replica, replicator, partition.epoch, settings, host.clock, host.news, host.intake
+            replica,
+            replicator,
+            partition.epoch,
+            settings,
+            host.clock,
+            host.news,
+            host.intake,
+            partial(host.commits.note, self._number),
         )
         primary.learn(host.mirror.state.catalog)
         started(primary)

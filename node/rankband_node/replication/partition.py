@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from rankband.errors import Busy, Retry
 from rankband.map import Partition
+from rankband.waiting import Signal
 from rankband_coordinator.report import PartitionReport
 from rankband_node.host import Host
 from rankband_node.ledger.held import held_periods
@@ -58,6 +59,7 @@ class LocalPartition:
         self._heard_epoch = 0  # From other primaries. The map may not show it yet.
         self._incoming: tuple[Incoming, asyncio.Task[NoReturn]] | None = None
         self._opening_trouble = ""
+        self.changed = Signal()  # The map has changed, or a primary has called.
         self.replica: LedgerReplica | None = None
         self.primary: Primary | None = None  # Set from when it starts to lead.
 
@@ -81,7 +83,7 @@ class LocalPartition:
         call = _Call(request, asyncio.get_running_loop().create_future())
         self._calls.append(call)
         self._heard_epoch = max(self._heard_epoch, request.epoch)
-        self._host.roles.notify()
+        self.changed.notify()
         return await call.reply
 
     def _fenced(self, request: Request) -> pb.AppendReply:
@@ -150,7 +152,7 @@ class LocalPartition:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(replica.run())
             while True:
-                await self._host.roles.until(lambda: self._calls or self.is_named_primary)
+                await self.changed.until(lambda: self._calls or self.is_named_primary)
                 if self._calls:
                     await self._answer(replica, self._calls[0], tasks)
                     self._calls.popleft()
@@ -163,7 +165,12 @@ class LocalPartition:
 
         try:
             await lead(
-                self._host, self._number, replica, started, lambda: not self.is_named_primary
+                self._host,
+                self._number,
+                replica,
+                started,
+                lambda: not self.is_named_primary,
+                self.changed,
             )
         finally:
             self.primary = None

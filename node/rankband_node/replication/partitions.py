@@ -72,9 +72,9 @@ class Partitions:
     async def append(self, request: pb.AppendRequest) -> pb.AppendReply:
         return await self._backup(request.partition).call(request)
 
-    async def install(self, request: pb.InstallRequest) -> pb.InstallReply:
+    async def install(self, request: pb.InstallRequest) -> pb.NoReply:
         await self._backup(request.partition).call(request)
-        return pb.InstallReply()
+        return pb.NoReply()
 
     def _backup(self, number: int) -> LocalPartition:
         if local := self.local.get(number):
@@ -100,7 +100,7 @@ class Partitions:
         for local in self.local.values():
             if local.primary:
                 local.primary.learn(state.catalog)
-        self._host.roles.notify()
+            local.changed.notify()
         self.news.notify()
 
     async def _drop(self, number: int, tasks: asyncio.TaskGroup) -> None:

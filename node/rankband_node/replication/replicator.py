@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 from typing import NoReturn
 
+from rankband.waiting import Signal
 from rankband_coordinator import records
 from rankband_coordinator.decision import rewrite
 from rankband_coordinator.state import ClusterState
@@ -16,6 +17,7 @@ from rankband_node.replication.term import Deposed, Term
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.1
+_NOTICE_SECONDS = 0.1  # How long news of a commit waits for a record to travel with.
 
 
 class Replicator:
@@ -23,23 +25,37 @@ class Replicator:
         self._term = term
         self._me = me
         self._senders: dict[str, asyncio.Task[NoReturn]] = {}
+        self._committed_at = 0.0
+        self._has_committed = Signal()
 
     async def log(self, position: int, payload: bytes) -> None:
         """Raises `OSError` if this node's disk refuses the record. Then no backup has seen it."""
         term = self._term
-        if self._senders:
-            await term.replica.append(position, payload, sync=False)
-            term.changed.notify()  # The backups sync their copies while this one is synced.
-            await term.replica.sync_as_promised()
-        else:
-            await term.replica.append(position, payload, sync=True)
+        is_shared = bool(self._senders)  # The backups sync their copies while this one is synced.
+        await term.replica.append(position, payload, term.to_send.notify if is_shared else None)
+        if self._senders and not is_shared:  # The first has begun meanwhile.
+            term.to_send.notify()
         term.rules.stored(self._me, position)
-        term.changed.notify()
+        term.review()
 
     async def committed(self, position: int, seconds: float) -> bool:
-        return await self._term.changed.until(
-            lambda: self._term.rules.committed >= position, seconds
-        )
+        term = self._term
+        if is_committed := await term.committed.until(
+            lambda: term.rules.committed >= position, seconds
+        ):
+            self._committed_at = asyncio.get_running_loop().time()
+            self._has_committed.notify()
+        return is_committed
+
+    async def _keep_announcing(self) -> NoReturn:
+        """News of a commit travels with the next record, or by itself if none comes soon."""
+        term, clock = self._term, asyncio.get_running_loop().time
+        while True:
+            await self._has_committed.until(lambda: term.announced < term.rules.committed)
+            while (left := self._committed_at + _NOTICE_SECONDS - clock()) > 0.001:  # noqa: ASYNC110
+                await asyncio.sleep(left)
+            term.announced = term.rules.committed
+            term.to_send.notify()
 
     def why_waiting(self, position: int) -> str:
         term = self._term
@@ -51,6 +67,7 @@ class Replicator:
         term = self._term
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_proposing())
+            tasks.create_task(self._keep_announcing())
             while True:
                 state = term.mirror.state
                 self._follow(state, tasks)
@@ -67,7 +84,8 @@ class Replicator:
             self._senders.pop(node).cancel()
         for node in sorted(backups - self._senders.keys()):
             self._senders[node] = tasks.create_task(Sender(term, node).run())
-        term.changed.notify()
+        term.to_send.notify()
+        term.review()
 
     def _follow_count(self, state: ClusterState) -> None:
         if state.cluster:
@@ -76,7 +94,7 @@ class Replicator:
     async def _keep_proposing(self) -> NoReturn:
         term = self._term
         while True:
-            await term.changed.until(term.rules.next_set)
+            await term.to_propose.until(term.rules.next_set)
             try:
                 await self._propose()
             except StoreUnavailable:
@@ -106,4 +124,4 @@ class Replicator:
                 names = ", ".join(state.name_of(member.node) for member in sorted(in_sync))
                 log.info("partition %d is in sync on %s", term.number, names)
             term.rules.accepted(in_sync)
-            term.changed.notify()
+        term.review()

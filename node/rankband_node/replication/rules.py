@@ -54,6 +54,9 @@ class InSync:
         self._logs = {me.node: me.log}  # The log that each node last said it has.
         self._troubled: set[str] = set()
         self._wanted: Collection[str] = ()
+        self._is_steady = (
+            False  # Just `confirmed` is awaited, and no record stored can change that.
+        )
 
     @property
     def awaited(self) -> frozenset[Member]:
@@ -72,7 +75,10 @@ class InSync:
     def stored(self, member: Member, position: int) -> None:
         """The member's log matches the primary's up to `position`, durably."""
         self._stored[member] = position
-        self.identified(member)
+        if self._is_steady and self._logs.get(member.node) == member.log:
+            self._advance()
+        else:
+            self.identified(member)
 
     def identified(self, member: Member) -> None:
         self._logs[member.node] = member.log
@@ -80,6 +86,8 @@ class InSync:
 
     def kept_up(self, member: Member) -> None:
         """The member promptly stored all there was when it was last sent anything."""
+        if member in self.confirmed and member.node not in self._troubled:
+            return
         self._troubled.discard(member.node)
         if member not in self.awaited:
             self._joining.add(member)
@@ -99,12 +107,19 @@ class InSync:
 
     def _review(self) -> None:
         self._joining = set(filter(self._is_welcome, self._joining))
-        reached = min(self._stored.get(member, START) for member in self.awaited)
+        self._is_steady = False
+        self._advance()
+
+    def _advance(self) -> None:
+        awaited = self.confirmed if self._is_steady else self.awaited
+        reached = min([self._stored.get(member, START) for member in awaited])
         if len(self.confirmed) >= self._least and reached >= self._opening:
             self.committed = max(self.committed, reached)
 
     def next_set(self) -> frozenset[Member] | None:
         """The set to ask etcd for, if it should be asked."""
+        if self._is_steady:
+            return None
         complete = max(self.committed, self._opening)
         joined = {m for m in self._joining if self._stored.get(m, START) >= complete}
         chosen = {self._me, *filter(self._is_welcome, self.confirmed | self._proposed | joined)}
@@ -113,6 +128,7 @@ class InSync:
             if len(chosen) < self._least and all(member.node != other.node for other in chosen):
                 chosen.add(member)
         if len(chosen) < self._least or (chosen == self.confirmed and not self._unsure):
+            self._is_steady = self.awaited == self.confirmed and not self._joining
             return None
         return frozenset(chosen)
 
@@ -120,7 +136,7 @@ class InSync:
         """Comes before the write to etcd, which may land however it seems to end."""
         self._proposed |= in_sync
         self._joining -= in_sync
-        self._unsure = True
+        self._unsure, self._is_steady = True, False
 
     def accepted(self, in_sync: frozenset[Member]) -> None:
         """The compare-and-swap succeeded, so no earlier one can land any more."""

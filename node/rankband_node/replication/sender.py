@@ -12,7 +12,7 @@ import numpy as np
 from rankband.errors import Error
 from rankband.keys import END_OF_KEYS
 from rankband_node.ledger.rows import Table
-from rankband_node.peer_methods import APPEND, INSTALL
+from rankband_node.peers.methods import APPEND, INSTALL
 from rankband_node.replication.rules import Member
 from rankband_node.replication.term import Deposed, RecordsMissing, Term
 from rankband_node.settings import Settings
@@ -23,7 +23,6 @@ from rankband_protos.internal.record_pb2 import TableEdit
 log = logging.getLogger(__name__)
 
 _SLOW_SECONDS = 1.0  # A backup that takes longer is dropped from the in-sync set.
-_NOTICE_SECONDS = 0.1  # How long news of a commit waits for a record to travel with.
 _FIRST_RETRY_SECONDS = 0.02
 _LONGEST_RETRY_SECONDS = 1.0
 
@@ -42,8 +41,7 @@ class Sender:
     async def run(self) -> NoReturn:
         term, pause = self._term, _FIRST_RETRY_SECONDS
         while True:
-            await term.changed.until(lambda: self._has_work() or self._told < term.rules.committed)
-            await term.changed.until(self._has_work, _NOTICE_SECONDS)
+            await term.to_send.until(self._has_work)
             state = term.mirror.state
             try:
                 await self._send()
@@ -56,11 +54,13 @@ class Sender:
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
 
     def _has_work(self) -> bool:
-        return self._previous != self._wal.last or self._checked is not self._term.mirror.state
+        term = self._term
+        is_behind = self._previous != self._wal.last or self._told < term.announced
+        return is_behind or self._checked is not term.mirror.state
 
     def _falter(self) -> None:
         self._term.rules.faltered(self._node)
-        self._term.changed.notify()
+        self._term.review()
 
     async def _send(self) -> None:
         term, state, newest = self._term, self._term.mirror.state, self._wal.last
@@ -85,10 +85,10 @@ class Sender:
             if prompt and reply.position >= newest:
                 self._checked = state
                 term.rules.kept_up(member)
-            term.changed.notify()
+            term.review()
             return
         term.rules.identified(member)
-        term.changed.notify()
+        term.review()
         if reply.result == pb.AppendReply.RESULT_DIVERGED and member in term.rules.confirmed:
             raise RecordsMissing
         earlier = self._wal.latest_within(reply.position)

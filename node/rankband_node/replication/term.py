@@ -7,7 +7,7 @@ from rankband.waiting import Signal
 from rankband.wire.methods import Method, Reply, Request
 from rankband_coordinator.mirror import Mirror
 from rankband_node.ledger.replica import LedgerReplica
-from rankband_node.peer_methods import Peers
+from rankband_node.peers.methods import Peers
 from rankband_node.replication.rules import InSync
 from rankband_node.settings import Settings
 
@@ -31,8 +31,20 @@ class Term:
     peers: Peers
     mirror: Mirror
     settings: Settings
-    changed: Signal = field(default_factory=Signal)  # The log, the rules or the map.
+    to_send: Signal = field(default_factory=Signal)  # The log has grown, or the map has changed.
+    to_propose: Signal = field(default_factory=Signal)  # The rules want another in-sync set.
+    committed: Signal = field(default_factory=Signal)
     heard_at: float = 0.0  # When any backup last answered.
+    announced: int = 0  # A commit that the backups must be told of, even without a record.
+    _committed_up_to: int = 0
+
+    def review(self) -> None:
+        """Comes after each event of the rules. It wakes only those who now have work."""
+        if self.rules.committed > self._committed_up_to:
+            self._committed_up_to = self.rules.committed
+            self.committed.notify()
+        if self.rules.next_set():
+            self.to_propose.notify()
 
     async def call(self, node: str, method: Method[Request, Reply], request: Request) -> Reply:
         reply = await self.peers.call(node, method, request)

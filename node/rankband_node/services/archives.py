@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from rankband import limits
 from rankband.definition import Definition
-from rankband.errors import Busy, Outdated, Unavailable
+from rankband.errors import Busy, InvalidArgument, Outdated, Unavailable
 from rankband.keys import Marks
 from rankband.periods import Span
 from rankband.text import SEPARATOR, split_texts
@@ -16,8 +16,9 @@ from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
 from rankband_node.archive.turns import Turns
 from rankband_node.host import Host
 from rankband_node.ledger.keep import value_of
-from rankband_node.ledger.lookup import check_board_count, key_of
-from rankband_node.peer_methods import OPEN_ARCHIVE
+from rankband_node.ledger.lookup import check_board_count
+from rankband_node.ledger.rows import key_of
+from rankband_node.peers.methods import OPEN_ARCHIVE
 from rankband_node.services import counting
 from rankband_node.services.data import current_definition
 from rankband_node.services.dispatch import Dispatcher
@@ -49,8 +50,9 @@ class ArchiveService:
         return reply
 
     async def _count(self, request: pb.CountRequest) -> pb.CountReply:
-        reply = await self._read(request, names.RANKS, lambda t, d: counting.count(t, d, request))
-        reply.cut.extend(request.cut)
+        if len(request.bands) != 1:
+            raise InvalidArgument("an archive answers as one band")
+        reply = await self._read(request, names.RANKS, lambda t, d: counting.count([t], d, request))
         reply.exact, reply.time_us = True, self._host.clock()
         return reply
 

@@ -16,7 +16,7 @@ from rankband_coordinator.store import StoreUnavailable
 from rankband_node.access.bounds import confine_map
 from rankband_node.access.caller import current_caller
 from rankband_node.host import Host
-from rankband_node.peer_methods import REPORT
+from rankband_node.peers.methods import REPORT
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal.client_pb2 import Document
 

@@ -1,15 +1,12 @@
-"""Answering Count from a sorted set, whether a band's or an archive's."""
+"""Answering Count from sorted sets, whether bands' or an archive's."""
 
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
-import numpy as np
-
-from rankband import limits
 from rankband.boards import board_of, leaderboard_prefix
 from rankband.definition import Definition
-from rankband.errors import InvalidArgument
 from rankband.keys import after_prefix
-from rankband.wire.packing import Counts, Keys, pack_keys, unpack_keys
+from rankband.wire.packing import Keys
 from rankband_protos.internal import client_pb2 as pb
 
 _STRIDE_KEYS = 256
@@ -20,9 +17,11 @@ class Ordered(Protocol):
 
     @property
     def size(self) -> int: ...
-    def count_below(self, probes: Keys) -> Counts: ...
+    def places(self, probes: Sequence[bytes]) -> list[int]: ...
     def skip(self, start: bytes, end: bytes, count: int) -> bytes: ...
-    def walk(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> Keys: ...
+    def keys(
+        self, start: bytes, end: bytes, take: int, *, backward: bool = False
+    ) -> list[bytes]: ...
     def sample(self, start: bytes, end: bytes, take: int, every: int) -> Keys: ...
 
 
@@ -30,33 +29,52 @@ def is_slow(request: pb.CountRequest) -> bool:
     return any(walk.every or walk.one_per_board for walk in request.walks)
 
 
-def count(keys: Ordered, definition: Definition, request: pb.CountRequest) -> pb.CountReply:
-    probes, taken = unpack_keys(request.probes), sum(walk.take for walk in request.walks)
-    if len(probes) > 2 * limits.READ_PLAYERS or taken > limits.PAGE_ENTRIES:
-        raise InvalidArgument("the request asks for too many keys")
-    return pb.CountReply(
-        counts=keys.count_below(probes).astype("<i8").tobytes(),
-        size=keys.size,
-        walked=[pack_keys(_walk(keys, definition, walk)) for walk in request.walks],
-    )
+def count(
+    bands: Sequence[Ordered],
+    definition: Definition,
+    request: pb.CountRequest,
+    on_read: Callable[[int, list[bytes]], None] = lambda band, keys: None,
+) -> pb.CountReply:
+    """`on_read` is told of the keys that were counted or taken, and the index of their band."""
+    probes, counts, start = request.probes[:], [], 0
+    for number, share in enumerate(request.shares):
+        if share:
+            own, start = probes[start : start + share], start + share
+            counts += bands[number].places(own)
+            # The first band's last probe, and then the last band's, may be a bound of the board.
+            if len(own) > (bounds := (number == 0) + (number == len(bands) - 1)):
+                on_read(number, own[: len(own) - bounds])
+    reply = pb.CountReply(counts=counts, sizes=[band.size for band in bands])
+    for walk in request.walks:
+        keys: list[bytes] = []
+        for number in range(len(bands))[:: -1 if walk.backward else 1]:
+            if take := walk.take - len(keys):
+                on_read(number, more := _walk(bands[number], definition, walk, take))
+                keys = more + keys if walk.backward else keys + more
+        reply.walked.add(keys=keys)
+    return reply
 
 
-def _walk(keys: Ordered, definition: Definition, walk: pb.Walk) -> Keys:
+def _walk(band: Ordered, definition: Definition, walk: pb.Walk, take: int) -> list[bytes]:
     if walk.every:
-        return keys.sample(walk.start, walk.end, walk.take, min(walk.every, keys.size + 1))
+        every = min(walk.every, band.size + 1)
+        samples: list[bytes] = band.sample(walk.start, walk.end, take, every).tolist()
+        return samples
     if walk.one_per_board:
-        return _first_of_each_board(keys, definition, walk)
-    start = keys.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start
-    return keys.walk(start, walk.end, walk.take, backward=walk.backward)
+        return _first_of_each_board(band, definition, walk, take)
+    start = band.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start
+    return band.keys(start, walk.end, take, backward=walk.backward)
 
 
-def _first_of_each_board(keys: Ordered, definition: Definition, walk: pb.Walk) -> Keys:
+def _first_of_each_board(
+    band: Ordered, definition: Definition, walk: pb.Walk, take: int
+) -> list[bytes]:
     found: list[bytes] = []
     own = leaderboard_prefix(definition.id)  # The definition cannot tell the boards of another.
     start, end = max(walk.start, own), min(walk.end, after_prefix(own))
-    while len(found) < walk.take and len(stretch := keys.walk(start, end, _STRIDE_KEYS)):
-        for key in stretch.tolist():
+    while len(found) < take and (stretch := band.keys(start, end, _STRIDE_KEYS)):
+        for key in stretch:
             if key >= start:
                 found.append(key)
                 start = after_prefix(board_of(definition, key))
-    return np.array(found[: walk.take], np.bytes_)
+    return found[:take]

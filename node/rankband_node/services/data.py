@@ -1,20 +1,16 @@
 """The calls that write and read entries."""
 
-from dataclasses import replace
-
 from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
-from rankband.keys import Marks
+from rankband.keys import marks_of
 from rankband.text import split_texts
 from rankband.wire import methods
-from rankband.wire.packing import unpack_keys
 from rankband.wire.submits import SKIPS_RULES, unpack_submits
 from rankband_coordinator.mirror import Mirror
 from rankband_node.access.bounds import confine_counts
 from rankband_node.access.caller import current_caller
-from rankband_node.bands.bands import Bands
-from rankband_node.bands.replica import Answerable
+from rankband_node.bands.bands import Answerable, Bands
 from rankband_node.host import Host
 from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.lookup import look_up, look_up_boards
@@ -72,8 +68,10 @@ class DataService:
             raise InvalidArgument(f"the batch has a player outside partition {request.partition}")
         if SKIPS_RULES in request.signatures:
             current_caller().require("admin")
-        scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)
-        spreads = await self._spreads.of(definition, scopes, self._time_us(primary))
+        spreads = {}
+        if definition.rules:
+            scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)
+            spreads = await self._spreads.of(definition, scopes, self._time_us(primary))
         secrets = self._mirror.state.secrets_of(definition.id)
         evidence = Evidence(secrets, spreads, lambda: self._mirror.state.erasing, no_room)
         verdicts = await primary.submit(definition, rows, evidence)
@@ -90,7 +88,7 @@ class DataService:
         self._partitions.check_current(request.partition)
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
-        ledger, width = primary.ledger, Marks(definition).mark_bytes
+        ledger, width = primary.ledger, marks_of(definition).mark_bytes
         if ledger.position < request.position:
             raise Moved(
                 f"partition {request.partition} has not reached the position that was asked for"
@@ -108,7 +106,7 @@ class DataService:
             )
             reply.keys.extend(keys)
         else:
-            undone = primary.recent.after(position)
+            undone = primary.recent.after(position) if position < ledger.position else ()
             reply.marks, data = look_up(
                 ledger, request.board, players, width, with_data=request.with_data, undone=undone
             )
@@ -116,37 +114,31 @@ class DataService:
         return reply
 
     async def _count(self, request: pb.CountRequest) -> pb.CountReply:
-        definition, band = await self._band(request)
-        if slow := counting.is_slow(request):
-            reply = await offload(lambda: counting.count(band.view, definition, request))
+        definition, bands = await self._at_cut(request)
+        if counting.is_slow(request):
+            reply = await offload(lambda: counting.count(bands.views, definition, request))
         else:
-            reply = counting.count(band.view, definition, request)
+            reply = counting.count(bands.views, definition, request, bands.note_read)
         if current_caller().leaderboards:
-            confine_counts(reply, band.view, request.definition)
-        replica = self._bands.replicas.get(request.band)
-        reply.cut.extend(band.cut)
-        reply.newest.extend(replica.undo.positions if replica and replica.undo else band.cut)
-        reply.exact, reply.cut_off = band.exact, bool(replica and replica.broken_feeds)
-        reply.time_us = self._clock()
-        if replica and not slow:
-            # The last two probes, in the bands at the ends of a board, are only its bounds.
-            probes = unpack_keys(request.probes)
-            for keys in (probes[: len(probes) - 2 or None], *map(unpack_keys, reply.walked)):
-                replica.meter.read(keys)
+            confine_counts(reply, bands.views, request)
+        reply.cut.extend(bands.cut)
+        reply.settled.extend(() if request.pinned else bands.settled)
+        reply.exact, reply.cut_off, reply.time_us = bands.exact, bands.cut_off, self._clock()
         return reply
 
-    async def _band(self, request: pb.CountRequest) -> tuple[Definition, Answerable]:
-        pin = f"{request.definition.id} {request.band} {request.pin}"
+    async def _at_cut(self, request: pb.CountRequest) -> tuple[Definition, Answerable]:
+        ids = request.bands[:]
+        pin = request.pin and f"{request.definition.id} {ids} {request.pin}"
         if request.pinned:  # A scan outlives a change of the definition.
             if pinned := self._scans.get(pin):
                 return pinned
             raise Unavailable("the scan paused for too long, or a node restarted; start it again")
         await self._mirror.reach(request.definition.revision)
-        band = await self._bands.at(request.band, list(request.cut), set(request.fixed))
+        bands = await self._bands.at(ids, request.cut[:], request.fixed[:], request.rest)
         if await self._partitions.isolation.suspects_any():
-            band = replace(band, exact=False)
-        # Only now, as a period may have been dropped while the band waited for the cut.
-        found = await current_definition(self._mirror, request.definition), band
-        if request.pin:
+            bands = bands._replace(exact=False)
+        # Only now, as a period may have been dropped while the bands waited for the cut.
+        found = await current_definition(self._mirror, request.definition), bands
+        if pin:
             self._scans.put(pin, found)
         return found

@@ -1,100 +1,73 @@
-"""The server's end of the stream that carries the calls of clients and of other nodes."""
+"""A node's end of one connection that carries calls, whatever it runs on. It does no I/O."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from typing import Any
+from collections import deque
 
-import grpc
 from google.protobuf.message import DecodeError
 
 from rankband import limits
-from rankband.errors import Error, HandshakeFailed, InvalidArgument, Unreachable
-from rankband.wire import protocol
+from rankband.errors import Error, InvalidArgument, Unreachable
+from rankband.waiting import start
 from rankband.wire.methods import to_failure
 from rankband.wire.outbox import MOST_BODY_BYTES, Outbox
 from rankband_node.access.caller import Caller
-from rankband_node.access.gate import Gate
-from rankband_node.public.admission import Allowance
-from rankband_node.public.status import status_of
 from rankband_node.services.dispatch import Dispatcher
 from rankband_protos.internal.exchange_pb2 import Frame, Frames
 
 log = logging.getLogger(__name__)
 
 
-def add_exchange(
-    server: grpc.aio.Server,
-    service: str,
-    dispatcher: Dispatcher,
-    gate: Gate,
-    stopping: asyncio.Event,
-) -> None:
-    """Streams end when `stopping` is set. Their callers then try again elsewhere."""
-    streams = Allowance(limits.STREAMS, "streams")
-
-    async def exchange(messages: AsyncIterator[Frames], context: Any) -> None:
-        try:
-            caller = await gate.client_or_node(service, context)
-            version = protocol.agree(dict(context.invocation_metadata()).get(protocol.HEADER))
-            with streams.take(0 if caller.is_node else 1):
-                async with gate.while_valid(caller):
-                    await context.send_initial_metadata([(protocol.HEADER, version)])
-                    await _Exchange(service, dispatcher, caller, context).serve(messages, stopping)
-        except HandshakeFailed as error:
-            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
-        except Error as error:
-            await context.abort(*status_of(error))
-
-    handler: Any = grpc.stream_stream_rpc_method_handler(
-        exchange, Frames.FromString, Frames.SerializeToString
-    )
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler(service, {"Exchange": handler})]
-    )
-
-
-class _Exchange:
-    def __init__(self, service: str, dispatcher: Dispatcher, caller: Caller, context: Any) -> None:
-        self._caller = caller
-        self._service = service
+class Exchange:
+    def __init__(self, dispatcher: Dispatcher, caller: Caller, outbox: Outbox, window: int) -> None:
+        """At most `window` calls are in progress, or have a reply that is yet to be written."""
         self._dispatcher = dispatcher
-        self._context = context
-        self._outbox = Outbox()
-        # A caller that exceeds its window, or does not read its replies, is no longer read from.
-        self._window = asyncio.Semaphore(limits.STREAM_CALLS + 1)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._caller = caller
+        self._outbox = outbox
+        self._room = window
+        self._backlog: deque[Frame] = deque()
+        self._tasks: set[asyncio.Future[None]] = set()
 
-    async def serve(self, messages: AsyncIterator[Frames], stopping: asyncio.Event) -> None:
-        jobs = (self._read(messages), self._outbox.drain(self._write), stopping.wait())
-        ends = [asyncio.create_task(job) for job in jobs]
-        try:
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            tasks = [*ends, *self._tasks]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+    @property
+    def is_full(self) -> bool:
+        """Then nothing more may be received until some replies have been written."""
+        return bool(self._backlog)
 
-    async def _read(self, messages: AsyncIterator[Frames]) -> None:
-        async for message in messages:
-            if not message.frames:
-                self._outbox.heartbeat()
-            for frame in message.frames:
-                await self._window.acquire()
-                task = asyncio.create_task(self._answer(frame))
+    def receive(self, message: Frames) -> None:
+        if not (frames := message.frames):
+            self._outbox.heartbeat()
+        self._backlog.extend(frames)
+        self._answer_backlog()
+
+    def written(self, message: Frames) -> None:
+        self._room += len(message.frames)
+        self._answer_backlog()
+
+    def cancel(self) -> list[asyncio.Future[None]]:
+        """Returns the calls that are in progress."""
+        self._backlog.clear()
+        for task in self._tasks:
+            task.cancel()
+        return list(self._tasks)
+
+    def _answer_backlog(self) -> None:
+        while self._backlog and self._room and self._outbox.waiting_bytes < limits.LINK_BYTES:
+            call = self._backlog.popleft()
+            self._room -= 1
+            answer = self._answer(call)
+            task = (
+                start(answer)
+                if call.method in self._dispatcher.eager
+                else asyncio.create_task(answer)
+            )
+            if not task.done():
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
-
-    async def _write(self, message: Frames) -> None:
-        await self._context.write(message)
-        for _ in message.frames:
-            self._window.release()
 
     async def _answer(self, call: Frame) -> None:
         body, failure = b"", None
         try:
-            method = self._dispatcher.method(self._service, call.method)
+            method = self._dispatcher.method(call.method)
             request = method.request.FromString(call.body)
             reply = await self._dispatcher.handle(call.cluster, method, request, self._caller)
             body = reply.SerializeToString()
@@ -109,4 +82,7 @@ class _Exchange:
         except Exception:
             log.exception("%s failed", call.method)
             failure = to_failure(Error("the node could not handle the request; its log says why"))
-        self._outbox.put(Frame(id=call.id, body=body, failure=failure), len(body))
+        if call.id or not self._caller.is_node:
+            self._outbox.put(body, id=call.id, failure=failure)
+        else:
+            self._room += 1

@@ -3,10 +3,10 @@
 from rankband.errors import Busy, Moved
 from rankband_coordinator.erasures import HIDING
 from rankband_coordinator.records import Erasure
-from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
 from rankband_node.host import Host
 from rankband_node.moderation.erase import erase
+from rankband_node.peers import methods as peer_methods
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 

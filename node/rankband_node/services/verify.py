@@ -14,17 +14,18 @@ from rankband_coordinator import journal, records, verification
 from rankband_coordinator.report import NO_REPORT, primary_report
 from rankband_coordinator.store import StoreUnavailable
 from rankband_coordinator.verification import LedgerDigest
-from rankband_node import peer_methods
 from rankband_node.bands.bands import Bands
 from rankband_node.gone import Gone
 from rankband_node.host import Host
 from rankband_node.ledger.past import tables_at
 from rankband_node.ledger.rows import Table, keys_of
 from rankband_node.offload import offload
+from rankband_node.peers import methods as peer_methods
 from rankband_node.replication.partitions import Partitions
 from rankband_node.services.dispatch import Dispatcher
 from rankband_node.sorted_set import View
 from rankband_node.sorted_set.digest import digest
+from rankband_protos.internal.client_pb2 import CountRequest
 
 
 class VerifyService:
@@ -155,10 +156,10 @@ class VerifyService:
     ) -> list[list[int]] | None:
         """None if the band cannot reach the cut."""
         gone = Gone((await self._mirror.reach(revision)).catalog)
-        band = await self._bands.at(id, cut, range(len(cut)))
+        band = await self._bands.at([id], cut, (), CountRequest.REST_FIXED)
         if list(band.cut) != cut:
             return None
-        return await self._digest(band.view, lambda keys: keys[gone.spared(keys)], bounds)
+        return await self._digest(band.views[0], lambda keys: keys[gone.spared(keys)], bounds)
 
     async def _digest(
         self, view: View, rekey: Callable[[Keys], Keys], bounds: list[str]

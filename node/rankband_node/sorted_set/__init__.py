@@ -4,8 +4,9 @@ Bands keep their keys in one, and the ledger keeps each of its tables in one. No
 ends in a zero byte, because NumPy pads with zeros.
 """
 
-from rankband_node.sorted_set.runs import Level, Run
+from rankband_node.sorted_set.level import EMPTY, Level
+from rankband_node.sorted_set.runs import Run
 from rankband_node.sorted_set.sorted_set import SortedSet
 from rankband_node.sorted_set.view import View
 
-__all__ = ["Level", "Run", "SortedSet", "View"]
+__all__ = ["EMPTY", "Level", "Run", "SortedSet", "View"]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankband.wire.packing import Keys
-from rankband_node.sorted_set.runs import Level, Run, cancel, sort_together
+from rankband_node.sorted_set.level import Level
+from rankband_node.sorted_set.runs import Run, cancel, sort_together
 
 Filter = Callable[[Keys], NDArray[np.bool_]]  # Says which keys to keep.
 

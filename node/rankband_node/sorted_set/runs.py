@@ -1,15 +1,13 @@
-"""Runs of sorted keys, and levels: the runs that make up one change to a set."""
+"""Runs: sorted keys in a NumPy array that never changes."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankband.wire.packing import Counts, Keys, pack_keys, to_keys, unpack_keys
-from rankband_protos.internal import record_pb2 as pb
+from rankband.wire.packing import Counts, Keys, to_keys
 
 # An array is as wide as its longest key. Keys of different classes never share a run, so one
 # long id widens only the keys that are nearly as long.
@@ -17,6 +15,7 @@ _CLASS_WIDTHS = (48, 72, 108, 162, 243, 364, 546, 819, 1228, 1842, 2763)
 
 NO_KEYS: Keys = np.array([], "S1")
 
+_PYTHON_SORTS = 256  # Fewer keys than this faster than NumPy does.
 _GUIDE_KEYS = 4_096  # Few enough to stay in the processor's cache.
 _GUIDED_PROBES = 96  # For fewer, the calls cost more than the misses.
 _DENSE_KEYS = 64  # Probes that are closer together than this share their misses.
@@ -33,7 +32,14 @@ class Run:
 
     @property
     def width_class(self) -> int:
-        return bisect_left(_CLASS_WIDTHS, self.keys.itemsize)
+        return width_class(self.keys.itemsize)
+
+    def place(self, probe: bytes) -> int:
+        """How many keys are less than one probe, which does not end in a zero byte."""
+        keys = self.keys
+        if len(probe) > keys.itemsize:  # NumPy would copy the whole run to widen it.
+            return int(keys.searchsorted(probe[: keys.itemsize], "right"))
+        return int(keys.searchsorted(probe))
 
     def below(self, probes: Keys) -> Counts:
         """How many keys are less than each probe."""
@@ -66,64 +72,11 @@ class Run:
         return self.keys[start:end]
 
 
-class Level:
-    """Keys added and keys removed."""
-
-    __slots__ = ("runs", "size")
-
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
-        self.runs = sorted(runs, key=lambda run: run.removed)  # The added come first.
-        self.size = sum(len(run.keys) for run in self.runs)
-
-    def __len__(self) -> int:
-        return self.size
-
-    @property
-    def nbytes(self) -> int:
-        return sum(run.keys.nbytes for run in self.runs)
-
-    @classmethod
-    def of(
-        cls, added: Sequence[bytes] = (), removed: Sequence[bytes] = (), *, replaced: bool = False
-    ) -> Self:
-        sides = ((added, False), (removed, True))
-        runs = [run for keys, side in sides if keys for run in _sort(to_keys(keys), side)]
-        for run in runs:
-            run.replaced = replaced and run.removed
-        return cls(runs)
-
-    @classmethod
-    def joined(cls, levels: Sequence[Self]) -> Self:
-        """Small levels as one, to be searched in fewer calls. Not for use with `View.find`."""
-        if len(levels) == 1:
-            return levels[0]
-        groups: dict[tuple[bool, int], list[Keys]] = {}
-        for run in (run for level in levels for run in level.runs):
-            groups.setdefault((run.removed, run.width_class), []).append(run.keys)
-        return cls(Run(sort_together(keys), removed) for (removed, _), keys in groups.items())
-
-    def inverted(self) -> Self:
-        """The level that undoes this one."""
-        return type(self)(Run(run.keys, not run.removed) for run in self.runs)
-
-    def clipped(self, start: bytes, end: bytes) -> Self:
-        bounds = np.array([start, end])
-        parts = ((run.between(bounds), run.removed) for run in self.runs)
-        return type(self)(Run(keys, removed) for keys, removed in parts if len(keys))
-
-    def rekeyed(self, rekey: Callable[[Keys], Keys]) -> Self:
-        """The same change with other keys. `rekey` returns a new array, and may drop keys."""
-        return type(self)(new for run in self.runs for new in _sort(rekey(run.keys), run.removed))
-
-    def pack(self) -> list[pb.Run]:
-        return [pb.Run(removed=run.removed, keys=pack_keys(run.keys)) for run in self.runs]
-
-    @classmethod
-    def unpack(cls, runs: Iterable[pb.Run]) -> Self:
-        return cls(Run(unpack_keys(run.keys), run.removed) for run in runs)
+def width_class(key_bytes: int) -> int:
+    return bisect_left(_CLASS_WIDTHS, key_bytes)
 
 
-def _sort(keys: Keys, removed: bool) -> list[Run]:
+def runs_of(keys: Keys, removed: bool) -> list[Run]:
     """A run for each class of width among these keys."""
     if not len(keys):
         return []
@@ -132,7 +85,7 @@ def _sort(keys: Keys, removed: bool) -> list[Run]:
         return [Run(keys, removed)]
     lengths = np.strings.str_len(keys)
     classes = np.searchsorted(_CLASS_WIDTHS, lengths)
-    members = (classes == width_class for width_class in np.flatnonzero(np.bincount(classes)))
+    members = (classes == each for each in np.flatnonzero(np.bincount(classes)))
     return [
         Run(keys[among].astype(f"S{lengths[among].max()}", copy=False), removed)
         for among in members
@@ -147,6 +100,14 @@ def _raw(keys: Keys) -> NDArray[np.void]:
 def order_of(keys: Keys) -> Counts:
     """The indexes that sort the keys. Linear if they are in order already."""
     return _raw(keys).argsort(kind="stable")
+
+
+def sorted_keys(keys: list[bytes]) -> list[bytes]:
+    if len(keys) < _PYTHON_SORTS:
+        return sorted(keys)
+    array = to_keys(keys)
+    in_order: list[bytes] = array.take(order_of(array)).tolist()
+    return in_order
 
 
 def sort_together(parts: Sequence[Keys]) -> Keys:

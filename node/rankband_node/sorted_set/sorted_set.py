@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sortedcontainers import SortedList
-
-from rankband_node.sorted_set.runs import Level
+from rankband_node.sorted_set.level import EMPTY, Level
 from rankband_node.sorted_set.view import View
 
 _IDLE_GROWTH = 8
@@ -16,15 +14,14 @@ class SortedSet:
     >>> scores = SortedSet(head_keys=512, level_growth=4)
     >>> scores.apply(Level.of(added=[b"b", b"c", b"a"]))
     >>> scores.apply(Level.of(removed=[b"b"]))
-    >>> scores.view().walk(b"a", b"z", 10).tolist()
+    >>> scores.view().keys(b"a", b"z", 10)
     [b'a', b'c']
     """
 
     def __init__(self, head_keys: int, level_growth: int, levels: Iterable[Level] = ()) -> None:
         self._head_keys = head_keys
         self._level_growth = level_growth
-        self._added: SortedList[bytes] = SortedList()
-        self._removed: SortedList[bytes] = SortedList()
+        self._head = EMPTY  # Each change makes a new one, so a view needs no copy.
         self._merging: set[Level] = set()
         self._view: View | None = None
         self.levels = list(levels)  # The oldest first. The head is newer than all.
@@ -34,41 +31,28 @@ class SortedSet:
         if not change:
             return
         self._view = None
-        if len(change) > max(2, self._head_keys // 8):
+        if len(change) > max(2, self._head_keys // 4):
             self.freeze()
-            self.levels.append(change)
+            self.levels.append(Level(change.runs))
             return
-        for run in change.runs:
-            into, against = (
-                (self._removed, self._added) if run.removed else (self._added, self._removed)
-            )
-            for key in run.keys.tolist():
-                if key in against:
-                    against.remove(key)
-                else:
-                    into.add(key)
-        if len(self._added) + len(self._removed) >= self._head_keys:
+        self._head = self._head.followed_by(change)
+        if len(self._head) >= self._head_keys:
             self.freeze()
 
     def freeze(self) -> None:
-        """Turns the head into a level."""
-        if head := self._head():
-            self.levels.append(head)
-            self._added.clear()
-            self._removed.clear()
-            self._view = None
-
-    def _head(self) -> Level:
-        return Level.of(list(self._added), list(self._removed))
+        """Turns the head into a level of runs."""
+        if self._head:
+            self.levels.append(Level(self._head.runs))
+            self._head, self._view = EMPTY, None
 
     @property
     def nbytes(self) -> int:
-        """Without the head, which is small and would first have to be made into arrays."""
+        """Without the head, which is small."""
         return sum(level.nbytes for level in self.levels)
 
     def view(self) -> View:
         if self._view is None:
-            self._view = View([*self.levels, self._head()])
+            self._view = View([*self.levels, self._head] if self._head else self.levels)
         return self._view
 
     def begin_merge(self, *, idle: bool = False) -> list[Level]:

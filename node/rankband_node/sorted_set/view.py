@@ -1,14 +1,21 @@
-"""Reading a sorted set. Every read is the sum of a search in each run."""
+"""Reading a sorted set. Every read is the sum of a search in each level.
 
+A read of few keys asks the levels one by one. A larger one searches their runs with arrays.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from rankband.keys import after_key, after_prefix
 from rankband.wire.packing import Counts, Keys, to_keys
-from rankband_node.sorted_set.runs import NO_KEYS, Level, Run, cancel, order_of, sort_together
+from rankband_node.sorted_set.level import FEW_KEYS, Level, Sides
+from rankband_node.sorted_set.runs import NO_KEYS, Run, cancel, order_of, sort_together
 
+_FEW_PROBES = 8
 _SAMPLES = 64
 _WIDE_BYTES = 256
 _SCAN_KEYS = 2**62
@@ -17,26 +24,38 @@ _SCAN_KEYS = 2**62
 class View:
     """A set as it was at one moment. Holding a view pins its runs."""
 
-    __slots__ = ("__weakref__", "levels", "runs")
-
     def __init__(self, levels: Iterable[Level]) -> None:
         self.levels = tuple(levels)  # The oldest first.
-        self.runs = [run for level in reversed(self.levels) for run in level.runs]
+        self.size = sum([level.growth for level in self.levels])
 
-    @property
-    def size(self) -> int:
-        return sum(-len(run.keys) if run.removed else len(run.keys) for run in self.runs)
+    @cached_property
+    def runs(self) -> list[Run]:
+        """The newest first. It makes arrays of the head, which a small read must not pay for."""
+        return [run for level in reversed(self.levels) for run in level.runs]
 
     @property
     def nbytes(self) -> int:
-        return sum(run.keys.nbytes for run in self.runs)
+        return sum(level.nbytes for level in self.levels)
 
     def without(self, levels: Sequence[Level]) -> Self:
         """The set as it was before these, its newest changes, which are given oldest first."""
-        return type(self)([*self.levels, *(level.inverted() for level in reversed(levels))])
+        undoing = [level.inverted() for level in reversed(levels) if level]
+        return type(self)([*self.levels, *undoing]) if undoing else self
+
+    def places(self, probes: Sequence[bytes]) -> list[int]:
+        """How many keys are less than each probe."""
+        if len(probes) > _FEW_PROBES:
+            counts: list[int] = self.count_below(to_keys(probes)).tolist()
+            return counts
+        known: dict[bytes, int] = {}
+        for probe in probes:
+            if probe not in known:
+                stripped = probe.rstrip(b"\0")  # As NumPy compares it.
+                known[probe] = sum([level.below(stripped) for level in self.levels])
+        return [known[probe] for probe in probes]
 
     def count_below(self, probes: Keys) -> Counts:
-        """How many keys are less than each probe. Costs a binary search in each run for each."""
+        """`places` for an array. Costs a binary search in each run for each probe."""
         order = order_of(probes)  # Sorted probes share the processor's cache.
         in_order = probes[order]
         counts = np.zeros(len(probes), np.int64)
@@ -50,8 +69,16 @@ class View:
 
         The newest run that has the prefix decides, so a key that was just written is found soonest.
         """
-        if not self.runs or not prefixes:
-            return [b""] * len(prefixes)
+        if len(prefixes) > FEW_KEYS // 2 and self.size:
+            return self._find_many(prefixes)
+        found: dict[bytes, bytes] = {}
+        pending = list(prefixes)
+        for level in reversed(self.levels if self.size else ()):
+            if not (pending := level.decide(pending, found)):
+                break
+        return [found.get(prefix, b"") for prefix in prefixes]
+
+    def _find_many(self, prefixes: Sequence[bytes]) -> list[bytes]:
         probes = to_keys(prefixes)
         pending = order_of(probes)
         probes = probes[pending]
@@ -81,8 +108,42 @@ class View:
         keys: list[bytes] = found.tolist()
         return keys
 
-    def walk(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> Keys:
+    def keys(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> list[bytes]:
         """The first `take` keys from `start` to before `end`, or the last; in ascending order."""
+        if take > FEW_KEYS:
+            walked: list[bytes] = self.walk(start, end, take, backward=backward).tolist()
+            return walked
+        start, end, reach = start.rstrip(b"\0"), end.rstrip(b"\0"), take + 1
+        found: list[bytes] = []
+        while len(found) < take and start < end:
+            if reach > 4 * FEW_KEYS:  # Many removed keys are in the way.
+                keys, start = self.walk(start, end, take, backward=backward).tolist(), end
+            else:
+                keys, start, end = self._some_keys(start, end, -reach if backward else reach)
+            found, reach = keys + found if backward else found + keys, 2 * reach
+        return found[-take:] if backward else found[:take]
+
+    def _some_keys(self, start: bytes, end: bytes, reach: int) -> tuple[list[bytes], bytes, bytes]:
+        """The keys up to where some run has given `reach` of its own, and the range left."""
+        sides: Sides = [], []
+        limits = [key for level in self.levels for key in level.gather(sides, start, end, reach)]
+        added, removed = sorted(sides[0]), sides[1]
+        # A run may have more copies of the key at which it was cut short, so that one must wait.
+        if not limits:
+            start = end
+        elif reach < 0:
+            end = after_key(max(limits))
+            del added[: bisect_left(added, end)]
+        else:
+            start = min(limits)
+            del added[bisect_left(added, start) :]
+        for key in removed:
+            if (place := bisect_left(added, key)) < len(added) and added[place] == key:
+                del added[place]
+        return added, start, end
+
+    def walk(self, start: bytes, end: bytes, take: int, *, backward: bool = False) -> Keys:
+        """`keys`, as an array."""
         parts = []
         reach = take
         while take and start < end:

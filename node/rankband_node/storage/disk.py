@@ -1,5 +1,6 @@
-"""The disk, behind an interface small enough to fake. Every call blocks."""
+"""The disk, behind an interface small enough to fake. Every call but `start` blocks."""
 
+import asyncio
 import contextlib
 import fcntl
 import logging
@@ -7,7 +8,8 @@ import mmap
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 DISCARDED = ".discarded"
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
+
+_log_threads = ThreadPoolExecutor(16, "log")  # Apart from all other work, which may take long.
 
 
 class Damaged(Error):
@@ -63,6 +67,9 @@ class Disk(Protocol):
 
     def remove(self, path: Path) -> None:
         """Removes a file or a whole folder, if it exists."""
+
+    def start(self, work: Iterator[Callable[[], None]]) -> None:
+        """Returns at once. A thread runs `work`, and the event loop calls whatever that yields."""
 
 
 def ensure_folder(disk: Disk, folder: Path) -> None:
@@ -195,6 +202,10 @@ class LocalDisk:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
+
+    def start(self, work: Iterator[Callable[[], None]]) -> None:
+        call = asyncio.get_running_loop().call_soon_threadsafe
+        _log_threads.submit(lambda: list(map(call, work)))
 
 
 def _fsync(descriptor: int, path: Path) -> None:

@@ -19,6 +19,7 @@ from rankband_node.sorted_set.merge import Filter, merge
 from rankband_node.storage import run_file
 from rankband_node.storage.disk import Damaged, Disk, ensure_folder
 from rankband_node.storage.documents import read_document, write_document
+from rankband_node.storage.log_writer import LogWriter
 from rankband_node.storage.reserve import Reserve
 from rankband_node.storage.run_file import RunFileBuilder, open_run
 
@@ -48,6 +49,7 @@ class Storage:
     disk: Disk
     settings: Settings
     reserve: Reserve | None = None
+    log_writer: LogWriter = field(init=False)
     long_jobs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     # More threads than these would take the processor from the event loop.
     short_merges: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
@@ -55,6 +57,9 @@ class Storage:
     # hand it to each other starve the event loop.
     opening: threading.Lock = field(default_factory=threading.Lock)
     saving_catalog: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "log_writer", LogWriter(self.disk))
 
 
 class Shelf:
@@ -83,6 +88,7 @@ class Shelf:
         self._changed = Signal()
         self._due = True
         self.trouble = ""
+        self.is_behind = self._has_too_many_levels()  # Then writes wait for merges.
         # The snapshot that was read may not be durable yet, and the one before needs its files.
         self._disk.sync(folder)
         found = {name for name in self._disk.names(folder) if name.endswith(run_file.SUFFIX)}
@@ -102,17 +108,17 @@ class Shelf:
             self._look_for_merges()
 
     def _look_for_merges(self) -> None:
-        self._due = True
+        self._due, self.is_behind = True, self._has_too_many_levels()
         self._changed.notify()
+
+    def _has_too_many_levels(self) -> bool:
+        return any(len(each.levels) > self._settings.most_levels for each in self.sets.values())
 
     async def has_room(self) -> bool:
         """Waits while merges are behind. False if they are failing."""
-
-        def room() -> bool:
-            return all(len(s.levels) <= self._settings.most_levels for s in self.sets.values())
-
-        await self._changed.until(lambda: room() or self.trouble)
-        return room()
+        if self.is_behind:
+            await self._changed.until(lambda: not self.is_behind or self.trouble)
+        return not self.is_behind
 
     async def troubled(self) -> None:
         await self._changed.until(lambda: self.trouble)

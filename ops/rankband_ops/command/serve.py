@@ -92,7 +92,8 @@ def serve(
     peer_listen: Annotated[
         str | None,
         typer.Option(
-            metavar="HOST:PORT", help="With TLS, the port for other nodes. By default, the next."
+            metavar="HOST:PORT",
+            help="The port for other nodes. By default the next with TLS, and a free one without.",
         ),
     ] = None,
     peer_advertise: Annotated[

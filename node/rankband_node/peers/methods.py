@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from typing import Protocol
 
 from rankband.errors import Error, Moved
 from rankband.wire.methods import Method, Network, Reply, Request, content, document
@@ -13,17 +14,18 @@ from rankband_protos.internal.client_pb2 import Document
 
 PEERS = "rankband.internal.Peers"
 
-PULL = Method(PEERS, "pull", pb.PullRequest, pb.PullReply)
-COPY = Method(PEERS, "copy", pb.CopyRequest, pb.CopyReply)
-EXPORT = Method(PEERS, "export", pb.ExportRequest, pb.ExportReply)
+PUSH = Method(PEERS, "push", pb.Feed, pb.NoReply, eager=True)
+PULL = Method(PEERS, "pull", pb.PullRequest, pb.Feed, eager=True)
+COPY = Method(PEERS, "copy", pb.CopyRequest, pb.CopyReply, bulk=True)
+EXPORT = Method(PEERS, "export", pb.ExportRequest, pb.ExportReply, bulk=True)
 OPEN_ARCHIVE = Method(PEERS, "open_archive", Document, Document)
 REACH = Method(PEERS, "reach", Document, Document)
 HIDE = Method(PEERS, "hide", Document, Document)
 SCRUB_LEDGER = Method(PEERS, "scrub_ledger", Document, Document)
 SCRUB_BANDS = Method(PEERS, "scrub_bands", Document, Document)
 SCRUB_LOGS = Method(PEERS, "scrub_logs", Document, Document)
-APPEND = Method(PEERS, "append", pb.AppendRequest, pb.AppendReply)
-INSTALL = Method(PEERS, "install", pb.InstallRequest, pb.InstallReply)
+APPEND = Method(PEERS, "append", pb.AppendRequest, pb.AppendReply, eager=True)
+INSTALL = Method(PEERS, "install", pb.InstallRequest, pb.NoReply, bulk=True)
 DIGEST_LEDGER = Method(PEERS, "digest_ledger", Document, Document)
 DIGEST_BAND = Method(PEERS, "digest_band", Document, Document)
 REBUILD = Method(PEERS, "rebuild", Document, Document)
@@ -35,8 +37,14 @@ _REPORT_SECONDS = 3.0
 _LAST_WORD_SECONDS = 0.2  # For a node whose lease has lapsed. A failover waits for this.
 
 
+class PeerNetwork(Network, Protocol):
+    def tell(
+        self, address: str, cluster: str, method: Method[Request, Reply], request: Request
+    ) -> None: ...
+
+
 class Peers:
-    def __init__(self, node_id: str, mirror: Mirror, network: Network) -> None:
+    def __init__(self, node_id: str, mirror: Mirror, network: PeerNetwork) -> None:
         self.node_id = node_id
         self._mirror = mirror
         self._network = network
@@ -47,6 +55,12 @@ class Peers:
             raise Moved(f"node {node_id} is not in the map")
         cluster = state.cluster.id if state.cluster else ""
         return await self._network.call(state.nodes[node_id].address, cluster, method, request)
+
+    def tell(self, node_id: str, method: Method[Request, Reply], request: Request) -> None:
+        """Sends another node a request that gets no reply, and may be lost."""
+        state = self._mirror.state
+        if state.cluster and (node := state.nodes.get(node_id)):
+            self._network.tell(node.address, state.cluster.id, method, request)
 
     async def reports(self, node_ids: Sequence[str], partition: int | None = None) -> Reports:
         """Of those that answer. With `partition`, they speak of that alone."""

@@ -1,0 +1,89 @@
+"""Handing a small read whole to one node, so that it is one message.
+
+That node runs the same functions as a client that asks the ledger and the bands itself. A client
+does so for a large read, for an archive, and when the node cannot answer well.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from rankband.calls.archived import start_reading
+from rankband.calls.reading import Reading
+from rankband.calls.replicas import SLOW_SECONDS, is_good
+from rankband.calls.router import Router
+from rankband.calls.target import Target
+from rankband.cut import Cut
+from rankband.errors import Unreachable
+from rankband.map import Map
+from rankband.wire.methods import Method
+from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
+
+SMALL_PLAYERS = 64
+
+Read = Callable[[Reading, ReadRequest], Awaitable[ReadReply]]
+ReadMethod = Method[ReadRequest, ReadReply]
+
+
+def primary_of(map: Map, player: bytes) -> str:
+    return map.partitions[map.partition_of(player)].primary
+
+
+async def read(
+    router: Router,
+    target: Target,
+    min_cut: Cut | None,
+    method: ReadMethod,
+    request: ReadRequest,
+    node: str | None,
+    itself: Read,
+) -> ReadReply:
+    """`node` is the players' primary, "" to hand nothing over, or None for one with the band."""
+    map, definition = await router.map(), target.definition
+    is_urgent = False
+    if node is None:
+        (band,) = map.bands_between(request.anchor, request.anchor + b"\0")
+        node, is_urgent = router.replicas.choose(map, band), len(band.nodes) > 1
+    if node and not target.is_archived and router.replicas.can_hand_over(node):
+        request.definition.id, request.definition.revision = definition.id, definition.revision
+        request.board = target.board
+        request.cut.extend(router.known.including(min_cut).positions)
+        if reply := await _hand_over(router, map, node, method, request, is_urgent):
+            return reply
+    return await itself(await start_reading(router, target, min_cut), request)
+
+
+async def _hand_over(
+    router: Router, map: Map, node: str, method: ReadMethod, request: ReadRequest, is_urgent: bool
+) -> ReadReply | None:
+    """`is_urgent` if another replica could answer, so that a slow node is not waited for."""
+    call = router.call_node(map, node, method, request)
+    try:
+        reply = await (_promptly(call) if is_urgent else call)
+    except (TimeoutError, Unreachable):
+        if not is_urgent:
+            raise
+        router.replicas.shun({node})
+        return None
+    router.saw_time(reply.time_us)
+    if reply.exact:  # Or the cut may hold a caller's positions that no log has reached.
+        router.saw_cut(map, reply.cut)
+    if is_good(reply) or (reply.cut and len(map.nodes) == 1):
+        return reply
+    router.replicas.answered_poorly(node)
+    return None
+
+
+async def _promptly(call: Awaitable[ReadReply]) -> ReadReply:
+    async with asyncio.timeout(SLOW_SECONDS):
+        return await call
+
+
+def reply_of(reading: Reading, total: int) -> ReadReply:
+    return ReadReply(
+        cut=reading.cut.positions, exact=reading.exact, cut_off=reading.cut_off, total=total
+    )
+
+
+def token_of(router: Router, reply: ReadReply) -> str:
+    known, positions = router.known, tuple(reply.cut)
+    return (known if known.positions == positions else Cut(known.cluster, positions)).token

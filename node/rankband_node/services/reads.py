@@ -1,0 +1,140 @@
+"""Reads that clients hand over whole. The node runs the client library's own functions on them."""
+
+import functools
+from collections.abc import Sequence
+
+from rankband import limits
+from rankband.boards import board_of
+from rankband.calls.gather import Gatherer
+from rankband.calls.pages import find_page
+from rankband.calls.ranks import RankQuery, rank_players, spans_of
+from rankband.calls.reading import Reading
+from rankband.calls.router import Router
+from rankband.calls.target import Target
+from rankband.cut import Cut
+from rankband.definition import Definition
+from rankband.errors import InvalidArgument, Moved, Unreachable
+from rankband.keys import marks_of
+from rankband.map import Map
+from rankband.results import Ties
+from rankband.text import split_texts
+from rankband.wire import methods
+from rankband_node.host import Host
+from rankband_node.replication.partitions import Partitions
+from rankband_node.services.data import current_definition
+from rankband_node.services.dispatch import Dispatcher
+from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
+
+_FAN_OUTS = 4  # In flight for one board. Further ranks wait, and then share one.
+
+
+class ReadService:
+    def __init__(self, host: Host, partitions: Partitions, router: Router) -> None:
+        self._host = host
+        self._partitions = partitions
+        self._router = router
+        self._batches = Gatherer(
+            self._rank_together, window=_FAN_OUTS, batch_rows=limits.READ_PLAYERS
+        )
+
+    def register(self, dispatcher: Dispatcher) -> None:
+        dispatcher.add(methods.RANKS, self._ranks)
+        dispatcher.add(methods.PAGE, self._page)
+
+    async def _ranks(self, request: ReadRequest) -> ReadReply:
+        players = split_texts(request.players, "player ids", limits.READ_PLAYERS)
+        map, target = await self._find(request)
+        self._partitions.primary(map.partition_of(players[0]))  # Or the caller's map is old.
+        ties: Ties = "shared" if request.shared_ties else "ordinal"
+        query = RankQuery(target, ties, request.with_data, self._floor(map, request))
+        try:
+            return self._timed(await self._batches.call(query, players, len(players)))
+        except Unreachable:
+            return ReadReply(cut_off=True)  # The caller may reach the bands that this node cannot.
+
+    async def _rank_together(self, query: RankQuery, calls: list[list[bytes]]) -> list[ReadReply]:
+        reading = Reading(self._router, await self._router.map(), query.target, query.min_cut)
+        players = [player for call in calls for player in call]
+        reply = await rank_players(reading, players, query.ties == "shared", query.with_data)
+        if query.min_cut and not reply.total:
+            # No band was asked, so nothing has shown that the logs reach the caller's positions.
+            reply.cut[:] = list(map(min, reply.cut, self._router.known.positions))
+        if len(calls) == 1:
+            return [reply]
+        width = marks_of(query.target.definition).mark_bytes
+        return [_part_of(reply, start, end, width) for start, end in spans_of(calls)]
+
+    async def _page(self, request: ReadRequest) -> ReadReply:
+        map, target = await self._find(request)
+        if not target.board <= request.start <= request.anchor <= request.end <= target.end:
+            raise InvalidArgument("the page's range is not within its board")
+        if request.back + request.forth > limits.PAGE_ENTRIES or request.skip > 2**62:
+            raise InvalidArgument("the request asks for too many keys")
+        reading = Reading(self._router, map, target, self._floor(map, request))
+        if request.players:
+            (player,) = split_texts(request.players, "player ids", 1)
+            self._partitions.primary(map.partition_of(player))
+        elif not any(self._host.node_id in band.nodes for band in reading.bands):
+            raise Moved("this node holds none of the board's bands")
+        try:
+            return self._timed(await find_page(reading, request))
+        except Unreachable:
+            return ReadReply(cut_off=True)
+
+    async def _find(self, request: ReadRequest) -> tuple[Map, Target]:
+        definition = await current_definition(self._host.mirror, request.definition)
+        if not (map := self._host.mirror.state.map):
+            raise Moved("the cluster is starting")
+        return self._router.adopt(map), _target(definition, request.board)
+
+    def _floor(self, map: Map, request: ReadRequest) -> Cut | None:
+        """The caller's positions, or None if every read on this node starts from them or later.
+
+        Only such calls share a fan-out, so a cut that is far ahead delays nobody else.
+        """
+        router, positions = self._router, tuple(request.cut)
+        if len(positions) != len(map.partitions):
+            raise InvalidArgument("the cut does not have a position for each partition")
+        if positions == router.known.positions:
+            return None
+        floor = None
+        for number, (wanted, known) in enumerate(
+            zip(positions, router.known.positions, strict=True)
+        ):
+            if wanted > known:
+                primary = self._partitions.serving(number)
+                if primary and primary.ledger.position >= wanted:
+                    router.saw_position(map, number, primary.ledger.position)
+                else:
+                    floor = Cut(map.cluster, positions)
+        return floor
+
+    def _timed(self, reply: ReadReply) -> ReadReply:
+        reply.time_us = self._router.time_us  # The latest that the ledger or a band has given.
+        return reply
+
+
+@functools.lru_cache(maxsize=4_096)
+def _target(definition: Definition, board: bytes) -> Target:
+    target = Target(definition, definition.schedule.of(board), board)
+    try:
+        is_board = board_of(definition, board) == board and board[-1]
+    except (ValueError, IndexError):
+        is_board = False
+    if not is_board or target.is_archived:
+        raise InvalidArgument("the request names no board that the bands hold")
+    return target
+
+
+def _part_of(reply: ReadReply, start: int, end: int, mark_bytes: int) -> ReadReply:
+    failed: Sequence[int] = range(start, end) if reply.failures else ()
+    return ReadReply(
+        cut=reply.cut,
+        exact=reply.exact,
+        cut_off=reply.cut_off,
+        total=reply.total,
+        ranks=reply.ranks[start:end],
+        data=reply.data[start:end],
+        marks=reply.marks[start * mark_bytes : end * mark_bytes],
+        failures={n - start: reply.failures[n] for n in failed if n in reply.failures},
+    )
