@@ -43,6 +43,7 @@ _STOP_GRACE_SECONDS = 2.0  # For calls of the public API that are in progress.
 _EVERY_ADDRESS = ("0.0.0.0", "[::]")
 _SERVER_OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port without an error.
+    ("grpc.enable_channelz", 0),
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
     # gRPC cancels calls past these without saying why. The public API's own limit comes first.

@@ -1,6 +1,6 @@
 """A network that delays messages, and can be cut in one direction.
 
-Clients' calls are reordered freely. Nodes run their real links, on sockets that keep bytes in order.
+Clients' calls are reordered freely. Nodes run their real links, on sockets that keep the order.
 """
 
 import asyncio

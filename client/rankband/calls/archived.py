@@ -28,7 +28,9 @@ class ArchiveReading(Reading):
 
     async def _ask_ledger(self, request: pb.LookupRequest) -> pb.LookupReply:
         request.period, request.rewrites = self.span.prefix, self.definition.timeline.rewrites
-        return await self._router.call_any(self.map, self._seed, methods.ARCHIVE_LOOKUP, request)
+        reply = await self._router.call_any(self.map, self._seed, methods.ARCHIVE_LOOKUP, request)
+        self._router.saw_time(reply.time_us)
+        return reply
 
     async def _ask_bands(self, shares: list[list[bytes]], walks: Sequence[Walk]) -> Counted:
         request = self._request([0], shares, walks, (), pb.CountRequest.REST_FIXED)

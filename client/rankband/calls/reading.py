@@ -92,8 +92,9 @@ class Reading:
         self._router = router
         self._pin = pin
         self._fixed: set[int] = set()  # The partitions whose position in `cut` is decided.
-        self._pins = itertools.count()
-        self._last: Counted | None = None  # Once there is one, every position is decided.
+        self._is_decided = False  # After the first Count, every position is.
+        self._pins = 0
+        self._last: Counted | None = None
         self.map, self.target = map, target
         self.definition, self.span, self.board = target.definition, target.span, target.board
         self.marks = marks_of(self.definition)
@@ -153,21 +154,23 @@ class Reading:
             with_data=with_data,
             every_board=every_board,
         )
-        reply = await self._ask_ledger(request)
-        self._router.saw_time(reply.time_us)
-        return reply
+        return await self._ask_ledger(request)
 
     async def _ask_ledger(self, request: pb.LookupRequest) -> pb.LookupReply:
         partition = request.partition
         reply = await self._router.call_primary(self.map, partition, methods.LOOKUP, request)
-        self._router.saw_position(self.map, partition, reply.position)
-        if not self._is_fixed(partition):
-            self._fixed.add(partition)
-            self.cut = self.cut.with_position(partition, reply.position)
+        self._saw_lookup(partition, reply.position, reply.time_us)
         return reply
 
+    def _saw_lookup(self, partition: int, position: int, time_us: int) -> None:
+        self._router.saw_position(self.map, partition, position)
+        self._router.saw_time(time_us)
+        if not self._is_fixed(partition):
+            self._fixed.add(partition)
+            self.cut = self.cut.with_position(partition, position)
+
     def _is_fixed(self, partition: int) -> bool:
-        return self._last is not None or partition in self._fixed
+        return self._is_decided or partition in self._fixed
 
     async def count(self, probes: Iterable[bytes] = (), walks: Sequence[Walk] = ()) -> Tally:
         """Sends Count to every band of the board. A probe goes only to the band it falls in."""
@@ -180,7 +183,7 @@ class Reading:
                 shares[home].append(bound)
 
         counted = self._last = await self._ask_bands(shares, walks)
-        self.cut = self.cut.raised(counted.cut)
+        self._is_decided, self.cut = True, self.cut.raised(counted.cut)
         self.exact, self.cut_off = self.exact and counted.exact, self.cut_off or counted.cut_off
         before = _added_up(counted, shares, homes) if many else counted.replies[0].counts[:]
         total, first = before.pop(), before.pop()
@@ -194,7 +197,8 @@ class Reading:
 
         async def ask(cover: Cover, awaited: set[str]) -> Counted:
             # Attempts may reach one node at different cuts, so each has a pin of its own.
-            pin = pinned.pin if pinned else self._pin and f"{self._pin}-{next(self._pins)}"
+            self._pins += 1
+            pin = pinned.pin if pinned else self._pin and f"{self._pin}-{self._pins}"
 
             async def ask_node(node: str, cut: Sequence[int], rest: int) -> pb.CountReply:
                 request = self._request(cover[node], shares, walks, cut, rest)
@@ -230,7 +234,7 @@ class Reading:
         return counted
 
     def _needs_lead(self, nodes: Sequence[str]) -> bool:
-        if self._last or len(self._fixed) == len(self.cut.positions):
+        if self._is_decided or len(self._fixed) == len(self.cut.positions):
             return False
         router = self._router
         is_free = len(nodes) == 1 or nodes[0] == router.replicas.own_node  # Of a round trip.

@@ -23,6 +23,8 @@ from rankband_protos.internal.exchange_pb2 import Frames
 
 CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),  # Or `http_proxy` would be used even for loopback.
+    ("grpc.enable_retries", 0),  # The client has its own, and gRPC's cost time for each message.
+    ("grpc.enable_channelz", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),  # A new channel does not inherit an old one's backoff.

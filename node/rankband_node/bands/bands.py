@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rankband.errors import InvalidArgument, Moved
+from rankband.map import Band
 from rankband.waiting import Signal
 from rankband_coordinator.mirror import Mirror
 from rankband_coordinator.report import BandReport
@@ -81,6 +83,35 @@ class Bands:
         self._on_disk.remove(band_id)
         self._retiring.remove(band_id)
         self.follow(self._mirror.state, tasks)  # The map may have given the band back meanwhile.
+
+    def at_once(
+        self, bands: Sequence[Band], cut: Sequence[int], fixed: Collection[int] | None
+    ) -> Answerable | None:
+        """Like `at`, if the node has all these bands, and they are well and need not wait.
+
+        With `fixed`, the other partitions are at the newest positions. Without, all are as in `cut`.
+        """
+        self.before_read()
+        replicas, views, undos, positions = [], [], [], None
+        for band in bands:
+            if not ((replica := self.replicas.get(band.id)) and (now := replica.if_well())):
+                return None
+            if (positions := positions or now[1].positions) != now[1].positions:
+                return None
+            replicas.append(replica)
+            views.append(now[0])
+            undos.append(now[1])
+        at = list(cut)
+        if positions and positions != at:
+            if any(map(operator.lt, positions, at)):
+                return None
+            if fixed is not None:
+                at = positions.copy()
+                for partition in fixed:
+                    at[partition] = cut[partition]
+            if positions != at:
+                views = [undo.rewind(view, at) for view, undo in zip(views, undos, strict=True)]
+        return Answerable(views, replicas, at, (), exact=True, cut_off=False)
 
     async def at(
         self, ids: Sequence[int], cut: list[int], fixed: Collection[int], rest: int

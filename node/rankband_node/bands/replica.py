@@ -226,6 +226,12 @@ class BandReplica:
                 lambda: self.lacks(cut) <= self.broken_feeds, _LONG_WAIT_SECONDS
             )
 
+    def if_well(self) -> tuple[View, Undo] | None:
+        """`now`, if the band serves and no feed is broken."""
+        if self._whole and self.undo and self.shelf and not (self.catching_up or self.broken_feeds):
+            return self.shelf.sets[_KEYS].view(), self.undo
+        return None
+
     def now(self) -> tuple[View, Undo]:
         """Raises if the band cannot answer."""
         if not (self._whole and self.undo and self.shelf):

@@ -20,12 +20,12 @@ def look_up(
     *,
     with_data: bool,
     undone: Sequence[Committed],
-) -> tuple[bytes, list[bytes]]:
-    """Their marks end to end, zeros where there is none, and their data if it is wanted."""
-    suffix, no_mark = SEPARATOR + board, bytes(mark_bytes)
+) -> tuple[list[bytes], list[bytes]]:
+    """Their marks, empty where there is none, and their data if it is wanted."""
+    suffix, entries = SEPARATOR + board, ledger.view(Table.ENTRIES)
     slots = [player + suffix for player in players]
-    rows = ledger.view(Table.ENTRIES).without([c.entries for c in undone]).find(slots)
-    marks = b"".join([row[-mark_bytes:] or no_mark for row in rows])
+    rows = (entries.without([c.entries for c in undone]) if undone else entries).find(slots)
+    marks = [row[-mark_bytes:] for row in rows]
     if not with_data:
         return marks, []
     extras = ledger.view(Table.EXTRAS).without([c.extras for c in undone])

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from rankband import errors
-from rankband.text import SEPARATOR
 from rankband.wire.submits import Outcome
 from rankband_protos.internal import client_pb2 as pb
 
@@ -58,13 +57,11 @@ class Calls:
         """Both names must be the node's own, never a caller's, or the labels would be unbounded."""
         return _Timing(self.tallies[service, method])
 
-    def count_rows(self, request: object, reply: object) -> None:
+    def count_rows(self, reply: object) -> None:
         if isinstance(reply, pb.SubmitReply):
             outcomes = reply.outcomes
             for outcome in set(outcomes):
                 self.submits[_SUBMITS[outcome]] += outcomes.count(outcome)
-        elif isinstance(request, pb.LookupRequest):
-            self.lookups += request.players.count(SEPARATOR) + 1
 
 
 class _Timing:

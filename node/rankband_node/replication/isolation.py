@@ -67,7 +67,7 @@ class Isolation:
 
     def suspects(self, partition: Partition) -> bool:
         """The partition may have gone on without this node."""
-        if self._is_leased():
+        if self.is_leased():
             return False
         if self._is_fresh():
             return partition.number in self._suspects
@@ -76,12 +76,12 @@ class Isolation:
 
     async def suspects_any(self) -> bool:
         """After a pause of the process, it first waits for the peers' word."""
-        if self._is_leased() or len(self._mirror.state.nodes) < 2:
+        if self.is_leased() or len(self._mirror.state.nodes) < 2:
             return False
         await self._round_ended.until(self._is_fresh, _FRESH_SECONDS)
-        return not self._is_leased() and (bool(self._suspects) or not self._is_fresh())
+        return not self.is_leased() and (bool(self._suspects) or not self._is_fresh())
 
-    def _is_leased(self) -> bool:
+    def is_leased(self) -> bool:
         return asyncio.get_running_loop().time() < self._mirror.leased_until
 
     def _is_fresh(self) -> bool:
@@ -115,7 +115,7 @@ class Isolation:
 
     def _note(self, is_behind: bool) -> None:
         mirror, isolation = self._mirror, ""
-        if is_behind and not self._is_leased():
+        if is_behind and not self.is_leased():
             isolation = "it is cut off from etcd, and other nodes may have gone on without it"
         if isolation and not mirror.isolation and mirror.trouble:
             log.warning("this node no longer answers as current: %s", isolation)

@@ -38,6 +38,8 @@ class Partitions:
 
     def check_current(self, number: int) -> None:
         """Sends the caller to fetch the map, if the partition may have gone on elsewhere."""
+        if self.isolation.is_leased():
+            return
         partition = self._host.mirror.state.partitions.get(number)
         if partition and self.isolation.suspects(partition):
             raise Moved(

@@ -40,6 +40,7 @@ class ArchiveService:
         self._reader = _Reader(store) if store else None
 
     def register(self, dispatcher: Dispatcher) -> None:
+        self._calls = dispatcher.calls
         dispatcher.add(methods.ARCHIVE_LOOKUP, self._lookup)
         dispatcher.add(methods.ARCHIVE_COUNT, self._count)
         dispatcher.add_json(OPEN_ARCHIVE, self._open)
@@ -47,6 +48,7 @@ class ArchiveService:
     async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
         reply = await self._read(request, names.INDEX, lambda t, d: _look_up(t, d, request))
         reply.time_us = self._host.clock()
+        self._calls.lookups += request.players.count(SEPARATOR) + 1
         return reply
 
     async def _count(self, request: pb.CountRequest) -> pb.CountReply:

@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from rankband.boards import board_of, leaderboard_prefix
+from rankband.calls.reading import Walk
 from rankband.definition import Definition
 from rankband.keys import after_prefix
 from rankband.wire.packing import Keys
 from rankband_protos.internal import client_pb2 as pb
 
 _STRIDE_KEYS = 256
+
+AnyWalk = Walk | pb.Walk
+OnRead = Callable[[int, list[bytes]], None]  # Is given a band's index, and keys counted or taken.
 
 
 class Ordered(Protocol):
@@ -33,9 +37,8 @@ def count(
     bands: Sequence[Ordered],
     definition: Definition,
     request: pb.CountRequest,
-    on_read: Callable[[int, list[bytes]], None] = lambda band, keys: None,
+    on_read: OnRead = lambda band, keys: None,
 ) -> pb.CountReply:
-    """`on_read` is told of the keys that were counted or taken, and the index of their band."""
     probes, counts, start = request.probes[:], [], 0
     for number, share in enumerate(request.shares):
         if share:
@@ -45,17 +48,24 @@ def count(
             if len(own) > (bounds := (number == 0) + (number == len(bands) - 1)):
                 on_read(number, own[: len(own) - bounds])
     reply = pb.CountReply(counts=counts, sizes=[band.size for band in bands])
-    for walk in request.walks:
-        keys: list[bytes] = []
-        for number in range(len(bands))[:: -1 if walk.backward else 1]:
-            if take := walk.take - len(keys):
-                on_read(number, more := _walk(bands[number], definition, walk, take))
-                keys = more + keys if walk.backward else keys + more
-        reply.walked.add(keys=keys)
+    for each in request.walks:
+        reply.walked.add(keys=walk(bands, definition, each, on_read))
     return reply
 
 
-def _walk(band: Ordered, definition: Definition, walk: pb.Walk, take: int) -> list[bytes]:
+def walk(
+    bands: Sequence[Ordered], definition: Definition, walk: AnyWalk, on_read: OnRead
+) -> list[bytes]:
+    keys: list[bytes] = []
+    for number in range(len(bands))[:: -1 if walk.backward else 1]:
+        if not (take := walk.take - len(keys)):
+            break
+        on_read(number, more := _walk(bands[number], definition, walk, take))
+        keys = more + keys if walk.backward else keys + more
+    return keys
+
+
+def _walk(band: Ordered, definition: Definition, walk: AnyWalk, take: int) -> list[bytes]:
     if walk.every:
         every = min(walk.every, band.size + 1)
         samples: list[bytes] = band.sample(walk.start, walk.end, take, every).tolist()
@@ -67,7 +77,7 @@ def _walk(band: Ordered, definition: Definition, walk: pb.Walk, take: int) -> li
 
 
 def _first_of_each_board(
-    band: Ordered, definition: Definition, walk: pb.Walk, take: int
+    band: Ordered, definition: Definition, walk: AnyWalk, take: int
 ) -> list[bytes]:
     found: list[bytes] = []
     own = leaderboard_prefix(definition.id)  # The definition cannot tell the boards of another.

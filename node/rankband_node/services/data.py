@@ -1,5 +1,7 @@
 """The calls that write and read entries."""
 
+from collections.abc import Sequence
+
 from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
@@ -30,8 +32,11 @@ _CHANGED = "the leaderboard has been changed or deleted"
 
 
 async def current_definition(mirror: Mirror, reference: pb.DefinitionRef) -> Definition:
-    definition = (await mirror.reach(reference.revision)).catalog.by_id.get(reference.id)
-    if not definition or definition.revision != reference.revision:
+    state, revision = mirror.state, reference.revision
+    if not mirror.loaded or state.revision < revision:
+        state = await mirror.reach(revision)
+    definition = state.catalog.by_id.get(reference.id)
+    if not definition or definition.revision != revision:
         raise Outdated(_CHANGED)
     return definition
 
@@ -47,14 +52,15 @@ class DataService:
         self._scans: Pins[tuple[Definition, Answerable]] = Pins(host.storage.settings)
 
     def register(self, dispatcher: Dispatcher) -> None:
+        self._calls = dispatcher.calls
         dispatcher.add(methods.SUBMIT, self._submit)
         dispatcher.add(methods.BARRIER, self._barrier)
         dispatcher.add(methods.LOOKUP, self._lookup)
         dispatcher.add(methods.COUNT, self._count)
         dispatcher.add_json(EPOCHS, self._partitions.epochs)
 
-    def _time_us(self, primary: Primary) -> int:
-        return max(self._clock(), primary.ledger.time_us)
+    def time_us(self, primary: Primary | None = None) -> int:
+        return max(self._clock(), primary.ledger.time_us if primary else 0)
 
     async def _submit(self, request: pb.SubmitRequest) -> pb.SubmitReply:
         self._partitions.check_current(request.partition)  # A node that is cut off waits in vain.
@@ -71,11 +77,11 @@ class DataService:
         spreads = {}
         if definition.rules:
             scopes = (row[4] for row in rows if row[7] != SKIPS_RULES)
-            spreads = await self._spreads.of(definition, scopes, self._time_us(primary))
+            spreads = await self._spreads.of(definition, scopes, self.time_us(primary))
         secrets = self._mirror.state.secrets_of(definition.id)
         evidence = Evidence(secrets, spreads, lambda: self._mirror.state.erasing, no_room)
         verdicts = await primary.submit(definition, rows, evidence)
-        return verdicts.pack(primary.ledger.position, self._time_us(primary))
+        return verdicts.pack(primary.ledger.position, self.time_us(primary))
 
     async def _barrier(self, request: pb.BarrierRequest) -> pb.BarrierReply:
         primary = self._partitions.primary(request.partition)
@@ -87,31 +93,59 @@ class DataService:
     async def _lookup(self, request: pb.LookupRequest) -> pb.LookupReply:
         self._partitions.check_current(request.partition)
         definition = await current_definition(self._mirror, request.definition)
-        primary = self._partitions.primary(request.partition)
-        ledger, width = primary.ledger, marks_of(definition).mark_bytes
-        if ledger.position < request.position:
-            raise Moved(
-                f"partition {request.partition} has not reached the position that was asked for"
-            )
-        if ledger.catalog.revision > self._mirror.state.catalog.revision:
-            logged = ledger.catalog.by_id.get(definition.id)
-            if not logged or logged.schedule.is_gone(request.board):
-                raise Outdated(_CHANGED)
+        board, with_data = request.board, request.with_data
+        primary = self.primary_at(definition, board, request.partition, request.position)
         players = split_texts(request.players, "player ids", limits.READ_PLAYERS)
-        position = request.position if request.fixed else ledger.position
-        reply = pb.LookupReply(position=position, time_us=self._time_us(primary))
+        position = request.position if request.fixed else primary.ledger.position
+        reply = pb.LookupReply(position=position, time_us=self.time_us(primary))
+        width = marks_of(definition).mark_bytes
         if request.every_board:
+            self._calls.lookups += 1
             keys, data = look_up_boards(
-                ledger, request.board, players[0], width, with_data=request.with_data
+                primary.ledger, board, players[0], width, with_data=with_data
             )
             reply.keys.extend(keys)
         else:
-            undone = primary.recent.after(position) if position < ledger.position else ()
-            reply.marks, data = look_up(
-                ledger, request.board, players, width, with_data=request.with_data, undone=undone
-            )
+            marks, data = self.marks_at(primary, position, board, width, players, with_data)
+            no_mark = bytes(width)
+            reply.marks = b"".join([mark or no_mark for mark in marks])
         reply.data.extend(data)
         return reply
+
+    def primary_at(
+        self, definition: Definition, board: bytes, number: int, position: int
+    ) -> Primary:
+        """The primary of a partition, if it has reached this position and still has the board."""
+        primary = self._partitions.primary(number)
+        ledger = primary.ledger
+        if ledger.position < position:
+            raise Moved(f"partition {number} has not reached the position that was asked for")
+        if ledger.catalog.revision > self._mirror.state.catalog.revision:
+            logged = ledger.catalog.by_id.get(definition.id)
+            if not logged or logged.schedule.is_gone(board):
+                raise Outdated(_CHANGED)
+        return primary
+
+    def marks_at(
+        self,
+        primary: Primary,
+        position: int,
+        board: bytes,
+        mark_bytes: int,
+        players: Sequence[bytes],
+        with_data: bool,
+    ) -> tuple[list[bytes], list[bytes]]:
+        self._calls.lookups += len(players)
+        undone = primary.recent.after(position) if position < primary.ledger.position else ()
+        return look_up(
+            primary.ledger, board, players, mark_bytes, with_data=with_data, undone=undone
+        )
+
+    def is_sure_of(self, definition: Definition) -> bool:
+        """The definition is the current one, and no failover can have passed this node by."""
+        current = self._mirror.state.catalog.by_id.get(definition.id)
+        is_current = current is not None and current.revision == definition.revision
+        return is_current and self._partitions.isolation.is_leased()
 
     async def _count(self, request: pb.CountRequest) -> pb.CountReply:
         definition, bands = await self._at_cut(request)

@@ -69,5 +69,5 @@ class Dispatcher:
                 caller = replace(caller, name=request.relayed_for)
             with acting_for(caller):
                 reply: Reply = await self._handlers[method](request)
-        self.calls.count_rows(request, reply)
+        self.calls.count_rows(reply)
         return reply

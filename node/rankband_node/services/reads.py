@@ -1,14 +1,14 @@
 """Reads that clients hand over whole. The node runs the client library's own functions on them."""
 
-import functools
+import itertools
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
 from rankband import limits
 from rankband.boards import board_of
 from rankband.calls.gather import Gatherer
 from rankband.calls.pages import find_page
 from rankband.calls.ranks import RankQuery, rank_players, spans_of
-from rankband.calls.reading import Reading
 from rankband.calls.router import Router
 from rankband.calls.target import Target
 from rankband.cut import Cut
@@ -19,20 +19,25 @@ from rankband.map import Map
 from rankband.results import Ties
 from rankband.text import split_texts
 from rankband.wire import methods
+from rankband_node.bands.bands import Bands
 from rankband_node.host import Host
 from rankband_node.replication.partitions import Partitions
-from rankband_node.services.data import current_definition
+from rankband_node.services.data import DataService, current_definition
 from rankband_node.services.dispatch import Dispatcher
+from rankband_node.services.local_reading import LocalReading
 from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
 
 _FAN_OUTS = 4  # In flight for one board. Further ranks wait, and then share one.
 
 
 class ReadService:
-    def __init__(self, host: Host, partitions: Partitions, router: Router) -> None:
+    def __init__(
+        self, host: Host, partitions: Partitions, bands: Bands, data: DataService, router: Router
+    ) -> None:
         self._host = host
         self._partitions = partitions
         self._router = router
+        self._reading = partial(LocalReading, data, partitions, bands, router)
         self._batches = Gatherer(
             self._rank_together, window=_FAN_OUTS, batch_rows=limits.READ_PLAYERS
         )
@@ -44,7 +49,8 @@ class ReadService:
     async def _ranks(self, request: ReadRequest) -> ReadReply:
         players = split_texts(request.players, "player ids", limits.READ_PLAYERS)
         map, target = await self._find(request)
-        self._partitions.primary(map.partition_of(players[0]))  # Or the caller's map is old.
+        if not self._partitions.serving(number := map.partition_of(players[0])):
+            self._partitions.primary(number)  # It says why, and the caller fetches the map.
         ties: Ties = "shared" if request.shared_ties else "ordinal"
         query = RankQuery(target, ties, request.with_data, self._floor(map, request))
         try:
@@ -53,8 +59,8 @@ class ReadService:
             return ReadReply(cut_off=True)  # The caller may reach the bands that this node cannot.
 
     async def _rank_together(self, query: RankQuery, calls: list[list[bytes]]) -> list[ReadReply]:
-        reading = Reading(self._router, await self._router.map(), query.target, query.min_cut)
-        players = [player for call in calls for player in call]
+        reading = self._reading(await self._router.map(), query.target, query.min_cut)
+        players = calls[0] if len(calls) == 1 else list(itertools.chain(*calls))
         reply = await rank_players(reading, players, query.ties == "shared", query.with_data)
         if query.min_cut and not reply.total:
             # No band was asked, so nothing has shown that the logs reach the caller's positions.
@@ -70,7 +76,7 @@ class ReadService:
             raise InvalidArgument("the page's range is not within its board")
         if request.back + request.forth > limits.PAGE_ENTRIES or request.skip > 2**62:
             raise InvalidArgument("the request asks for too many keys")
-        reading = Reading(self._router, map, target, self._floor(map, request))
+        reading = self._reading(map, target, self._floor(map, request))
         if request.players:
             (player,) = split_texts(request.players, "player ids", 1)
             self._partitions.primary(map.partition_of(player))
@@ -114,7 +120,7 @@ class ReadService:
         return reply
 
 
-@functools.lru_cache(maxsize=4_096)
+@lru_cache(maxsize=4_096)
 def _target(definition: Definition, board: bytes) -> Target:
     target = Target(definition, definition.schedule.of(board), board)
     try:

@@ -15,6 +15,7 @@ from rankband_node.sorted_set.runs import Run, runs_of, sort_together, width_cla
 from rankband_protos.internal import record_pb2 as pb
 
 FEW_KEYS = 128
+_KEPT_BOUNDS = 64
 
 Sides = tuple[list[bytes], list[bytes]]  # The added keys, and the removed.
 
@@ -26,6 +27,7 @@ class Level:
         self.runs = sorted(runs, key=lambda run: run.removed)  # The added come first.
         self.size = sum(len(run.keys) for run in self.runs)
         self.growth = self.size - 2 * sum(len(run.keys) for run in self.runs if run.removed)
+        self._bounds: dict[bytes, int] = {}
 
     def __len__(self) -> int:
         return self.size
@@ -118,8 +120,18 @@ class Level:
             count += -run.place(probe) if run.removed else run.place(probe)
         return count
 
+    def below_bound(self, probe: bytes) -> int:
+        """`below`, remembered. No bound holds a player's id, so none outlives an erasure here."""
+        if (count := self._bounds.get(probe)) is None:
+            if len(self._bounds) >= _KEPT_BOUNDS:
+                self._bounds.clear()
+            count = self._bounds[probe] = self.below(probe)
+        return count
+
     def decide(self, prefixes: list[bytes], found: dict[bytes, bytes]) -> list[bytes]:
         """Notes the added key that starts with each prefix. Returns those that no key here has."""
+        if len(prefixes) == 1:
+            return self._decide_one(prefixes, found)
         for run in self.runs:
             if run.replaced or not prefixes:
                 continue
@@ -131,6 +143,17 @@ class Level:
                 elif not run.removed:
                     found[prefix] = key
             prefixes = missed
+        return prefixes
+
+    def _decide_one(self, prefixes: list[bytes], found: dict[bytes, bytes]) -> list[bytes]:
+        prefix = prefixes[0]
+        for run in self.runs:
+            if not run.replaced and len(prefix) <= (keys := run.keys).itemsize:
+                place = keys.searchsorted(prefix)
+                if place < len(keys) and (key := keys.item(place)).startswith(prefix):
+                    if not run.removed:
+                        found[prefix] = key
+                    return []
         return prefixes
 
     def gather(self, sides: Sides, start: bytes, end: bytes, reach: int) -> list[bytes]:
@@ -227,6 +250,8 @@ class ListLevel(Level):
 
     def below(self, probe: bytes) -> int:
         return bisect_left(self.added, probe) - bisect_left(self.removed, probe)
+
+    below_bound = below
 
     def decide(self, prefixes: list[bytes], found: dict[bytes, bytes]) -> list[bytes]:
         added, removed, missed = self.added, self.removed, []

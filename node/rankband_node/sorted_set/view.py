@@ -47,12 +47,21 @@ class View:
         if len(probes) > _FEW_PROBES:
             counts: list[int] = self.count_below(to_keys(probes)).tolist()
             return counts
-        known: dict[bytes, int] = {}
-        for probe in probes:
-            if probe not in known:
-                stripped = probe.rstrip(b"\0")  # As NumPy compares it.
-                known[probe] = sum([level.below(stripped) for level in self.levels])
+        known = {probe: self.place(probe) for probe in dict.fromkeys(probes)}
         return [known[probe] for probe in probes]
+
+    def place(self, probe: bytes) -> int:
+        probe, count = probe.rstrip(b"\0"), 0  # As NumPy compares it.
+        for level in self.levels:
+            count += level.below(probe)
+        return count
+
+    def place_of_bound(self, bound: bytes) -> int:
+        """`place`, for an end of a board, which is asked for again and again."""
+        count = 0
+        for level in self.levels:
+            count += level.below_bound(bound)
+        return count
 
     def count_below(self, probes: Keys) -> Counts:
         """`places` for an array. Costs a binary search in each run for each probe."""

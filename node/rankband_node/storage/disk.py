@@ -1,6 +1,5 @@
 """The disk, behind an interface small enough to fake. Every call but `start` blocks."""
 
-import asyncio
 import contextlib
 import fcntl
 import logging
@@ -9,11 +8,11 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
 from rankband.errors import Error
+from rankband_node.storage.disk_threads import DiskThreads
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +20,7 @@ DISCARDED = ".discarded"
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
 
-_log_threads = ThreadPoolExecutor(16, "log")  # Apart from all other work, which may take long.
+_log_threads = DiskThreads(16)
 
 
 class Damaged(Error):
@@ -204,8 +203,7 @@ class LocalDisk:
             path.unlink(missing_ok=True)
 
     def start(self, work: Iterator[Callable[[], None]]) -> None:
-        call = asyncio.get_running_loop().call_soon_threadsafe
-        _log_threads.submit(lambda: list(map(call, work)))
+        _log_threads.start(work)
 
 
 def _fsync(descriptor: int, path: Path) -> None:

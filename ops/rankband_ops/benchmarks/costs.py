@@ -1,28 +1,36 @@
-"""`make bench-costs`: the CPU time of each operation, and of its parts, for sizing a cluster."""
+"""`make bench-costs`: the CPU time of each operation, for sizing a cluster."""
 
 import asyncio
+import contextlib
+import itertools
+import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any
 
+import grpc
 import typer
 import uvloop
 
 import rankband
 from rankband import aio
+from rankband.wire.grpc_network import CHANNEL_OPTIONS
 from rankband_ops.benchmarks import machine
 from rankband_ops.benchmarks.known_players import KnownPlayers
 from rankband_ops.benchmarks.served import calls_served
 from rankband_ops.command.output import print_table
 from rankband_ops.loadtest.generator import Arena
+from rankband_ops.loadtest.population import player_id, region_of
 from rankband_ops.loadtest.run import filled_arena
 from rankband_ops.processes import NodeProcess, on_loopback
+from rankband_protos.v1 import leaderboard_pb2 as pb
 
-_FEW, _MANY = 100, 1_000  # Both reach every partition and band, so they differ only in rows.
-_METHODS = ("submit", "append", "pull", "lookup", "count")
+_ROWS = 1, 100, 1_000  # The last two reach every partition and band, so they differ only in rows.
+_SERVICE = "rankband.v1.LeaderboardService"
+_METHODS = ("submit", "append", "push", "pull", "lookup", "count")
 
 
 @dataclass(frozen=True)
@@ -73,30 +81,6 @@ async def _cost(
     )
 
 
-def parts(one_band: Mapping[str, Cost], split: Mapping[str, Cost], bands: int) -> dict[str, float]:
-    """The nodes' CPU microseconds for each part, as differences between calls."""
-
-    def row(name: str) -> float:
-        many, few = one_band[f"{name} {_MANY}"], one_band[f"{name} {_FEW}"]
-        return (many.nodes_us - few.nodes_us) / (_MANY - _FEW)
-
-    def more_us(name: str) -> float:
-        return split[name].nodes_us - one_band[name].nodes_us
-
-    found = {
-        "a submitted row, on four boards and all replicas": row("submit"),
-        "a ranked row": row("rank"),
-        "a message, which is half of a lone rank": one_band["rank 1"].nodes_us / 2,
-        "one more band in a rank": more_us("rank 1") / (bands - 1),
-        "one more band in a top 100": more_us("top 100") / (bands - 1),
-    }
-    # With more nodes than replicas, a split makes more of them follow the feeds.
-    more_rounds = split["submit 1"].requests["pull"] - one_band["submit 1"].requests["pull"]
-    if more_rounds > 1:
-        found["a feed round"] = more_us("submit 1") / more_rounds
-    return found
-
-
 def _print_costs(costs: Mapping[str, Cost]) -> None:
     rows = [
         {
@@ -110,65 +94,93 @@ def _print_costs(costs: Mapping[str, Cost]) -> None:
     print_table(rows, numbers=list(rows[0])[1:])
 
 
+class _PublicCalls:
+    """Calls of the public API, to one node after another."""
+
+    def __init__(self, channels: Sequence[grpc.aio.Channel], arena: Arena) -> None:
+        self._arena = arena
+        self._draw = random.Random(2)
+        self._ranks: Iterator[Any]
+        self._submits: Iterator[Any]
+        self._ranks, self._submits = (
+            itertools.cycle([c.unary_unary(f"/{_SERVICE}/{name}") for c in channels])
+            for name in ("Rank", "Submit")
+        )
+
+    async def rank(self) -> None:
+        player = player_id(self._draw.randrange(self._arena.population.size))
+        request = pb.RankRequest(board=pb.Board(leaderboard=self._arena.name), player=player)
+        if not pb.RankResponse.FromString(await next(self._ranks)(request.SerializeToString())).cut:
+            raise rankband.Error("a rank was missing")
+
+    async def submit(self) -> None:
+        number = self._draw.randrange(self._arena.population.size)
+        score, scope = (
+            self._arena.population.play(self._draw, number),
+            {"region": region_of(number)},
+        )
+        row = pb.Submission(player=player_id(number), score=str(score), scope=scope)
+        request = pb.SubmitRequest(leaderboard=self._arena.name, submission=row)
+        await next(self._submits)(request.SerializeToString())
+
+
 async def _measure(
     nodes: list[NodeProcess], arena: Arena, bands: int, seconds: float, idle_seconds: float
 ) -> dict[str, Any]:
-    async with aio.connect(**arena.connect) as client:
+    async with aio.connect(**arena.connect) as client, contextlib.AsyncExitStack() as stack:
         leaderboard = client.leaderboard(arena.name)
-        board, known = (
-            leaderboard.board(),
-            KnownPlayers(leaderboard, arena.population, regions=True),
-        )
+        board = leaderboard.board()
+        known = KnownPlayers(leaderboard, arena.population, regions=True)
+        channels = [grpc.aio.insecure_channel(node.address, CHANNEL_OPTIONS) for node in nodes]
+        public = _PublicCalls([await stack.enter_async_context(c) for c in channels], arena)
         calls: dict[str, Callable[[], Awaitable[object]]] = {
-            **{f"submit {rows}": partial(known.submit, rows) for rows in (1, _FEW, _MANY)},
-            **{f"rank {rows}": partial(known.rank, rows) for rows in (1, _FEW, _MANY)},
+            **{f"submit {rows}": partial(known.submit, rows) for rows in _ROWS},
+            **{f"rank {rows}": partial(known.rank, rows) for rows in _ROWS},
             "top 100": partial(board.top, 100),
+            "public submit": public.submit,
+            "public rank": public.rank,
         }
         await board.count(min_cut=arena.cut)
+        if bands > 1:
+            await board.split(into=bands)
         await machine.until_quiet(nodes)
         idle = await _usage(nodes, partial(asyncio.sleep, idle_seconds))
         cores = [each / idle.seconds for each in idle.cpu_seconds]
         print(f"Idle, the share of a core for each: {', '.join(f'{each:.2%}' for each in cores)}")
-        costs: dict[int, dict[str, Cost]] = {}
-        for count in (1, bands):
-            if count > 1:
-                await board.split(into=count)
-                await machine.until_quiet(nodes)
-            costs[count] = {
-                name: await _cost(nodes, call, seconds, idle) for name, call in calls.items()
-            }
-            hosts = {node for band in await board.bands() for node in band.nodes}
-            print(f"Bands: {count}, on {len(hosts)} of the nodes")
-            _print_costs(costs[count])
-    found = parts(costs[1], costs[bands], bands)
-    print(*(f"{us:8,.1f} µs for {part}" for part, us in found.items()), sep="\n", flush=True)
-    by_bands = {n: {name: asdict(cost) for name, cost in each.items()} for n, each in costs.items()}
-    return {"nodes": len(nodes), "idle_cores": cores, "by_bands": by_bands, "parts_us": found}
+        costs = {name: await _cost(nodes, call, seconds, idle) for name, call in calls.items()}
+    _print_costs(costs)
+    return {"idle_cores": cores, "costs": {name: asdict(cost) for name, cost in costs.items()}}
 
 
 def main(
-    nodes: Annotated[list[int] | None, typer.Option(min=1, help="Repeatable. [1, 3, 6]")] = None,
+    nodes: Annotated[
+        list[int] | None, typer.Option(min=1, help="Repeatable. [1, 3, 6, 12]")
+    ] = None,
     players: Annotated[int, typer.Option(min=1_000, help="Each is on four boards.")] = 100_000,
-    bands: Annotated[int, typer.Option(min=2, help="That the board is then split into.")] = 4,
+    bands: Annotated[int, typer.Option(min=1, help="Of the board that is read, in a cluster.")] = 8,
     seconds: Annotated[float, typer.Option(min=0.01, help="For each kind of call.")] = 2,
-    idle_seconds: Annotated[float, typer.Option(min=0.01)] = 15,
+    idle_seconds: Annotated[float, typer.Option(min=0.01)] = 10,
     partitions: Annotated[int | None, typer.Option(min=1, help="By default, as in init.")] = None,
     json_file: machine.JsonFile = None,
 ) -> None:
-    """Makes one call at a time, with 1, 100 and 1,000 rows, on one band and on several.
+    """Makes one call at a time, with 1, 100 and 1,000 rows.
 
-    Beside its CPU time are the requests that it caused. An append carries a record to a backup,
-    and a pull is a round of a feed.
+    Beside its CPU time are the requests that it caused, within a node too. An append carries a
+    record to a backup, and a push or a pull carries changes to another node's bands.
     """
-    figures = []
-    for count in nodes or [1, 3, 6]:
-        print(f"\nNodes: {count}", flush=True)
+    runs, headline = {}, {}
+    for count in nodes or [1, 3, 6, 12]:
+        split = bands if count > 1 else 1
+        print(f"\nNodes: {count}, bands: {split}", flush=True)
         with machine.serving(count, partitions) as started:
             with rankband.connect(**on_loopback(started)) as client:
                 client.cluster().settings(paused=True)
             with filled_arena(on_loopback(started), players) as arena:
-                figures.append(uvloop.run(_measure(started, arena, bands, seconds, idle_seconds)))
-        machine.write_json(json_file, figures)
+                runs[count] = uvloop.run(_measure(started, arena, split, seconds, idle_seconds))
+        for name, cost in runs[count]["costs"].items():
+            headline[f"nodes: {count}, {name}, nodes' µs"] = cost["nodes_us"]
+            headline[f"nodes: {count}, {name}, client's µs"] = cost["client_us"]
+        machine.write_json(json_file, {"headline": headline, "runs": runs})
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""`make bench-latency`: single calls at a share of capacity, timed from when they were due."""
+"""`make bench-latency`: single calls from many game servers, timed from when they were due."""
 
 import asyncio
 import contextlib
+import math
+import statistics
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +11,19 @@ from typing import Annotated, Any
 
 import typer
 
+import rankband
 from rankband_ops.benchmarks import machine
-from rankband_ops.benchmarks.open_loop import capacity, drive, steady
+from rankband_ops.benchmarks.open_loop import drive, steady
 from rankband_ops.loadtest.generator import Arena
 from rankband_ops.loadtest.results import print_summary
 from rankband_ops.loadtest.run import filled_arena
 from rankband_ops.loadtest.workloads import Plan
 from rankband_ops.processes import NodeProcess, on_loopback
 
-_MIX = {"submit": 45, "submit-rank": 10, "rank": 45}
-_IN_FLIGHT = 500  # In each process, while capacity is measured.
-_PLAYERS = 300_000  # They take the logs of three partitions most of the way to a snapshot.
+# Of 55 calls, 40 are submits and 15 are ranks.
+_MIX = {"submit": 37, "submit-rank": 3, "rank": 12}
+_OPERATIONS_PER_CALL = 52 / 55
+_RATES = {1: (1_150, 2_300), 3: (570, 1_150)}  # Calls a second, by the number of nodes.
 _WRITTEN = {
     "snapshots of partitions": "partitions/*/snapshot",
     "snapshots of bands": "bands/*/snapshot",
@@ -65,33 +69,55 @@ def _measure(nodes: list[NodeProcess], arena: Arena, plan: Plan) -> dict[str, An
 
 def main(
     nodes: Annotated[list[int] | None, typer.Option(min=1, help="Repeatable. [1, 3]")] = None,
-    load: Annotated[
-        list[float] | None, typer.Option(min=0, help="A share of capacity. Repeatable. [0.5]")
+    rate: Annotated[
+        list[int] | None,
+        typer.Option(min=2, help="Calls a second. Repeatable. [1150, 2300] or [570, 1150]"),
     ] = None,
-    players: Annotated[int, typer.Option(min=100, help="Each is on four boards.")] = _PLAYERS,
-    seconds: Annotated[int, typer.Option(min=2, help="For each load.")] = 75,
-    capacity_seconds: Annotated[int, typer.Option(min=2)] = 8,
-    processes: Annotated[int, typer.Option(min=1, help="That make the calls.")] = 2,
-    partitions: Annotated[
-        int, typer.Option(min=1, help="Of a cluster. The more, the rarer each one's snapshots.")
-    ] = 3,
+    game_servers: Annotated[int, typer.Option(min=1, max=256)] = 40,
+    players: Annotated[int, typer.Option(min=1_000, help="Each is on four boards.")] = 300_000,
+    bands: Annotated[int, typer.Option(min=1, help="Of the board that is read, in a cluster.")] = 4,
+    seconds: Annotated[int, typer.Option(min=2, help="Of each run.")] = 30,
+    runs: Annotated[int, typer.Option(min=1, help="The median is reported.")] = 3,
+    partitions: Annotated[int | None, typer.Option(min=1, help="By default, as in init.")] = None,
     json_file: machine.JsonFile = None,
 ) -> None:
-    """Measures the capacity for a mix of single submits and ranks, and then their latency."""
-    plan = Plan(steady(_MIX), 1, seconds, processes)
+    """Game servers make single calls, 40 submits to 15 ranks, each through a client of its own."""
     figures = []
-    for count in nodes or [1, 3]:
+    headline: dict[str, float] = {}
+    for count in nodes or list(_RATES):
         with (
             machine.serving(count, partitions) as started,
             filled_arena(on_loopback(started), players) as arena,
         ):
-            most = capacity(arena, replace(plan, seconds=capacity_seconds, in_flight=_IN_FLIGHT))
-            what = "One node" if count == 1 else f"{count} nodes with {partitions} partitions"
-            for share in load or [0.5]:
-                print(f"\n{what}, at {share:.0%} of {most:,.0f} calls a second", flush=True)
-                measured = _measure(started, arena, replace(plan, rate=share * most))
-                figures.append({"nodes": count, "capacity": most, "load": share, **measured})
-        machine.write_json(json_file, figures)
+            if count > 1:
+                with rankband.connect(**arena.connect) as client:
+                    client.cluster().settings(paused=True)
+                    client.leaderboard(arena.name).board().split(into=bands)
+            for calls in rate or _RATES.get(count, _RATES[3]):
+                print(f"\n{(what := f'nodes: {count}, calls a second: {calls:,}')}", flush=True)
+                plan = Plan(steady(_MIX), calls * _OPERATIONS_PER_CALL, seconds, 1, game_servers)
+                measured = [_measure(started, arena, replace(plan, seed=n)) for n in range(runs)]
+                figures.append({"nodes": count, "rate": calls, "runs": measured})
+                medians = _medians(measured)
+                print(
+                    "Medians:",
+                    *(f"  {name}: {value:,.2f}" for name, value in medians.items()),
+                    sep="\n",
+                )
+                headline |= {f"{what}, {name}": value for name, value in medians.items()}
+        machine.write_json(json_file, {"headline": headline, "runs": figures})
+
+
+def _medians(runs: list[dict[str, Any]]) -> dict[str, float]:
+    """An operation that was never answered counts as infinitely slow."""
+    medians = {
+        f"{operation} {figure}": statistics.median(
+            run["results"]["operations"][operation][figure] or math.inf for run in runs
+        )
+        for operation in _MIX
+        for figure in ("p50_ms", "p99_ms")
+    }
+    return medians | {"nodes' cores": statistics.median(run["node_cores"] for run in runs)}
 
 
 if __name__ == "__main__":

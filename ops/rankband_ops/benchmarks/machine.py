@@ -1,5 +1,6 @@
 """Where a benchmark runs, and what Linux says that its processes use."""
 
+import argparse
 import asyncio
 import contextlib
 import gc
@@ -18,6 +19,7 @@ from typing import Annotated, Literal
 import typer
 
 from rankband import Error
+from rankband_ops.benchmarks.releases import compare
 from rankband_ops.local_cluster import LocalCluster
 from rankband_ops.processes import Child, NodeProcess
 
@@ -25,6 +27,7 @@ JsonFile = Annotated[
     Path | None, typer.Option("--json", metavar="FILE", help="Also write the figures here.")
 ]
 
+_AGAINST = "--against PYTHON runs it next on the release of rankband that PYTHON has installed."
 _QUIET_SHARE = 0.1  # Of a core.
 _QUIET_SECONDS = 0.3
 _METRICS = ("--metrics=0",)
@@ -39,8 +42,16 @@ def run(main: Callable[..., None]) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    flags = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    flags.add_argument("--against")
+    other, arguments = flags.parse_known_args()
+    app = typer.Typer(add_completion=False)
+    app.command(epilog=_AGAINST)(main)
     try:
-        typer.run(main)
+        if other.against:
+            compare(app, arguments, other.against, main.__code__.co_filename)
+        else:
+            app()
     except Error as error:
         sys.exit(f"benchmark: {error}")
 

@@ -256,7 +256,10 @@ def main(
             if Measure.CEILING in measures:
                 contest.ceiling(calls)
         sizes = {"players": players, "calls": calls, "valkey": theirs.version}
-        machine.write_json(json_file, {**sizes, "rows": contest.rows})
+        headline = {
+            f"{t}, over Valkey's": r["ratio"] for t, r in contest.rows.items() if "ratio" in r
+        }
+        machine.write_json(json_file, {**sizes, "headline": headline, "rows": contest.rows})
 
     with (
         machine.scratch_folder() as folder,

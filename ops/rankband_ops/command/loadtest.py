@@ -21,6 +21,10 @@ def loadtest(
     players: Annotated[int, typer.Option(metavar="N", help="Added before the run.")] = 100_000,
     processes: Annotated[int, typer.Option(metavar="N", help="That make the calls.")] = 2,
     clients: Annotated[int, typer.Option(metavar="N", help="Game servers in each process.")] = 1,
+    game_servers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Game servers in all, in place of --clients."),
+    ] = None,
     in_flight: Annotated[
         int, typer.Option(metavar="N", help="For each process. Calls beyond this are not sent.")
     ] = 2_000,
@@ -50,8 +54,11 @@ def loadtest(
     from rankband_ops.local_cluster import LocalCluster, temporary_node
     from rankband_ops.processes import on_loopback
 
+    if game_servers is not None and clients != 1:
+        raise typer.BadParameter("give either --game-servers or --clients")
+    processes = min(processes, game_servers or processes)
     chosen = WORKLOADS[workload].with_mix(parse_pairs(mix, "--mix"))
-    plan = Plan(chosen, rate, seconds, processes, clients, in_flight, timeout, seed)
+    plan = Plan(chosen, rate, seconds, processes, clients, in_flight, timeout, seed, game_servers)
     run.check_players(players, plan)
     if report:
         _check_writable(report)

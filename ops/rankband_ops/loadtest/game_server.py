@@ -43,8 +43,7 @@ class GameServer:
         arena: aio.Leaderboard,
         plan: Plan,
         population: Population,
-        process: int,
-        client: int,
+        number: int,
         findings: Findings,
     ) -> None:
         self._arena = arena
@@ -52,8 +51,8 @@ class GameServer:
         self._timeout = plan.timeout
         self._findings = findings
         # Players stay with one client, as only a client's own writes are sure to be in its reads.
-        self._share = process * plan.clients + client, plan.processes * plan.clients
-        self._draw = random.Random(f"{plan.seed} {process} {client}")
+        self._share = number, plan.servers
+        self._draw = random.Random(f"{plan.seed} {number}")
         self._play: Callable[[int], int] = (
             population.set_record
             if plan.workload.sets_records

@@ -5,6 +5,8 @@ import contextlib
 import gc
 import itertools
 import math
+import random
+import resource
 import selectors
 import time
 from collections import Counter
@@ -56,7 +58,8 @@ class Generator:
     def __init__(self, plan: Plan, process: int, servers: Sequence[Operations]) -> None:
         self._plan = plan
         self._process = process
-        self._servers = itertools.cycle(servers)
+        self._servers = servers
+        self._draw = random.Random(f"{plan.seed} {process}")  # Each server's calls are Poisson too.
         self._in_flight: set[asyncio.Task[None]] = set()
         self._tally = Tally()
         self._clock = asyncio.get_running_loop().time
@@ -109,7 +112,7 @@ class Generator:
     async def _call(self, phase: str, operation: str, due: float) -> None:
         self._tally.lateness.record(self._clock() - due)
         try:
-            exact = await next(self._servers)[operation]()
+            exact = await self._draw.choice(self._servers)[operation]()
         except Error as error:
             self._tally.calls[phase, operation].fail(kind_of(error))
         else:
@@ -128,10 +131,10 @@ def generate(arena: Arena, plan: Plan, process: int, parent: Connection) -> None
         findings = Findings()
         async with contextlib.AsyncExitStack() as clients:
             servers = []
-            for number in range(plan.clients):
+            for number in plan.servers_in(process):
                 client = await clients.enter_async_context(aio.connect(**arena.connect))
                 leaderboard = client.leaderboard(arena.name)
-                server = GameServer(leaderboard, plan, arena.population, process, number, findings)
+                server = GameServer(leaderboard, plan, arena.population, number, findings)
                 await server.board.count(min_cut=arena.cut)
                 servers.append(server.operations)
             gc.freeze()
@@ -143,6 +146,9 @@ def generate(arena: Arena, plan: Plan, process: int, parent: Connection) -> None
 
     # select() wakes to the microsecond. epoll rounds up to a millisecond, so calls would be late.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # Each game server has a socket for each node.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with contextlib.suppress(ConnectionError, EOFError):  # The parent has gone.
         try:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:

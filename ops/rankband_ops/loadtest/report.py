@@ -45,7 +45,7 @@ def render(results: dict[str, Any]) -> str:
 def _heading(results: dict[str, Any]) -> str:
     about = (
         "{started:.19}Z. A base rate of {rate:,.0f} calls a second for {seconds} s, on {players:,} "
-        "players. Processes: {processes}. Clients in each: {clients}."
+        "players. Processes: {processes}. Game servers: {game_servers:,}."
     ).format(started=results["started"], **results["settings"])
     total, wrong = results["total"], results["checks"]["wrong"]
     figures = [

@@ -45,7 +45,12 @@ class Results:
         return {
             "format": _FORMAT,
             "started": self.started.isoformat(),
-            "settings": {**vars(plan), "workload": plan.workload.name, "players": players},
+            "settings": {
+                **vars(plan),
+                "workload": plan.workload.name,
+                "players": players,
+                "game_servers": plan.servers,
+            },
             "total": everything.to_json(),
             "operations": {
                 name: {**outcomes.to_json(), "curve": _curve(outcomes)}

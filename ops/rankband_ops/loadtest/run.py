@@ -104,7 +104,7 @@ def require_right(results: dict[str, Any]) -> None:
 
 def check_players(players: int, plan: Plan) -> None:
     check_whole("the players", players, 1, MOST_PLAYERS)
-    if players < (clients := plan.processes * plan.clients):
+    if players < (clients := plan.servers):
         raise InvalidArgument(f"{clients:,} clients need at least as many players, not {players:,}")
 
 

@@ -16,6 +16,7 @@ MOST_RATE = 200_000  # For each process, in a surge. Past it, even counting the 
 MOST_SECONDS = 3_600
 MOST_PROCESSES = 64
 MOST_CLIENTS = 256
+MOST_SERVERS = 2_000  # In each process.
 MOST_IN_FLIGHT = 100_000
 
 
@@ -95,6 +96,7 @@ class Plan:
     in_flight: int = 2_000  # In each process. A call that is due beyond this is not sent.
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     seed: int = 1
+    game_servers: int | None = None  # Of all processes together, in place of `clients`.
 
     def __post_init__(self) -> None:
         check_whole("the seconds", self.seconds, 1, MOST_SECONDS)
@@ -103,9 +105,20 @@ class Plan:
         what = f"the rate of {quoted(self.workload.name)} from {self.processes} processes"
         check_number(what, self.rate, 1, int(MOST_RATE * self.processes / surge))
         check_whole("the clients", self.clients, 1, MOST_CLIENTS)
+        if self.game_servers is not None:
+            what = f"the game servers of {self.processes} processes"
+            check_whole(what, self.game_servers, self.processes, MOST_SERVERS * self.processes)
         check_whole("the calls in flight", self.in_flight, 1, MOST_IN_FLIGHT)
         check_number("the timeout", self.timeout, 0.001, 600)
         check_whole("the seed", self.seed, 0, 2**32 - 1)
+
+    @property
+    def servers(self) -> int:
+        """Each has a client of its own, with its own connections."""
+        return self.game_servers or self.processes * self.clients
+
+    def servers_in(self, process: int) -> range:
+        return range(process, self.servers, self.processes)
 
     def spans(self) -> list[tuple[Phase, float, float]]:
         """Each phase, with the seconds into the run at which it starts and ends."""
