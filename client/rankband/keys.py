@@ -25,6 +25,7 @@ TIME_BYTES = 8
 FIRST_KEY = b""
 END_OF_KEYS = b"\xff" * 4  # Above every leaderboard's id.
 
+_FEW_TIMES = 64  # Fewer do not repay NumPy's set-up.
 _TIME_OFFSET_US = 2**60  # Makes every time that a datetime can hold positive.
 _EARLIEST_US = to_us(datetime.min.replace(tzinfo=UTC))
 _LATEST_US = to_us(datetime.max.replace(tzinfo=UTC))
@@ -42,8 +43,8 @@ def decode_time(encoded: bytes) -> int:
 def encode_times(first_us: int, count: int) -> list[bytes]:
     """`count` consecutive microseconds."""
     first = int.from_bytes(encode_time(first_us))
-    if count == 1:
-        return [first.to_bytes(TIME_BYTES)]
+    if count < _FEW_TIMES:
+        return [time.to_bytes(TIME_BYTES) for time in range(first, first + 2 * count, 2)]
     times: list[bytes] = (first + 2 * np.arange(count)).astype(">u8").view("S8").tolist()
     return times
 

@@ -80,6 +80,12 @@ class Map:
     def partition_of(self, player: bytes) -> int:
         return zlib.crc32(player) * len(self.partitions) >> 32
 
+    def holds_all(self, partition: int, players: Sequence[bytes]) -> bool:
+        if (count := len(self.partitions)) == 1:
+            return partition == 0
+        hashes = list(map(zlib.crc32, players))
+        return min(hashes) * count >> 32 == partition == max(hashes) * count >> 32
+
     def by_partition(self, players: Sequence[bytes]) -> dict[int, Sequence[int]]:
         """The indexes of these players, under the number of the partition that holds each."""
         count = len(self.partitions)

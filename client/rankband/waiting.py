@@ -25,6 +25,20 @@ class Signal:
         """Returns True once `condition` holds, or False if it does not after `seconds`."""
         if condition():
             return True
+        if seconds is not None:
+            return await self._until_or_late(condition, seconds)
+        while True:
+            waiter: asyncio.Future[None] = asyncio.Future()
+            self._waiters[waiter] = None
+            try:
+                await waiter
+            except asyncio.CancelledError:
+                self._waiters.pop(waiter, None)
+                raise
+            if condition():
+                return True
+
+    async def _until_or_late(self, condition: Callable[[], object], seconds: float) -> bool:
         loop, is_late = asyncio.get_running_loop(), False
 
         def give_up() -> None:
@@ -33,7 +47,7 @@ class Signal:
             if not waiter.done():
                 waiter.set_result(None)
 
-        timer = None if seconds is None else loop.call_later(seconds, give_up)
+        timer = loop.call_later(seconds, give_up)
         try:
             while not is_late:
                 waiter = loop.create_future()
@@ -46,8 +60,7 @@ class Signal:
                     return True
             return False
         finally:
-            if timer:
-                timer.cancel()
+            timer.cancel()
 
 
 def start(coroutine: Coroutine[Any, Any, Result]) -> asyncio.Future[Result]:

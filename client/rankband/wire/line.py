@@ -63,7 +63,8 @@ class Line:
         body = request.SerializeToString()
         if len(body) > MOST_BODY_BYTES:
             raise InvalidArgument(f"a request is at most {MOST_BODY_BYTES:,} bytes")
-        self._outbox.put(body, id=number, method=method, cluster=cluster)
+        frame = self._outbox.put(number, body)
+        frame.method, frame.cluster = method, cluster
 
     def heard(self) -> None:
         self._silent_ticks, self._patience_ticks = 0, _SILENT_TICKS

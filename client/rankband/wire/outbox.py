@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from rankband import limits
 from rankband.waiting import Signal
-from rankband_protos.internal.exchange_pb2 import Frames
+from rankband_protos.internal.exchange_pb2 import Frame, Frames
 
 _MESSAGE_BYTES = 2**20
 _FRAME_BYTES = 64  # Beside its body.
@@ -24,12 +24,15 @@ class Outbox:
         self.waiting_bytes = 0
         self._sizes: deque[int] = deque()  # Of the messages, roughly.
 
-    def put(self, body: bytes, **fields: Any) -> None:
+    def put(self, number: int, body: bytes) -> Frame:
+        """Returns the frame, whose other fields the caller sets at once."""
         if not self.messages or self._sizes[-1] >= _MESSAGE_BYTES:
             self._begin_message()
-        self.messages[-1].frames.add(body=body, **fields)
-        self._sizes[-1] += len(body) + _FRAME_BYTES
-        self.waiting_bytes += len(body) + _FRAME_BYTES
+        self._sizes[-1] += (size := len(body) + _FRAME_BYTES)
+        self.waiting_bytes += size
+        frame = self.messages[-1].frames.add()
+        frame.id, frame.body = number, body
+        return frame
 
     def heartbeat(self) -> None:
         """Makes sure that a message goes out soon, even an empty one."""

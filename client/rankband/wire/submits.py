@@ -11,7 +11,7 @@ from rankband.errors import Error, InvalidArgument, quoted
 from rankband.keys import is_time, marks_of
 from rankband.results import Change, ChangedEntry
 from rankband.text import SEPARATOR, split_texts
-from rankband.wire.methods import from_failure, reference, to_failure
+from rankband.wire.methods import from_failure, to_failure
 from rankband.wire.packing import split_packed
 from rankband_protos.internal import client_pb2 as pb
 
@@ -19,22 +19,22 @@ from rankband_protos.internal import client_pb2 as pb
 # it is limited to, and its signature. The last five may be empty.
 Row = tuple[bytes, bytes, bytes, bytes, bytes, bytes, bytes, bytes]
 SKIPS_RULES = b"\x01"  # In the place of a signature.
+_OPTIONAL = "times", "scopes", "data", "windows", "signatures"  # Their columns in a request.
 
 
 def pack_submits(definition: Definition, partition: int, rows: list[Row]) -> pb.SubmitRequest:
-    players, match_ids, points, times, scopes, data, windows, signatures = zip(*rows, strict=True)
-    return pb.SubmitRequest(
-        definition=reference(definition),
+    players, match_ids, points, *optional = zip(*rows, strict=True)
+    request = pb.SubmitRequest(
         partition=partition,
         players=SEPARATOR.join(players),
         match_ids=SEPARATOR.join(match_ids),
         points=b"".join(points),
-        times=times if any(times) else (),
-        scopes=scopes if any(scopes) else (),
-        data=data if any(data) else (),
-        windows=windows if any(windows) else (),
-        signatures=signatures if any(signatures) else (),
     )
+    request.definition.id, request.definition.revision = definition.id, definition.revision
+    for name, column in zip(_OPTIONAL, optional, strict=True):
+        if any(column):
+            getattr(request, name).extend(column)
+    return request
 
 
 def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Row]:
@@ -42,22 +42,32 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Ro
     players = split_texts(request.players, "player ids", limits.SUBMIT_ROWS)
     match_ids = split_texts(request.match_ids, "match ids", limits.SUBMIT_ROWS)
     count, width = len(players), marks_of(definition).points_bytes
-    optional = request.times, request.scopes, request.data, request.windows, request.signatures
-    lengths = {len(match_ids), *filter(None, map(len, optional))}
-    if len(request.points) != count * width or lengths != {count}:
+    if len(request.points) != count * width or len(match_ids) != count:
         raise InvalidArgument("the batch has columns of different lengths")
-    columns = [list(each) or [b""] * count for each in optional]
-    times, scopes, data, windows, _ = columns
-    if max(map(len, request.signatures), default=0) > limits.TEXT_BYTES:
-        raise InvalidArgument("the batch has malformed signatures")
-    if not all(map(is_time, filter(None, times))) or max(map(len, data)) > limits.DATA_BYTES:
-        raise InvalidArgument("the batch has malformed times or too much data")
-    for scope in filter(None, set(scopes)):
-        split_texts(scope, "scope values", len(definition.scope_keys), allow_empty=True)
-    if any(len(w) > 1 or not 0 < w[0] < 1 << len(definition.windows) for w in set(windows) if w):
-        raise InvalidArgument("the batch has malformed windows")
-    points = split_packed(request.points, width)
-    return list(zip(players, match_ids, points, *columns, strict=True))
+    columns = [[b""] * count] * len(_OPTIONAL)
+    for number, name in enumerate(_OPTIONAL):
+        if column := getattr(request, name):
+            if len(column) != count:
+                raise InvalidArgument("the batch has columns of different lengths")
+            columns[number] = column[:]
+            _check_column(definition, name, set(columns[number]) - {b""})
+    return list(zip(players, match_ids, split_packed(request.points, width), *columns, strict=True))
+
+
+def _check_column(definition: Definition, name: str, values: set[bytes]) -> None:
+    if name == "scopes":
+        for scope in values:
+            split_texts(scope, "scope values", len(definition.scope_keys), allow_empty=True)
+        return
+    if name == "times":
+        is_right = all(map(is_time, values))
+    elif name == "windows":
+        is_right = all(len(w) == 1 and 0 < w[0] < 1 << len(definition.windows) for w in values)
+    else:
+        most = limits.DATA_BYTES if name == "data" else limits.TEXT_BYTES
+        is_right = max(map(len, values), default=0) <= most
+    if not is_right:
+        raise InvalidArgument(f"the batch has malformed {name}")
 
 
 def encode_windows(definition: Definition, names: object) -> bytes:
@@ -109,21 +119,20 @@ class Verdicts:
         self.changes += later.changes
 
     def pack(self, position: int, time_us: int) -> pb.SubmitReply:
-        return pb.SubmitReply(
-            position=position,
-            time_us=time_us,
-            missed=self.missed,
-            rules=self.rules,
-            outcomes=bytes(self.outcomes),
-            changes=self.changes,
-            refusals={row: to_failure(error) for row, error in self.refusals.items()},
-        )
+        reply = pb.SubmitReply(position=position, time_us=time_us, outcomes=bytes(self.outcomes))
+        reply.changes.extend(self.changes)
+        if self.refusals or self.missed or self.rules:
+            refusals = {row: to_failure(error) for row, error in self.refusals.items()}
+            reply.MergeFrom(pb.SubmitReply(missed=self.missed, rules=self.rules, refusals=refusals))
+        return reply
 
     @classmethod
     def unpack(cls, reply: pb.SubmitReply) -> Self:
-        refusals = {row: from_failure(failure) for row, failure in reply.refusals.items()}
-        missed, rules = dict(reply.missed), dict(reply.rules)
-        return cls(bytearray(reply.outcomes), list(reply.changes), refusals, missed, rules)
+        verdicts = cls(bytearray(reply.outcomes), reply.changes[:], {}, {}, {})
+        if reply.refusals or reply.missed or reply.rules:
+            verdicts.refusals = {row: from_failure(each) for row, each in reply.refusals.items()}
+            verdicts.missed, verdicts.rules = dict(reply.missed), dict(reply.rules)
+        return verdicts
 
 
 def change_header(board: bytes) -> bytes:

@@ -89,7 +89,7 @@ class Bands:
     ) -> Answerable | None:
         """Like `at`, if the node has all these bands, and they are well and need not wait.
 
-        With `fixed`, the other partitions are at the newest positions. Without, all are as in `cut`.
+        With `fixed`, the other partitions are at the newest positions. Without, as in `cut`.
         """
         self.before_read()
         replicas, views, undos, positions = [], [], [], None

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from rankband.map import Band
 from rankband_node.sorted_set import Level
+from rankband_node.sorted_set.level import FEW_KEYS, ListLevel
 from rankband_protos.internal import peer_pb2 as pb
 
 FOLLOWING, LOST, MOVED = pb.Stretch.STATE_FOLLOWING, pb.Stretch.STATE_LOST, pb.Stretch.STATE_MOVED
@@ -37,7 +38,11 @@ class Feed(NamedTuple):
             ).changes.add
             for band in filter(bands.__contains__, changes):
                 for at, keys in changes[band]:
-                    add(position=at, band=band, runs=keys.pack())
+                    if keys.size > FEW_KEYS:
+                        add(position=at, band=band, runs=keys.pack())
+                    else:
+                        added, removed = keys.sides()
+                        add(position=at, band=band, added=added, removed=removed)
         return message
 
     @classmethod
@@ -46,7 +51,8 @@ class Feed(NamedTuple):
         for s in message.stretches:
             changes: Changes = {}
             for change in s.changes:
-                keys = Level.unpack(change.runs)
+                runs = change.runs
+                keys = Level.unpack(runs) if runs else ListLevel(change.added[:], change.removed[:])
                 changes.setdefault(change.band, []).append((change.position, keys))
             stretches.append(Stretch(s.partition, s.after, s.position, s.newest, changes, s.state))
         return cls(message.bands[:], stretches, message.settled)

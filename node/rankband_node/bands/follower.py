@@ -33,8 +33,9 @@ class Follower:
 
     def take(self, feed: Feed) -> None:
         """For a push."""
+        now = asyncio.get_running_loop().time()
         for band_id in feed.bands:
-            if (replica := self._replicas.get(band_id)) and (gaps := replica.take(feed)):
+            if (replica := self._replicas.get(band_id)) and (gaps := replica.take(feed, now)):
                 self.hurry(gaps)
 
     async def pushed(self, message: pb.Feed) -> pb.NoReply:
@@ -104,10 +105,10 @@ class Follower:
             return False
         told = {stretch.partition: stretch for stretch in feed.stretches}
         fed = [told.get(n) or Stretch(n, at, at, at, {}) for n, at in positions.items()]
-        known = set(feed.bands)
+        known, now = set(feed.bands), asyncio.get_running_loop().time()
         for replica, undo in following:
             if replica.undo is undo:  # Or it has been built again, and is at other positions.
                 is_known = replica.band.id in known
                 stretches = fed if is_known else [s._replace(state=MOVED) for s in fed]
-                self.hurry(replica.take(Feed(ids, stretches)))
+                self.hurry(replica.take(Feed(ids, stretches), now))
         return len(known) == len(ids) and all(each.state == FOLLOWING for each in told.values())

@@ -22,7 +22,7 @@ class Meter:
         self._samples: deque[tuple[bytes, float]] = deque(maxlen=_SAMPLES)  # A key, for so many.
 
     def wrote(self, change: Level) -> None:
-        self._writes += len(change)
+        self._writes += change.size
         for keys in change.columns():
             self._sample(keys)
 
@@ -31,10 +31,10 @@ class Meter:
         self._sample(keys)
 
     def _sample(self, keys: Keys | list[bytes]) -> None:
-        rows = len(keys)
-        count = min(rows, 1 + rows // 128)
-        for _ in range(count):
-            self._samples.append((bytes(keys[int(random.random() * rows)]), rows / count))
+        if rows := len(keys):
+            count = 1 + rows // 128
+            for _ in range(count):
+                self._samples.append((bytes(keys[int(random.random() * rows)]), rows / count))
 
     def forget_keys(self) -> None:
         self._samples.clear()

@@ -154,40 +154,38 @@ class BandReplica:
         bands = self._mirror.state.bands
         return any(b.id == self.band.id and self._peers.node_id in b.nodes for b in bands)
 
-    def take(self, feed: Feed) -> list[int]:
+    def take(self, feed: Feed, now: float) -> list[int]:
         """Applies what fits the band's positions. Returns the partitions that it must pull."""
-        undo, shelf = self.undo, self.shelf
+        undo, shelf, band = self.undo, self.shelf, self.band.id
         if not (undo and shelf):
             return []
         if shelf.is_behind:
             return [stretch.partition for stretch in feed.stretches]
-        now, was_serving = asyncio.get_running_loop().time(), self.serving
-        levels, gaps = [], []
+        is_recovering = bool(self.catching_up or self.broken_feeds or self._moved_since)
+        was_serving, positions, levels, gaps = self.serving, undo.positions, [], []
+        settled = undo.settled if feed.settled else None
         for partition, after, position, newest, changes, state in feed.stretches:
-            own = undo.positions[partition]
+            own = positions[partition]
             if state != FOLLOWING:
                 self._not_fed(partition, now, is_lost=state == LOST and own == after)
                 continue
             # Only one primary writes an epoch, so a position of the same one is in its log.
             if own == after or (after < own < position and epoch_of(own) == epoch_of(position)):
-                for at, keys in changes.get(self.band.id, ()):
-                    if at > own:
-                        levels.append(keys)
-                        undo.note(partition, at, keys, now)
-                own = undo.positions[partition] = position
-            if own >= position:
-                if feed.settled and position > undo.settled[partition]:
-                    undo.settled[partition] = position
-                if self.catching_up or self.broken_feeds or self._moved_since:
-                    self._fed(partition, is_current=own >= newest)
+                if band in changes:
+                    levels += undo.note(partition, changes[band], now)
+                own = positions[partition] = position
             if own < newest:
                 gaps.append(partition)
+            if settled and own >= position > settled[partition]:
+                settled[partition] = position
+            if is_recovering and own >= position:
+                self._fed(partition, is_current=own >= newest)
         if levels:
             shelf.apply(_KEYS, joined := Level.joined(levels))
             if was_serving:
                 self.meter.wrote(joined)
         self._moved_on.notify()
-        if self.serving != was_serving:
+        if not was_serving and self.serving:
             self._changed.notify()
         return gaps
 

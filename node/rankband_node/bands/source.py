@@ -36,10 +36,13 @@ class FeedSource:
         while True:
             await self._commits.changed.until(lambda: self._commits.unsent)
             made: dict[tuple[int, ...], list[Stretch]] = {}  # Most nodes lack the same.
+            alike: dict[tuple[tuple[int, ...], ...], list[str]] = {}
             for node, bands in self._current_audience().by_node.items():
-                if (sent := self._sent_to(node)) not in made:
+                alike.setdefault((self._sent_to(node), tuple(bands)), []).append(node)
+            for (sent, ids), nodes in alike.items():
+                if sent not in made:
                     made[sent] = self._stretches_after(sent)
-                self._push(node, Feed(bands, made[sent], settled=True))
+                self._push(nodes, Feed(ids, made[sent], settled=True))
             self._settled.update(self._commits.unsent)
             self._commits.unsent.clear()
             self._ahead.clear()
@@ -50,7 +53,7 @@ class FeedSource:
         if (unsent := self._commits.unsent) and self._ahead.get(node) != unsent:
             if bands := self._current_audience().by_node.get(node):
                 stretches = self._stretches_after(self._sent_to(node))
-                self._push(node, Feed(bands, [s for s in stretches if s.after < s.newest]))
+                self._push([node], Feed(bands, [s for s in stretches if s.after < s.newest]))
             self._ahead[node] = unsent.copy()
 
     def _sent_to(self, node: str) -> tuple[int, ...]:
@@ -67,11 +70,13 @@ class FeedSource:
                 stretches.append(stretch)
         return stretches
 
-    def _push(self, node: str, feed: Feed) -> None:
-        if node == self._host.node_id:
-            self._take(feed)
-        else:
-            self._host.peers.tell(node, PUSH, feed.pack())
+    def _push(self, nodes: Sequence[str], feed: Feed) -> None:
+        message = None
+        for node in nodes:
+            if node == self._host.node_id:
+                self._take(feed)
+            else:
+                self._host.peers.tell(node, PUSH, message := message or feed.pack())
 
     async def pull(self, request: pb.PullRequest) -> pb.Feed:
         if len(request.partitions) != len(request.positions):

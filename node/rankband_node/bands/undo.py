@@ -1,21 +1,14 @@
 """A band's place in the feeds, and the recent changes that let it answer at an earlier cut."""
 
 import operator
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from itertools import compress, count
-from typing import NamedTuple
 
 from rankband.errors import CutTooOld
 from rankband_node.sorted_set import Level, View
 
 _JOINED_KEYS = 128  # It costs less to search a larger change by itself than to sort it in.
-
-
-class _Applied(NamedTuple):
-    position: int
-    at: float
-    keys: Level
 
 
 class Undo:
@@ -26,15 +19,22 @@ class Undo:
         self.settled = list(positions)
         self.floors = list(positions)  # Every change after these can be undone.
         self._at_last_trim = list(positions)
-        self._applied: dict[int, deque[_Applied]] = {}  # By partition.
+        # By partition: each change's position, when it came, and its keys.
+        self._applied: defaultdict[int, deque[tuple[int, float, Level]]] = defaultdict(deque)
 
-    def note(self, partition: int, position: int, keys: Level, at: float) -> None:
-        self._applied.setdefault(partition, deque()).append(_Applied(position, at, keys))
+    def note(self, partition: int, changes: Sequence[tuple[int, Level]], at: float) -> list[Level]:
+        """Takes positions and their keys. Returns the keys of those that are new to the band."""
+        own, applied, new = self.positions[partition], self._applied[partition], []
+        for position, keys in changes:
+            if position > own:
+                applied.append((position, at, keys))
+                new.append(keys)
+        return new
 
     def trim(self, before: float) -> None:
         for partition, applied in self._applied.items():
-            while applied and applied[0].at < before:
-                self.floors[partition] = applied.popleft().position
+            while applied and applied[0][1] < before:
+                self.floors[partition], _, _ = applied.popleft()
         # The push that would have said so may have been lost.
         self.settled = list(map(max, self.settled, self._at_last_trim, self.floors))
         self._at_last_trim = self.positions.copy()
@@ -53,10 +53,10 @@ class Undo:
         for partition in compress(count(), map(operator.gt, self.positions, cut)):
             if (position := cut[partition]) < self.floors[partition]:
                 raise CutTooOld("the read took longer than the undo period")
-            for change in reversed(self._applied.get(partition, ())):
-                if change.position <= position:
+            for changed_at, _, keys in reversed(self._applied.get(partition, ())):
+                if changed_at <= position:
                     break
-                later.append(change.keys)
+                later.append(keys)
         if not later:
             return view
         small = [level for level in later if len(level) < _JOINED_KEYS]

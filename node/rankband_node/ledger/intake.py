@@ -28,14 +28,14 @@ class Intake:
         """For a slice of long work. All such work on the node takes one at a time."""
         return _with_rest(self._slice, _SLICE_REST_SECONDS)
 
-    def turn(self, entries: int) -> contextlib.AbstractAsyncContextManager[None]:
+    def turn(self, entries: int) -> contextlib.AbstractAsyncContextManager[None] | None:
         """Judging holds up the event loop, so large batches do it one by one, with a rest between.
 
         Otherwise each step of renewing the node's lease would wait for a batch of every partition.
         """
-        if entries < _BRIEF_ENTRIES:
-            return contextlib.nullcontext()
-        return _with_rest(self._turn, entries * _REST_SECONDS)
+        return (
+            _with_rest(self._turn, entries * _REST_SECONDS) if entries >= _BRIEF_ENTRIES else None
+        )
 
 
 @contextlib.asynccontextmanager

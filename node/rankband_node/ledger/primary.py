@@ -103,6 +103,7 @@ class Primary:
         self._intake = intake
         self._changed = Signal()
         self._awaited_revision = 0  # Of the catalog, by a barrier.
+        self._loop = asyncio.get_running_loop()
         self._catalog_pace = Pace(self._changed.notify)
 
     @property
@@ -187,9 +188,7 @@ class Primary:
     ) -> asyncio.Future[Any]:
         if self.stall or not self.serving:
             raise Moved(self.stall or _GAVE_WAY)
-        write = _Write(
-            definition, asyncio.get_running_loop().create_future(), submits, evidence, decide
-        )
+        write = _Write(definition, self._loop.create_future(), submits, evidence, decide)
         self._queue.append(write)
         self._intake.queued_entries += write.entries
         self._changed.notify()
@@ -221,7 +220,7 @@ class Primary:
             )
             self._in_flight = writes = self._take()
             try:
-                if not await self.replica.shelf.has_room():
+                if self.replica.shelf.is_behind and not await self.replica.shelf.has_room():
                     raise _Refused(self.replica.shelf.trouble)
                 if self._catalog_is_new():
                     await self._log_catalog()
@@ -279,7 +278,10 @@ class Primary:
             return
         entries = DECISION_ENTRIES if writes[0].decide else sum(write.entries for write in writes)
         try:
-            async with self._intake.turn(entries):
+            if turn := self._intake.turn(entries):
+                async with turn:
+                    record, results = self._judge(writes)
+            else:
                 record, results = self._judge(writes)
         except Error as error:
             _fail(writes, error)
@@ -323,7 +325,7 @@ class Primary:
         position, size = await self._log(record)
         await self._wait_for_commit(position)
         self.replica.apply(position, record, size)
-        self.recent.add(Committed.of(position, record, asyncio.get_running_loop().time()))
+        self.recent.add(Committed.of(position, record, self._loop.time()))
         self._committed(position)
         if record.catalog:
             self._news.notify()
@@ -333,7 +335,7 @@ class Primary:
         position = position_of(self.epoch, index_of(wal.last) + 1)
         if len(payload) > MOST_BYTES:
             raise _TooLarge
-        hung = asyncio.get_running_loop().call_later(_HUNG_SECONDS, self._disk_hangs)
+        hung = self._loop.call_later(_HUNG_SECONDS, self._disk_hangs)
         try:
             await self._replication.log(position, payload)
         except OSError as error:

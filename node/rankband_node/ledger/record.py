@@ -76,9 +76,9 @@ class Record:
     told: pb.Told | None = None  # A restore's events. Only a reader of the log decodes them.
 
     def encode(self) -> bytes:
-        message = pb.Record(
-            time_us=self.time_us, erased=self.erased, restored=self.restored, told=self.told
-        )
+        message = pb.Record(time_us=self.time_us)
+        if self.erased or self.restored or self.told is not None:
+            message.MergeFrom(pb.Record(erased=self.erased, restored=self.restored, told=self.told))
         for table, level in self.edits.items():
             message.edits.add(table=table, runs=level.pack())
         if edit := self.catalog:

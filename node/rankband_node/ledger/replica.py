@@ -30,6 +30,9 @@ log = logging.getLogger(__name__)
 
 _SYNC_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
+_APPLY_SECONDS = 0.02
+_UNAPPLIED_RECORDS = 64
+_UNAPPLIED_BYTES = 2**17  # Of one record. Reading a larger one back adds little to applying it.
 _REPLAY_BYTES = 2**20
 _REPLAY_DEFINITIONS = 16  # Before other tasks get a turn.
 _SNAPSHOT_DEFINITIONS = 4_000  # Logged between snapshots. They are slow to replay for their size.
@@ -82,7 +85,7 @@ class LedgerReplica:
         self.trouble = ""
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
         # A backup's last records in the same form, so that it need not read them back.
-        self._unapplied: deque[tuple[int, int, bytes]] = deque(maxlen=2)
+        self._unapplied: deque[tuple[int, int, bytes]] = deque(maxlen=_UNAPPLIED_RECORDS)
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
         self._unsaved_bytes = 0
         self._unsaved_definitions = 0
@@ -147,7 +150,7 @@ class LedgerReplica:
         """As backup: makes the log go on from `after` with these records."""
 
         def write() -> None:
-            if records:
+            if records and after != self.wal.last:
                 self.wal.cut_after(after)
             for position, payload in records:
                 self.wal.append(position, payload, sync=False)
@@ -157,7 +160,7 @@ class LedgerReplica:
             self._unapplied.clear()
         if records or self.wal.synced != self.wal.last:
             await self._storage.log_writer.run(write, self._promised_sync)
-        if len(records) == 1:
+        if len(records) == 1 and len(records[0][1]) <= _UNAPPLIED_BYTES:
             self._unapplied.append((after, *records[0]))
 
     async def records_after(
@@ -211,12 +214,16 @@ class LedgerReplica:
             raise Damaged(f"the replica in {self._folder} is damaged: {self._condemned}")
 
     async def _keep_applying(self) -> NoReturn:
+        clock = asyncio.get_running_loop().time
         while True:
             await self._committed_more.until(lambda: self.ledger.position < self.committed)
+            # A node's backups all apply at the same moments, which costs far less than one by one.
+            if self._unapplied:
+                await asyncio.sleep(_APPLY_SECONDS - clock() % _APPLY_SECONDS)
             await self.shelf.has_room()
             committed = self.committed  # What lies beyond it may be cut off during the read.
             read = partial(self.wal.read_after, self.ledger.position, _REPLAY_BYTES)
-            records = self._take_unapplied() or await offload(read)
+            records = self._take_unapplied(committed) or await offload(read)
             parsed = 0
             for position, payload in records or ():
                 if parsed >= _REPLAY_DEFINITIONS:
@@ -227,13 +234,14 @@ class LedgerReplica:
                     parsed += len(record.catalog.defined) if record.catalog else 0
             self._applied_more.notify()
 
-    def _take_unapplied(self) -> list[tuple[int, bytes]] | None:
-        """The next record to apply, if it is in memory."""
-        while self._unapplied and self._unapplied[0][0] <= self.ledger.position:
+    def _take_unapplied(self, committed: int) -> list[tuple[int, bytes]] | None:
+        """The next records to apply, if they are in memory."""
+        records, reached = [], self.ledger.position
+        while self._unapplied and self._unapplied[0][0] <= reached < committed:
             previous, position, payload = self._unapplied.popleft()
-            if previous == self.ledger.position:
-                return [(position, payload)]
-        return None
+            if previous == reached:
+                records.append((reached := position, payload))
+        return records or None
 
     async def _keep_syncing(self) -> NoReturn:
         while True:
@@ -241,10 +249,9 @@ class LedgerReplica:
             await offload(self.wal.sync)
 
     def _snapshot_is_due(self) -> bool:
-        return (
-            self._unsaved_bytes >= self._settings.snapshot_log_bytes
-            or self._unsaved_definitions
-            >= max(_SNAPSHOT_DEFINITIONS, len(self.ledger.catalog.by_id))
+        return self._unsaved_bytes >= self._settings.snapshot_log_bytes or (
+            self._unsaved_definitions >= _SNAPSHOT_DEFINITIONS
+            and self._unsaved_definitions >= len(self.ledger.catalog.by_id)
         )
 
     async def _keep_saving(self) -> NoReturn:

@@ -70,7 +70,7 @@ class DataService:
         no_room = self._capacity.check_submit(request.partition, definition.id)
         rows = unpack_submits(definition, request)
         map = self._mirror.state.map
-        if map and map.by_partition([row[0] for row in rows]).keys() != {request.partition}:
+        if map and not map.holds_all(request.partition, [row[0] for row in rows]):
             raise InvalidArgument(f"the batch has a player outside partition {request.partition}")
         if SKIPS_RULES in request.signatures:
             current_caller().require("admin")

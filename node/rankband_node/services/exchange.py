@@ -41,7 +41,8 @@ class Exchange:
 
     def written(self, message: Frames) -> None:
         self._room += len(message.frames)
-        self._answer_backlog()
+        if self._backlog:
+            self._answer_backlog()
 
     def cancel(self) -> list[asyncio.Future[None]]:
         """Returns the calls that are in progress."""
@@ -83,6 +84,8 @@ class Exchange:
             log.exception("%s failed", call.method)
             failure = to_failure(Error("the node could not handle the request; its log says why"))
         if call.id or not self._caller.is_node:
-            self._outbox.put(body, id=call.id, failure=failure)
+            reply_frame = self._outbox.put(call.id, body)
+            if failure:
+                reply_frame.failure.CopyFrom(failure)
         else:
             self._room += 1

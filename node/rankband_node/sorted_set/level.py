@@ -4,9 +4,10 @@ NumPy takes microseconds to set up a call, which a batch repays and a single sub
 level of few keys is two Python lists, and a larger one is runs. Both answer the same questions.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -69,11 +70,17 @@ class Level:
         return Level(Run(sort_together(keys), removed) for (removed, _), keys in groups.items())
 
     @staticmethod
-    def unpack(runs: Iterable[pb.Run]) -> "Level":
-        unpacked = [Run(unpack_keys(run.keys), run.removed) for run in runs]
-        if sum([len(run.keys) for run in unpacked]) > FEW_KEYS:
-            return Level(unpacked)
-        return ListLevel(*_sides_of(unpacked))
+    def unpack(runs: Sequence[pb.Run]) -> "Level":
+        sides: Sides = [], []
+        room = FEW_KEYS
+        for run in runs:
+            keys, side = unpack_keys(run.keys), sides[run.removed]
+            if (room := room - len(keys)) < 0:
+                return Level(Run(unpack_keys(run.keys), run.removed) for run in runs)
+            side += keys.tolist()
+            if len(side) > len(keys):
+                side.sort()
+        return ListLevel(*sides)
 
     def pack(self) -> list[pb.Run]:
         return [pb.Run(removed=run.removed, keys=pack_keys(run.keys)) for run in self.runs]
@@ -83,7 +90,11 @@ class Level:
         return [run.keys for run in self.runs]
 
     def sides(self) -> Sides:
-        return _sides_of(self.runs)
+        sides: Sides = [], []
+        for run in self.runs:
+            sides[run.removed].extend(run.keys.tolist())
+            sides[run.removed].sort()
+        return sides
 
     def inverted(self) -> "Level":
         """The level that undoes this one."""
@@ -189,32 +200,17 @@ class ListLevel(Level):
     def nbytes(self) -> int:
         return sum(map(len, self.added)) + sum(map(len, self.removed))
 
-    def followed_by(self, change: Level) -> "ListLevel":
-        """One level with the effect of both. A key that is added and removed drops out."""
-        added, removed = self.added, self.removed
-        more_added, more_removed = change.sides()
-        added = added.copy()
-        removed = removed.copy() if removed or more_removed else removed
-        for keys, into, against in ((more_added, added, removed), (more_removed, removed, added)):
-            for key in keys:
-                place = bisect_left(against, key)
-                if place < len(against) and against[place] == key:
-                    del against[place]
-                else:
-                    insort(into, key)
-        return ListLevel(added, removed)
-
     def pack(self) -> list[pb.Run]:
         runs = []
         for removed, keys in ((False, self.added), (True, self.removed)):
             if keys:
-                width = max(map(len, keys))
-                if width_class(min(map(len, keys))) != width_class(width):
+                lengths = set(map(len, keys))
+                if len(lengths) > 1 and width_class(min(lengths)) != width_class(max(lengths)):
                     return super().pack()
-                run = pb.Run(removed=removed)
-                run.keys.width = width
-                run.keys.packed = b"".join([key.ljust(width, b"\0") for key in keys])
-                runs.append(run)
+                runs.append(run := pb.Run(removed=removed))
+                column, width = run.keys, max(lengths)
+                padded = map(bytes.ljust, keys, repeat(width), repeat(b"\0"))
+                column.width, column.packed = width, b"".join(padded)
         return runs
 
     def columns(self) -> Sequence[Keys | list[bytes]]:
@@ -288,12 +284,3 @@ def _reaching(first: int, last: int, reach: int) -> slice:
 def _runs_of_sides(added: Sequence[bytes], removed: Sequence[bytes]) -> list[Run]:
     sides = ((added, False), (removed, True))
     return [run for keys, side in sides if keys for run in runs_of(to_keys(keys), side)]
-
-
-def _sides_of(runs: Sequence[Run]) -> Sides:
-    sides: Sides = [], []
-    for run in runs:
-        side = sides[run.removed]
-        side += run.keys.tolist()
-        side.sort()
-    return sides

@@ -1,8 +1,10 @@
 """Writing to a sorted set, and choosing what to merge. No I/O, and no threads."""
 
+import weakref
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 
-from rankband_node.sorted_set.level import EMPTY, Level
+from rankband_node.sorted_set.level import Level, ListLevel
 from rankband_node.sorted_set.view import View
 
 _IDLE_GROWTH = 8
@@ -21,29 +23,42 @@ class SortedSet:
     def __init__(self, head_keys: int, level_growth: int, levels: Iterable[Level] = ()) -> None:
         self._head_keys = head_keys
         self._level_growth = level_growth
-        self._head = EMPTY  # Each change makes a new one, so a view needs no copy.
+        self._added: list[bytes] = []  # The head, in order.
+        self._removed: list[bytes] = []
+        self._lent: weakref.ref[Level] | None = (
+            None  # The head as views have it, if any still does.
+        )
         self._merging: set[Level] = set()
         self._view: View | None = None
         self.levels = list(levels)  # The oldest first. The head is newer than all.
 
     def apply(self, change: Level) -> None:
         """A small change costs an insert for each key. A large one becomes a level as it is."""
-        if not change:
+        if not change.size:
             return
         self._view = None
-        if len(change) > max(2, self._head_keys // 4):
+        if change.size > max(2, self._head_keys // 4):
             self.freeze()
             self.levels.append(Level(change.runs))
             return
-        self._head = self._head.followed_by(change)
-        if len(self._head) >= self._head_keys:
+        if self._lent and self._lent() is not None:
+            self._added, self._removed = self._added.copy(), self._removed.copy()
+        added, removed, self._lent = self._added, self._removed, None
+        more_added, more_removed = change.sides()
+        for keys, into, against in ((more_added, added, removed), (more_removed, removed, added)):
+            for key in keys:
+                if against and against[(place := bisect_left(against, key)) % len(against)] == key:
+                    del against[place]
+                else:
+                    insort(into, key)
+        if len(added) + len(removed) >= self._head_keys:
             self.freeze()
 
     def freeze(self) -> None:
         """Turns the head into a level of runs."""
-        if self._head:
-            self.levels.append(Level(self._head.runs))
-            self._head, self._view = EMPTY, None
+        if self._added or self._removed:
+            self.levels.append(Level(ListLevel(self._added, self._removed).runs))
+            self._added, self._removed, self._lent, self._view = [], [], None, None
 
     @property
     def nbytes(self) -> int:
@@ -52,7 +67,11 @@ class SortedSet:
 
     def view(self) -> View:
         if self._view is None:
-            self._view = View([*self.levels, self._head] if self._head else self.levels)
+            levels = self.levels
+            if self._added or self._removed:
+                head = (self._lent and self._lent()) or ListLevel(self._added, self._removed)
+                levels, self._lent = [*levels, head], weakref.ref(head)
+            self._view = View(levels)
         return self._view
 
     def begin_merge(self, *, idle: bool = False) -> list[Level]:

@@ -11,7 +11,7 @@ _Inbox = SimpleQueue[tuple[asyncio.AbstractEventLoop, Work]]
 
 
 class DiskThreads:
-    """The thread that rested last is used first, as its memory is still in the processor's cache."""
+    """The thread that rested last is used first, as the processor still has it in its cache."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -29,7 +29,8 @@ class DiskThreads:
 
     def _another(self) -> _Inbox:
         if len(self._all) < self._most:
-            self._all.append(inbox := SimpleQueue())
+            inbox: _Inbox = SimpleQueue()
+            self._all.append(inbox)
             threading.Thread(target=self._serve, args=[inbox], name="log", daemon=True).start()
             return inbox
         self._turn = (self._turn + 1) % self._most

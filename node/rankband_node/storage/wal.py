@@ -137,7 +137,8 @@ class Wal:
 
     def holds(self, position: int) -> bool:
         """Is this a position of this log, with every later record still kept? Does not block."""
-        return self._segment_with(position) is not None
+        last = self.last
+        return position == last or (position < last and self._segment_with(position) is not None)
 
     def latest_within(self, position: int) -> int | None:
         """The log's latest position with neither a later epoch nor a higher index than this.
