@@ -38,13 +38,19 @@ class Mirror:
         self.loaded = False
         self.trouble = "the node has not read the map yet"  # Empty while the watch is running.
         self.refusal = ""  # Why the store takes no writes from this node, if it does not.
-        self.isolation = ""  # Set while the store is away and `state` may have been overtaken.
+        self.suspicion = ""  # What `isolation` will be once the lease has run out.
         self.lease_seconds = LEASE_SECONDS  # As granted. A dead node counts as live for so long.
         self.leased_until = -math.inf  # By the loop's clock. No failover replaces it before then.
         self.planner_troubles: dict[str, str] = {}  # Of the coordinator's loops on this node.
         self.changed = Signal()
         self._pending: ClusterState | None = None
         self._is_resting = False
+
+    @property
+    def isolation(self) -> str:
+        """Set while the store is away and `state` may have been overtaken."""
+        is_leased = asyncio.get_running_loop().time() < self.leased_until
+        return "" if is_leased else self.suspicion
 
     def problems(self) -> list[str]:
         """What is wrong with the store, as this node sees it."""

@@ -182,3 +182,20 @@ def test_the_last_node_keeps_its_reads_however_long_etcd_s_leases_are():
             assert (await arena.board().rank("ana")).exact
 
     simulate(scenario)
+
+
+@pytest.mark.parametrize("seconds", [1.0, 1.1, 1.2, 1.3, 1.4])
+def test_a_node_says_so_for_as_long_as_it_does_not_answer_as_current(seconds):
+    async def scenario():
+        async with SimulatedCluster(3, 1, 3) as cluster:
+            await asyncio.sleep(seconds)  # To cut it off at any point between two renewals.
+            isolate(cluster, "n3")
+            node, doubted = cluster.machines[2].node, 0
+            for _ in range(400):
+                await asyncio.sleep(0.01)
+                if node.partitions.isolation.suspects(cluster.state().partitions[0]):
+                    doubted += 1
+                    assert any("cut off from etcd" in each for each in node.report().problems)
+            assert doubted
+
+    simulate(scenario)

@@ -27,6 +27,7 @@ _ANSWER_SECONDS = 1.0  # A node that takes longer counts as silent.
 _PAUSE_SECONDS = 0.25  # Between rounds of asking.
 _AHEAD_SECONDS = 1.2  # The first round begins this long before the lease ends.
 _FRESH_SECONDS = 2.5  # From a round's start. The next one has ended by then.
+_SUSPICION = "it is cut off from etcd, and other nodes may have gone on without it"
 
 
 class Witness(NamedTuple):
@@ -64,6 +65,7 @@ class Isolation:
         self._asked_at = -math.inf  # When the last finished round began.
         self._suspects: frozenset[int] = frozenset()
         self._round_ended = Signal()
+        self._is_told = False  # The log says that the node is cut off.
 
     def suspects(self, partition: Partition) -> bool:
         """The partition may have gone on without this node."""
@@ -92,7 +94,7 @@ class Isolation:
         all_heard_at = clock()
         while True:
             if (spare := mirror.leased_until - clock() - _AHEAD_SECONDS) > 0:
-                mirror.isolation, all_heard_at = "", clock()
+                mirror.suspicion, all_heard_at = "", clock()
                 await asyncio.sleep(max(spare, _PAUSE_SECONDS / 10))
                 continue
             asked_at, heard = clock(), await self._ask_all()
@@ -114,12 +116,11 @@ class Isolation:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     def _note(self, is_behind: bool) -> None:
-        mirror, isolation = self._mirror, ""
-        if is_behind and not self._is_leased():
-            isolation = "it is cut off from etcd, and other nodes may have gone on without it"
-        if isolation and not mirror.isolation and mirror.trouble:
-            log.warning("this node no longer answers as current: %s", isolation)
-        mirror.isolation = isolation
+        mirror = self._mirror
+        mirror.suspicion = _SUSPICION if is_behind else ""
+        was_told, self._is_told = self._is_told, bool(mirror.isolation and mirror.trouble)
+        if self._is_told and not was_told:
+            log.warning("this node no longer answers as current: %s", _SUSPICION)
 
     async def _ask_all(self) -> dict[str, Witness]:
         heard = {self._host.node_id: Witness()}
