@@ -43,6 +43,12 @@ class Busy(Retry):
     """The node is overloaded or still starting. It did nothing."""
 
 
+class Swamped(Busy):
+    """The node's queue of submits is full."""
+
+    seconds = 0.0  # For how long it has been refusing some.
+
+
 class Moved(Retry):
     """The node does not serve this partition or band, so the caller's map may be old."""
 

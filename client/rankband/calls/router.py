@@ -20,6 +20,7 @@ from rankband.errors import (
     NotFound,
     Outdated,
     Retry,
+    Swamped,
     Unavailable,
     Unreachable,
     quoted,
@@ -33,6 +34,7 @@ Result = TypeVar("Result")
 
 _FIRST_PAUSE_SECONDS = 0.005
 _LONGEST_PAUSE_SECONDS = 0.2
+_SWAMPED_PAUSE_SECONDS = 0.4
 _LONG_POLL_SECONDS = 2.0  # How long a node may wait for a definition to change.
 # For this long after hearing every partition's position, a read can ask all its bands at once.
 _FRESH_SECONDS = 0.02
@@ -71,12 +73,18 @@ class Router:
                         return await attempt()
                     except Retry as error:
                         cause = error
+                    if isinstance(cause, Swamped):  # Quick retries would only add to its load.
+                        pause = _SWAMPED_PAUSE_SECONDS
                     await asyncio.sleep(pause * random.uniform(0.5, 1))
                     pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                     if self._map and isinstance(cause, Moved | Unreachable):
                         with contextlib.suppress(Retry):
                             await self.fresh_map()
-                    elif self._map and pause == _LONGEST_PAUSE_SECONDS:
+                    elif (
+                        self._map
+                        and pause == _LONGEST_PAUSE_SECONDS
+                        and not isinstance(cause, Swamped)
+                    ):
                         self.doubt_map()
         except TimeoutError:
             raise Unavailable(f"no answer within {timeout:g} s: {cause}") from None

@@ -16,6 +16,7 @@ from rankband.errors import (
     InvalidArgument,
     Rejected,
     Retry,
+    Swamped,
     Unavailable,
     Unreachable,
     quoted,
@@ -35,12 +36,15 @@ from rankband.wire.submits import (
     pack_submits,
 )
 
+_TRIES = 3  # At nodes that have been overloaded for longer than the timeout.
+
 
 class _Destination(NamedTuple):
     cluster: str
     definition: Definition
     partition: int
     skips_rules: bool  # Such a batch may be refused whole, so it takes no other rows along.
+    begun: bool  # Other partitions have taken their parts of the batch.
 
 
 class Writes:
@@ -73,7 +77,9 @@ class Writes:
         receipts: list[Receipt] = []
         failure: Error | None = None
         while (start := len(receipts)) < len(submits):
-            delivery = _Delivery(self, name, submits[start : start + self._batch_rows(name)])
+            delivery = _Delivery(
+                self, name, submits[start : start + self._batch_rows(name)], timeout
+            )
             if failure is None:
                 try:
                     await self.router.retrying(timeout, delivery.attempt)
@@ -95,6 +101,7 @@ class Writes:
         if map.cluster != to.cluster:
             raise Retry("another cluster now answers at this address")
         request = pack_submits(to.definition, to.partition, list(itertools.chain(*parts)))
+        request.begun = to.begun
         reply = await self.router.call_primary(map, to.partition, methods.SUBMIT, request)
         self.router.saw_position(map, to.partition, reply.position)
         self.router.saw_time(reply.time_us)
@@ -108,7 +115,9 @@ class Writes:
 class _Delivery:
     """One batch of a caller's submits, through as many attempts as it takes."""
 
-    def __init__(self, writes: Writes, name: str, submits: Sequence[Submit]) -> None:
+    def __init__(
+        self, writes: Writes, name: str, submits: Sequence[Submit], timeout: float
+    ) -> None:
         self._writes = writes
         self._name = name
         self._submits = submits
@@ -116,28 +125,48 @@ class _Delivery:
         self._match_ids = [next(own_ids) if s.match_id is None else s.match_id for s in submits]
         self._maybe_applied: set[int] = set()  # Sent in an attempt that got no reply.
         self.receipts: dict[int, Receipt] = {}
+        self._timeout = timeout
+        self._refusals = 0
+        self._is_taken = False  # By some partition.
+        self._encoded: tuple[Definition, list[int], list[Row]] | None = None
 
     @property
     def has_begun(self) -> bool:
         return bool(self.receipts or self._maybe_applied)
 
     async def attempt(self) -> None:
+        try:
+            await self._attempt()
+        except Swamped as error:
+            self._refusals += 1
+            if error.seconds > self._timeout and self._refusals >= _TRIES and not self.has_begun:
+                # Waiting longer would not help, and would keep the overload alive after its end.
+                raise Unavailable(f"{error}, as for {error.seconds:.0f} s now") from None
+            raise
+
+    async def _attempt(self) -> None:
         router = self._writes.router
         definition, map = await router.definition(self._name), await router.map()
-        indexes, rows, invalid = self._encode(definition)
-        if invalid:
-            await router.recheck(definition)
-            for index, error in invalid.items():
-                self._refuse(index, error)
+        if self._encoded and self._encoded[0] is definition and not self.receipts:
+            _, indexes, rows = self._encoded
+        else:
+            indexes, rows, invalid = self._encode(definition)
+            if invalid:
+                await router.recheck(definition)
+                for index, error in invalid.items():
+                    self._refuse(index, error)
+            self._encoded = definition, indexes, rows
         groups = map.by_partition([row[0] for row in rows])
         skips_rules = SKIPS_RULES in [row[7] for row in rows]
+        to = partial(
+            _Destination, map.cluster, definition, skips_rules=skips_rules, begun=self._is_taken
+        )
         if len(groups) == 1:  # As for every single submit, which would feel the copies below.
-            to = _Destination(map.cluster, definition, next(iter(groups)), skips_rules)
-            await self._send(to, indexes, rows)
+            await self._send(to(next(iter(groups))), indexes, rows)
             return
         sends = [
             self._send(
-                _Destination(map.cluster, definition, partition, skips_rules),
+                to(partition),
                 [indexes[member] for member in members],
                 [rows[member] for member in members],
             )
@@ -189,7 +218,7 @@ class _Delivery:
             for index in indexes:
                 self._refuse(index, error)
             return
-        cut = self._writes.router.known.token
+        self._is_taken, cut = True, self._writes.router.known.token
         decode = partial(decode_changes, to.definition)
         for index, outcome, changes in zip(
             indexes, verdicts.outcomes, verdicts.changes, strict=True

@@ -114,8 +114,12 @@ _KINDS = {
 
 def to_failure(error: errors.Error) -> Failure:
     kind = next(base for base in type(error).__mro__ if base in _KINDS.values())
-    return Failure(kind=kind.__name__, message=str(error))
+    seconds = error.seconds if isinstance(error, errors.Swamped) else 0
+    return Failure(kind=kind.__name__, message=str(error), seconds=seconds)
 
 
 def from_failure(failure: Failure) -> errors.Error:
-    return _KINDS.get(failure.kind, errors.Error)(failure.message)
+    error = _KINDS.get(failure.kind, errors.Error)(failure.message)
+    if isinstance(error, errors.Swamped):
+        error.seconds = failure.seconds
+    return error

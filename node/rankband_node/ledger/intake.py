@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator
 
 from rankband.definition import Definition
+from rankband.errors import Swamped
 
 _REST_SECONDS = 0.5e-6  # For each entry: about a sixth of the time that judging it takes.
 _BRIEF_ENTRIES = 1_000
+_CALM_SECONDS = 2.0  # Without a refusal. Then an overload is over.
 _SLICE_REST_SECONDS = 0.001
 
 DECISION_ENTRIES = _BRIEF_ENTRIES  # What a decision weighs when it takes its turn.
@@ -21,8 +24,20 @@ def entries_in(definition: Definition | None, rows: int) -> int:
 class Intake:
     def __init__(self) -> None:
         self.queued_entries = 0
+        self._refusing_since = self._refused_at = -math.inf
         self._turn = asyncio.Lock()
         self._slice = asyncio.Lock()
+
+    def refusal(self) -> Swamped:
+        now = asyncio.get_running_loop().time()
+        if now - self._refused_at > _CALM_SECONDS:
+            self._refusing_since = now
+        self._refused_at = now
+        error = Swamped(
+            f"the node is overloaded: submits to {self.queued_entries:,} entries are waiting"
+        )
+        error.seconds = now - self._refusing_since
+        return error
 
     def slice(self) -> contextlib.AbstractAsyncContextManager[None]:
         """For a slice of long work. All such work on the node takes one at a time."""

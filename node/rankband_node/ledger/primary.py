@@ -11,7 +11,6 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 from rankband.definition import Definition
 from rankband.errors import (
-    Busy,
     Error,
     InvalidArgument,
     Moved,
@@ -42,6 +41,7 @@ Clock = Callable[[], int]  # Microseconds since 1970.
 _HOUSEKEEPING_SECONDS = 1.0
 _STALL_SECONDS = 2.0
 _HUNG_SECONDS = 5.0
+_FRESH_WAIT_SECONDS = 0.25
 _GAVE_WAY = "the node is no longer the partition's primary"
 
 
@@ -60,6 +60,7 @@ class _Write:
     submits: list[Row]
     evidence: Evidence
     decide: Callable[[], tuple[Record | None, Any]] | None
+    queued_at: float
 
     @property
     def rows(self) -> int:
@@ -174,10 +175,17 @@ class Primary:
         answer = step(turn := Turn(self.ledger, self._clock()))
         return turn.record(), answer
 
-    def check_room(self) -> None:
-        """A partition with no queue takes a write anyway, so that others cannot starve it."""
-        if self._queue and (queued := self._intake.queued_entries) >= self._settings.queue_entries:
-            raise Busy(f"the node is overloaded: submits to {queued:,} entries are waiting")
+    def check_room(self, *, begun: bool = True) -> None:
+        """A partition with no queue takes a write anyway, so that others cannot starve it.
+
+        A batch that no partition has `begun` is refused sooner. Otherwise every batch would get
+        some of its parts in, and none all.
+        """
+        if self._queue and (
+            self._intake.queued_entries >= self._settings.queue_entries
+            or (not begun and self._loop.time() - self._queue[0].queued_at > _FRESH_WAIT_SECONDS)
+        ):
+            raise self._intake.refusal()
 
     def _enqueue(
         self,
@@ -188,7 +196,9 @@ class Primary:
     ) -> asyncio.Future[Any]:
         if self.stall or not self.serving:
             raise Moved(self.stall or _GAVE_WAY)
-        write = _Write(definition, self._loop.create_future(), submits, evidence, decide)
+        write = _Write(
+            definition, self._loop.create_future(), submits, evidence, decide, self._loop.time()
+        )
         self._queue.append(write)
         self._intake.queued_entries += write.entries
         self._changed.notify()

@@ -66,7 +66,7 @@ class DataService:
         self._partitions.check_current(request.partition)  # A node that is cut off waits in vain.
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
-        primary.check_room()  # A refusal must cost next to nothing.
+        primary.check_room(begun=request.begun)  # A refusal must cost next to nothing.
         no_room = self._capacity.check_submit(request.partition, definition.id)
         rows = unpack_submits(definition, request)
         map = self._mirror.state.map

@@ -1,6 +1,7 @@
 """`make bench-overload`: a cluster at several times its capacity, and then at half of it again."""
 
 import asyncio
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +25,7 @@ _WINDOWS = ("hourly", "daily", "weekly", "monthly")
 _CALM = 0.5  # Of capacity.
 _CALM_SECONDS = 5
 _IN_FLIGHT = 16  # In each process, while capacity is measured.
+_SERVED = "share of capacity served in whole batches"
 _WELL_MS = 2_000
 _SHOWN_SECONDS = 5
 _PATIENT_SECONDS = 60.0
@@ -81,6 +83,7 @@ def _report(figures: dict[str, Any]) -> None:
         f"Requests that nodes refused: {refused or 'none'}",
         f"The largest heap: {heaps[0]:,.0f} MB at first, {max(heaps):,.0f} at most, "
         f"{heaps[-1]:,.0f} at last",
+        f"Served in whole batches meanwhile: {figures['headline'][_SERVED]:.0%} of capacity",
         f"Partitions with a new epoch: {figures['epochs_changed']}",
         *(f"The cluster's log: {line}" for line in figures["events"]),
         *(f"A problem at the end: {line}" for line in figures["problems"]),
@@ -133,6 +136,12 @@ def main(
     figures["seconds_to_recover"] = seconds_to_recover(
         figures["results"]["timeline"][end : end + after]
     )
+    recovery = figures["seconds_to_recover"]
+    whole = figures["results"]["phases"][1]["operations"]["submit-batch"]["answered"]
+    figures["headline"] = {
+        _SERVED: whole / seconds / most,
+        "seconds to recover": math.inf if recovery is None else recovery,
+    }
     _report(figures)
     machine.write_json(json_file, figures)
 
