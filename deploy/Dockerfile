@@ -25,6 +25,6 @@ ENV PATH=/opt/rankband/bin:$PATH
 USER 7400:7400
 # So the default of --data is /var/lib/rankband/data.
 WORKDIR /var/lib/rankband
-EXPOSE 7400 7490
+EXPOSE 7400 7401 7490
 ENTRYPOINT ["rankband"]
 CMD ["serve", "--listen=0.0.0.0:7400", "--metrics=0.0.0.0:7490"]

@@ -55,7 +55,7 @@ services:
 
   node-1:
     <<: *node
-    command: [serve, "--listen=0.0.0.0:7400", "--advertise=127.0.0.1:7400", "--metrics=0.0.0.0:7490"]
+    command: [serve, "--listen=0.0.0.0:7400", "--advertise=127.0.0.1:7400", "--metrics=0.0.0.0:7490", "--peer-listen=127.0.0.1:0"]
     volumes: ["node-1:/var/lib/rankband", "archive:/var/lib/rankband-archive"]
     healthcheck:
       <<: *healthcheck
@@ -63,7 +63,7 @@ services:
 
   node-2:
     <<: *node
-    command: [serve, "--listen=0.0.0.0:7401", "--advertise=127.0.0.1:7401", "--metrics=0.0.0.0:7491"]
+    command: [serve, "--listen=0.0.0.0:7401", "--advertise=127.0.0.1:7401", "--metrics=0.0.0.0:7491", "--peer-listen=127.0.0.1:0"]
     volumes: ["node-2:/var/lib/rankband", "archive:/var/lib/rankband-archive"]
     healthcheck:
       <<: *healthcheck
@@ -71,7 +71,7 @@ services:
 
   node-3:
     <<: *node
-    command: [serve, "--listen=0.0.0.0:7402", "--advertise=127.0.0.1:7402", "--metrics=0.0.0.0:7492"]
+    command: [serve, "--listen=0.0.0.0:7402", "--advertise=127.0.0.1:7402", "--metrics=0.0.0.0:7492", "--peer-listen=127.0.0.1:0"]
     volumes: ["node-3:/var/lib/rankband", "archive:/var/lib/rankband-archive"]
     healthcheck:
       <<: *healthcheck
