@@ -124,8 +124,7 @@ async def test_a_restore_that_is_cut_short_anywhere_can_be_run_again(s):
         for machine in target.cluster.machines:
             machine.lose_power()
         target.cluster.start()
-        await cut_short(target, place(s), methods.LOAD_CATALOG)
-        await target.until(lambda: has(target, "arena"))
+        await cut_short_once_defined(target, place(s), "arena")
         await client.leaderboard("arena").retract("ana", "m4")
         await s.client.leaderboard("arena").retract("ana", "m4")
         await restore(target, place(s))
@@ -134,8 +133,12 @@ async def test_a_restore_that_is_cut_short_anywhere_can_be_run_again(s):
         assert (await target.operator.verify())["differences"] == []
 
 
-async def has(target, name):
-    return name in target.cluster.state().catalog.by_name
+async def cut_short_once_defined(target, path, name):
+    running, cluster = asyncio.create_task(restore(target, path)), target.cluster
+    assert await cluster.etcd.changed.until(lambda: name in cluster.state().catalog.by_name, 120)
+    running.cancel()
+    await asyncio.wait([running])
+    assert running.cancelled()
 
 
 @scene(nodes=1, **SIZES)
@@ -256,8 +259,7 @@ async def test_more_definitions_than_fit_in_a_request_or_a_transaction(s):
     await s.client.leaderboard(names[-1]).submit("ana", 1)
     assert len(list((await save(s)).catalog.parts())) == 2
     async with new_cluster(s, partitions=1) as target:
-        await cut_short(target, place(s), methods.LOAD_CATALOG)
-        await target.until(lambda: has(target, names[0]))
+        await cut_short_once_defined(target, place(s), names[0])
         await asyncio.sleep(15)  # Long enough to purge the rows of a deleted leaderboard.
         await restore(target, place(s))
         assert [each.name for each in await target.client.leaderboards()] == names

@@ -89,6 +89,7 @@ def test_a_slow_read_is_true_at_its_cut(seconds):
                 await asyncio.sleep(seconds)
 
             board = meddled(cluster, methods.LOOKUP, overtake).board()
+            board._router.replicas.can_hand_over = lambda _: False
             page = await board.around("ana", with_data=True)
             expected = [(1, 1, b"old")] if seconds < 3 else [(1, 3, b""), (2, 2, b"new")]
             assert ([(e.rank, e.score, e.data) for e in page], page.exact) == (expected, True)
@@ -184,6 +185,49 @@ def test_the_largest_rows_are_spread_over_records_that_fit_in_a_message():
     simulate(scenario)
 
 
+def overloaded(scenario):
+    """Every record takes 50 ms and holds 8 rows, so four partitions take 640 rows a second."""
+
+    async def run():
+        async with SimulatedCluster(1, 4, settings=tiny(batch_rows=8)) as cluster:
+            await cluster.client().create("arena")
+            disk, loop = cluster.machines[0].disk, asyncio.get_running_loop()
+            start = disk.start
+            disk.start = lambda work: loop.call_later(0.05, start, work)
+            arenas = [cluster.client().leaderboard("arena") for _ in range(50)]
+
+            async def batch(number, timeout):
+                began, submits = loop.time(), [Submit(f"p{n}", number) for n in range(32)]
+                receipts = await arenas[number % 50].submit_many(submits, timeout=timeout)
+                return {receipt.status for receipt in receipts}, loop.time() - began
+
+            async def flood(seconds, timeout):
+                batches = []
+                for number in range(80 * seconds):
+                    batches.append(asyncio.create_task(batch(number, timeout)))
+                    await asyncio.sleep(1 / 80)
+                return await asyncio.gather(*batches)
+
+            await scenario(flood)
+
+    return lambda: simulate(run)
+
+
+@overloaded
+async def test_a_long_overload_finishes_whole_batches_and_refuses_the_rest_soon(flood):
+    late = (await flood(seconds=12, timeout=4))[80 * 8 :]
+    whole = [seconds for statuses, seconds in late if statuses == {"applied"}]
+    refused = [seconds for statuses, seconds in late if statuses == {"unknown"}]
+    assert len(whole) > 4 * 20 / 3
+    assert len(refused) > len(late) / 2
+    assert sorted(refused)[len(refused) // 2] < 1
+
+
+@overloaded
+async def test_a_burst_that_ends_within_the_timeout_is_waited_out(flood):
+    assert all(statuses == {"applied"} for statuses, _ in await flood(seconds=2, timeout=30))
+
+
 def test_overload_is_refused_and_retried_until_all_is_applied():
     async def scenario():
         async with SimulatedCluster(settings=tiny(queue_entries=20)) as cluster:
@@ -210,7 +254,7 @@ def test_calls_that_wait_together_travel_together():
             await asyncio.gather(*(arena.submit(f"p{n}", -n) for n in range(1, 200)))
             standings = await asyncio.gather(*(arena.board().rank(f"p{n}") for n in range(1, 200)))
             assert [standing.rank for standing in standings] == list(range(2, 201))
-            assert calls == ["submit", "lookup", "count"]
+            assert calls == ["submit", "submit", "ranks", "ranks"]  # The first goes at once.
 
     simulate(scenario)
 

@@ -93,10 +93,10 @@ def test_the_listing_catches_a_changed_signature(later, broken):
     assert surface.breaks(released, surface.facts_of("f", later)) == broken
 
 
-@pytest.mark.parametrize(("offer", "older"), [("2-3", "node"), ("0-0", "caller")])
+@pytest.mark.parametrize(("offer", "older"), [("3-4", "node"), ("1-1", "caller")])
 def test_a_caller_of_another_protocol_is_refused_by_name(node, monkeypatch, offer, older):
     monkeypatch.setattr(protocol, "OFFER", (protocol.HEADER, offer))
-    words = f"versions 1 to 1 and the caller {offer.replace('-', ' to ')}; .* on the {older}"
+    words = f"versions 2 to 2 and the caller {offer.replace('-', ' to ')}; .* on the {older}"
     with rankband.connect(node.address) as client, pytest.raises(rankband.Unavailable, match=words):
         client.leaderboards()
 

@@ -113,7 +113,7 @@ def _scalar(random, field, old):
             return not old
         case FieldDescriptor.TYPE_DOUBLE:
             return random.choice([0, -1, 1e300, float("nan"), float("inf")])
-    bits = 64 if field.type == FieldDescriptor.TYPE_UINT64 else 32
+    bits = {field.TYPE_UINT64: 64, field.TYPE_FIXED64: 64, field.TYPE_ENUM: 31}.get(field.type, 32)
     return random.choice([old - 1, old + 1, *NUMBERS]) % 2**bits
 
 

@@ -39,7 +39,7 @@ def batch_sizes(scene):
     sizes = []
 
     def watch(address, method, request):
-        if method in (methods.SUBMIT, methods.LOOKUP):
+        if method in (methods.SUBMIT, methods.RANKS):
             sizes.append(request.players.count(b"\x01") + 1)
 
     scene.cluster.wires.watch = watch

@@ -15,8 +15,8 @@ from rankband import InvalidArgument, Rejected, Unavailable, limits
 from rankband.wire import grpc_network, methods, outbox
 from rankband_node.access.gate import Gate
 from rankband_node.public import Capacity
-from rankband_node.services import exchange
 from rankband_node.services.dispatch import Dispatcher
+from rankband_node.services.streams import add_streams
 from rankband_node.settings import Settings
 from tests.live.scene import scene
 
@@ -155,9 +155,7 @@ async def echoing():
 
     dispatcher, server, networks = Dispatcher(None), grpc.aio.server(), []
     dispatcher.add_json(methods.LIST, echo)
-    exchange.add_exchange(
-        server, methods.CLIENTS, dispatcher, Gate(None, tls=False), asyncio.Event()
-    )
+    add_streams(server, dispatcher, Gate(None), asyncio.Event())
     address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     await server.start()
 

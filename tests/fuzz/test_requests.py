@@ -126,10 +126,12 @@ async def test_a_small_request_cannot_ask_for_much_memory(scene):
     await fill(arena, 3)
     definition, (band,) = await arena.definition(), scene.cluster.state().bands
     known = {"definition": methods.reference(definition)}
-    count = {"band": band.id, "cut": [0], "probes": {"width": 1}, **known}
+    count = {"bands": [band.id], "shares": [0], "cut": [0], **known}
     players, long = b"\x01".join([b"p"] * 10_000), b"\x00\x00\x01" + b"\x01" * 20_000
     for method, request in [
         (methods.LOOKUP, pb.LookupRequest(board=long, players=players, **known)),
+        (methods.RANKS, pb.ReadRequest(board=long, players=players, cut=[0], **known)),
+        (methods.COUNT, pb.CountRequest(bands=range(10**6), shares=[0] * 10**6, **known)),
         (methods.COUNT, pb.CountRequest(pin="x" * 10**6, **count)),
         (methods.COUNT, pb.CountRequest(fixed=range(10**6), **count)),
         (methods.COUNT, pb.CountRequest(walks=[{"start": long, "end": b"\xff"}], **count)),

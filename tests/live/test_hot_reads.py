@@ -29,13 +29,13 @@ async def test_an_answer_is_reused_until_it_is_too_old_and_refreshed_once(s):
     await arena.submit("new", 99)
     calls = count_calls(s)
     assert await arena.board().top(2, max_age=5, timeout=3) is first
-    assert calls["count"] == 0
+    assert not calls
     for options in ({}, {"max_age": 0}, {"max_age": 5, "ties": "shared"}):
         assert (await arena.board().top(2, **options))[0].player == "new"
     await asyncio.sleep(5)
     calls.clear()
     pages = await asyncio.gather(*(arena.board().top(2, max_age=5) for _ in range(50)))
-    assert ({page[0].player for page in pages}, calls["count"]) == ({"new"}, 1)
+    assert ({page[0].player for page in pages}, calls["page"]) == ({"new"}, 1)
 
 
 @scene()

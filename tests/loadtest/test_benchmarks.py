@@ -8,7 +8,6 @@ import pytest
 
 import rankband
 from rankband_ops.benchmarks import machine
-from rankband_ops.benchmarks.costs import Cost, parts
 from rankband_ops.benchmarks.limits.rows import GROUPS
 from rankband_ops.benchmarks.overload import seconds_to_recover
 from rankband_ops.benchmarks.served import calls_served
@@ -52,18 +51,23 @@ def test_recovery_is_when_the_last_bad_second_ends():
     assert seconds_to_recover([well, well]) == 0
 
 
-def test_the_parts_of_a_known_model_are_found():
-    def costs(bands, rounds):
-        pulls = {"pull": rounds}
-        return {
-            **{f"submit {n}": Cost(900 + 20 * n + 300 * rounds, 0, pulls) for n in (1, 100, 1000)},
-            **{f"rank {n}": Cost(498 + 2 * n + 500 * bands, 0, {}) for n in (1, 100, 1000)},
-            "top 100": Cost(700 * bands, 0, {}),
-        }
-
-    found = parts(costs(1, 3), costs(4, 6), 4)
-    assert list(found.values()) == pytest.approx([20, 2, 500, 500, 700, 300])
-    assert "a feed round" not in parts(costs(1, 3), costs(4, 3), 4)
+@pytest.mark.parametrize(
+    ("benchmark", "flags", "figure"),
+    [
+        ("costs", ["--seconds=0.01", "--idle-seconds=0.01"], "nodes: 1, rank 1, nodes' µs"),
+        ("latency", ["--seconds=2", "--runs=1", "--rate=100"], ", rank p99_ms"),
+    ],
+)
+def test_a_benchmark_sets_another_release_beside_this_one(tmp_path, benchmark, flags, figure):
+    flags = [*flags, "--nodes=1", "--players=1000", f"--against={sys.executable}"]
+    command = [sys.executable, "-m", f"rankband_ops.benchmarks.{benchmark}", *flags]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (row,) = (
+        line for line in done.stdout.split("OTHER OVER THIS")[1].splitlines() if figure in line
+    )
+    ours, theirs, ratio = (float(cell.replace(",", "")) for cell in row.split()[-3:])
+    assert ratio == pytest.approx(theirs / ours, rel=0.05, abs=0.01)
 
 
 def test_the_comparison_with_valkey_runs_to_its_end_and_both_sides_rank_alike(tmp_path):

@@ -31,6 +31,8 @@ def scrape(watched, files, port):
         board = Stub(channel).create("queried")
         Stub(channel).submit("queried", "ana", "5")
         Stub(channel).Rank(board=board, player="ana")
+        Stub(channel).Top(board=board)
+        Stub(channel).Standings(leaderboard="queried", player="ana")
     return Scrape(port)
 
 

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankband_node.sorted_set import Level, SortedSet, View, sorted_set
+from rankband.wire.packing import unpack_keys
+from rankband_node.sorted_set import Level, SortedSet, View, level, sorted_set
 from rankband_node.sorted_set.merge import merge
+from rankband_node.sorted_set.runs import width_class
 
 END = b"\xff" * 200
 
@@ -28,31 +30,57 @@ def check(view, expected, pick):
     assert view.count_below(np.array(probes)).tolist() == [
         bisect.bisect_left(expected, p) for p in probes
     ]
+    assert view.places(probes) == view.count_below(np.array(probes)).tolist()
+    assert [view.place_of_bound(p) for p in probes * 2] == view.places(probes) * 2
     start, end = sorted([random_key(pick), pick.choice([random_key(pick), END])])
     inside, take = [key for key in expected if start <= key < end], pick.randint(1, 12)
     assert view.walk(start, end, take).tolist() == inside[:take]
     assert view.walk(start, end, take, backward=True).tolist() == inside[-take:]
+    assert view.keys(start, end, take) == inside[:take]
+    assert view.keys(start, end, take, backward=True) == inside[-take:]
     skip = pick.randint(0, len(inside) + 1)
     assert view.walk(view.skip(start, end, skip), end, 2).tolist() == inside[skip : skip + 2]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.fixture(params=[0, 128], ids=["as arrays", "as lists"])
+def _either_way(request, monkeypatch):
+    monkeypatch.setattr(level, "FEW_KEYS", request.param)
+
+
+@pytest.mark.usefixtures("_either_way")
+@pytest.mark.parametrize("seed", range(6))
 def test_random_changes_agree_with_sorted(seed):
-    pick = random.Random(seed)
-    keys, model, merges, pinned = SortedSet(head_keys=4, level_growth=2), set(), [], []
+    pick, head_keys = random.Random(seed), [4, 100][seed % 2]
+    keys, model, merges, pinned = SortedSet(head_keys, level_growth=2), set(), [], []
     for _ in range(250):
         added = {random_key(pick) for _ in range(pick.choice([0, 1, 1, 12]))} - model
         removed = pick.sample(sorted(model), min(len(model), pick.choice([0, 1, 1, 8])))
-        keys.apply(Level.of(sorted(added), removed))
+        keys.apply(Level.unpack(Level.of(sorted(added), removed).pack()))
         model = model - set(removed) | added
         if levels := keys.begin_merge():
             merges.append(levels)
         if merges and pick.random() < 0.7:  # Merges end late, and in any order.
             levels = merges.pop(pick.randrange(len(merges)))
             keys.end_merge(levels, merge(levels, chunk_keys=3) if pick.random() < 0.9 else None)
-        pinned.append((keys.view(), sorted(model)))
-        check(*pinned[-1], pick)
+        check(keys.view(), sorted(model), pick)
+        if not pinned or pick.random() < 0.3:  # Otherwise the head is changed in place.
+            pinned.append((keys.view(), sorted(model)))
         check(*pick.choice(pinned), pick)
+
+
+@pytest.mark.usefixtures("_either_way")
+def test_a_level_is_split_at_its_bounds_and_each_run_keeps_to_one_class_of_width():
+    pick = random.Random(0)
+    for _ in range(100):
+        added, removed, bounds = (sorted({random_key(pick) for _ in range(8)}) for _ in range(3))
+        whole = Level.of(added, removed)
+        parts = {number: part.sides() for number, part in whole.split(bounds).items()}
+        for side, keys in enumerate((added, removed)):
+            homes = [(n, key) for n in sorted(parts) for key in parts[n][side]]
+            assert homes == [(bisect.bisect_right(bounds, key), key) for key in keys]
+        for run in whole.pack():
+            classes = {width_class(len(key)) for key in unpack_keys(run.keys).tolist()}
+            assert classes == {width_class(run.keys.width)}
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -69,7 +97,10 @@ def test_find_gives_the_newest_row_of_each_prefix(writes):
         model[name] = new or b""
         if len(rows.levels) > 3 and (levels := rows.begin_merge()):
             rows.end_merge(levels, merge(levels, chunk_keys=2))
-        assert rows.view().find([name + b"\x01" for name in model]) == list(model.values())
+        prefixes, view = [name + b"\x01" for name in model], rows.view()
+        assert [view.find([prefix])[0] for prefix in prefixes] == list(model.values())
+        for times in (1, 100):
+            assert view.find(prefixes * times) == list(model.values()) * times
 
 
 @pytest.mark.parametrize("count", [65_535, 65_536, 100_001])
@@ -82,6 +113,7 @@ def test_a_guided_search_agrees_with_bisect(count):
     assert counts.tolist() == [bisect.bisect_left(keys, probe) for probe in probes]
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_find_sees_a_removal_that_was_merged_with_replacements():
     first = Level.of([b"a=1", b"b=1"])
     replacing = Level.of([b"a=2"], [b"a=1"], replaced=True)
@@ -103,7 +135,7 @@ def test_skip_finds_any_place_among_many_removed_keys():
     view = View([Level.of(keys), Level.of(removed=sorted(set(keys) - set(left)))])
     for index in (1, 9, 10, 11, 2_000, len(left) - 1):
         assert view.skip(b"0", b"1", index) == left[index]
-    assert view.walk(b"0", b"1", 12).tolist() == left[:12]
+    assert view.walk(b"0", b"1", 12).tolist() == view.keys(b"0", b"1", 12) == left[:12]
 
 
 @pytest.mark.parametrize("times", [63, 64, 500])
@@ -113,12 +145,14 @@ def test_skip_gets_past_a_key_that_came_and_went_many_times(times):
         view = View([Level.of([*stays, *[b"b"] * times], [b"b"] * times)])
         for index in range(1, len(stays)):
             assert view.skip(b"a", b"z", index) == stays[index]
+        assert view.keys(b"a", b"z", 3) == stays[:3]
+        assert view.keys(b"a", b"z", 3, backward=True) == stays[-3:]
 
 
 def test_one_long_key_does_not_widen_the_others():
     short = [b"%030d" % number for number in range(1000)]
-    level = merge([Level.of(short[::2]), Level.of([*short[1::2], b"9" * 150])], chunk_keys=64)
-    assert level.nbytes == 30 * 1000 + 150
+    merged = merge([Level.of(short[::2]), Level.of([*short[1::2], b"9" * 150])], chunk_keys=64)
+    assert merged.nbytes == 30 * 1000 + 150
 
 
 def test_levels_stay_few():

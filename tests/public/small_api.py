@@ -17,7 +17,7 @@ async def small_api(client, capacity):
     """The public API in this process, with a capacity that a test can fill."""
     server = grpc.aio.server()
     port = server.add_insecure_port("127.0.0.1:0")
-    PublicApi(server, client, Gate(None, tls=False), capacity)
+    PublicApi(server, client, Gate(None), capacity)
     await server.start()
     # Without probing, the window stays small, and a caller that does not read soon blocks a write.
     options = [*CHANNEL_OPTIONS, ("grpc.http2.bdp_probe", 0)]

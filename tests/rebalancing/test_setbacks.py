@@ -62,7 +62,7 @@ async def test_a_pin_whose_only_node_dies_does_not_return(s):
 
 @scene(nodes=3, partitions=1)
 async def test_a_drain_whose_step_is_undone_returns_only_when_the_node_is_empty(s):
-    await s.fill(10)
+    await s.fill(100)
     await s.operator.move_band(1, "n2")
     draining = asyncio.create_task(s.operator.drain("n2"))
     await kill_a_builder(s)

@@ -259,7 +259,7 @@ async def test_a_lost_node_s_copies_are_rebuilt_elsewhere_after_the_waiting_peri
 async def test_reads_spread_over_a_band_s_replicas_and_go_round_a_slow_one(s):
     asked = []
     s.cluster.wires.watch = lambda address, method, _: (
-        method is methods.COUNT and asked.append(address)
+        method is methods.PAGE and asked.append(address)
     )
     for _ in range(30):
         await s.arena.board().top()

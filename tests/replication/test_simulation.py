@@ -12,6 +12,7 @@ from rankband_coordinator import failover
 from rankband_node.clock.service import TimeService
 from rankband_node.ledger import judge, primary
 from rankband_node.replication import lead, rules
+from rankband_node.services.reads import ReadService
 from tests.simulation.faults import Faults, run_seed
 from tests.support.checker import Violation
 
@@ -99,6 +100,11 @@ def leave_a_page_s_first_entry_out(patch):
     patch.setattr(aio.Board, "page", shifted)
 
 
+def answer_a_handed_over_read_without_the_caller_s_positions(patch):
+    strike_only_with(patch, "cut", "delay_messages")
+    patch.setattr(ReadService, "_floor", lambda self, map, request: None)
+
+
 def believe_the_wall_clock(patch):
     clock = TimeService.clock
 
@@ -118,6 +124,7 @@ def believe_the_wall_clock(patch):
         elect_a_replica_that_is_out_of_sync,
         drop_the_match_id_check,
         leave_a_page_s_first_entry_out,
+        answer_a_handed_over_read_without_the_caller_s_positions,
         believe_the_wall_clock,
     ],
 )

@@ -19,7 +19,10 @@ from rankband.wire.credentials import Credentials
 from rankband_coordinator.etcd_login import EtcdUser
 from rankband_coordinator.etcd_store import EtcdStore
 from rankband_coordinator.store import StoreUnavailable, Transaction
+from rankband_node.access.security import Security
+from rankband_node.peers.link import CallingEnd
 from rankband_node.peers.methods import REPORT
+from rankband_node.peers.tcp import Tcp
 from rankband_ops.processes import EtcdProcess, NodeProcess, free_ports
 from tests.command.running import wait_until
 from tests.public.stub import Stub
@@ -155,19 +158,27 @@ def test_etcd_holds_the_hash_of_a_token_and_no_secret(cluster, files, name):
 def test_only_a_nodes_certificate_opens_the_peer_service(cluster, files, strangers):
     empty, address = methods.document({}), cluster.addresses[0]
     (shown,) = files.calls(address, files.root, (methods.MAP, empty))
-    peers = methods.content(shown)["nodes"][0]["peer_address"]
+    node = methods.content(shown)["nodes"][0]
 
-    def report(target, own):
-        return files.calls(target, files.root, (REPORT, empty), own=own)[0]
+    async def on_link(own, ca=files.ca, method=REPORT):
+        end = CallingEnd(node["address"], node["id"], None)
+        try:
+            await Tcp(Security(own, ca.read_bytes())).connect(node["peer_address"], end)
+            return methods.content(await end.line.call("", method, empty))
+        finally:
+            end.close()
+            await asyncio.sleep(0)
 
-    assert "report" in methods.content(report(peers, files.pair("node")))
-    assert "only a node may call this" in str(report(peers, files.pair("etcd")))
-    assert isinstance(report(address, None), rankband.PermissionDenied)
-    assert "only a node may call this" in str(report(address, files.pair("node")))
-    assert isinstance(report(peers, None), Unreachable)
-    assert isinstance(report(peers, strangers.pair("node")), Unreachable)
-    (outcome,) = files.calls(peers, "", (methods.LIST, empty), own=files.pair("etcd"))
-    assert "needs a token" in str(outcome)
+    assert "report" in asyncio.run(on_link(files.pair("node")))
+    for own in (None, files.pair("etcd"), strangers.pair("node")):
+        for method in (REPORT, methods.LIST):
+            with pytest.raises(Unreachable):
+                asyncio.run(on_link(own, method=method))
+    with pytest.raises(Unreachable, match="its certificate is refused"):
+        asyncio.run(on_link(files.pair("node"), strangers.ca))
+    for own in (None, files.pair("node")):
+        (outcome,) = files.calls(address, files.root, (REPORT, empty), own=own)
+        assert "only a node may call this" in str(outcome)
 
 
 def test_a_lapsed_etcd_token_is_renewed_for_every_kind_of_call(cluster, files):

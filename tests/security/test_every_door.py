@@ -13,7 +13,6 @@ import rankband_protos
 from rankband import PermissionDenied, Unauthenticated
 from rankband.access import ROLES
 from rankband.wire import methods, protocol
-from rankband.wire.grpc_network import GrpcNetwork
 from rankband_coordinator.sqlite_store import SqliteStore
 from rankband_node.access import bounds, needs
 from rankband_node.access.caller import ROOT, current_caller
@@ -23,7 +22,7 @@ from rankband_node.peers.methods import PEERS
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk
 from rankband_node.storage.shelf import Storage
-from rankband_protos.internal.client_pb2 import Document
+from rankband_protos.internal.client_pb2 import CountRequest, Document
 
 RPCS = [
     rpc
@@ -39,9 +38,7 @@ PUBLIC = [rpc for rpc in RPCS if not rpc.full_name.startswith("rankband.internal
 def dispatcher(tmp_path):
     disk, store = LocalDisk(), SqliteStore(tmp_path / "map")
     identity = Identity.load(disk, tmp_path, standalone=True)
-    yield RankNode(
-        identity, "", tmp_path, Storage(disk, Settings()), store, GrpcNetwork()
-    ).dispatcher
+    yield RankNode(identity, "", tmp_path, Storage(disk, Settings()), store, None).dispatcher
     asyncio.run(store.close())
 
 
@@ -90,7 +87,6 @@ def test_a_handler_knows_its_caller_and_nothing_else_has_rights(dispatcher):
 def test_no_rpc_answers_without_a_valid_token(locked, files, token):
     with files.channel(locked.address, token) as channel:
         codes = {rpc.full_name: code_of(channel, rpc) for rpc in RPCS}
-    assert codes.pop(f"{PEERS}.Exchange") == "PERMISSION_DENIED"
     assert set(codes.values()) == {"UNAUTHENTICATED"}
 
 
@@ -140,7 +136,8 @@ def test_each_internal_method_refuses_another_leaderboard(locked, files, root, i
             return methods.document({"name": name, "id": theirs.id})
         if "definition" not in method.request.DESCRIPTOR.fields_by_name:
             return method.request()
-        return method.request(definition=methods.reference(theirs))
+        bands = {"bands": [1], "shares": [0]} if method.request is CountRequest else {}
+        return method.request(definition=methods.reference(theirs), **bands)
 
     open_to_all = {m for m, (_, check) in needs.INTERNAL.items() if check is bounds.anywhere}
     assert open_to_all == {methods.MAP, methods.LIST, methods.BARRIER}

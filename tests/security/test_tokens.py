@@ -1,7 +1,6 @@
 import queue
 
 import grpc
-import numpy as np
 import pytest
 
 import rankband
@@ -9,7 +8,6 @@ from rankband.boards import leaderboard_prefix
 from rankband.keys import after_prefix
 from rankband.map import Map
 from rankband.wire import methods, protocol
-from rankband.wire.packing import pack_keys
 from rankband_protos.internal import client_pb2 as pb
 from rankband_protos.internal.exchange_pb2 import Frames
 from tests.command.running import Command
@@ -71,10 +69,9 @@ def test_raw_keys_cannot_leave_the_leaderboard(locked, files, root, issue, three
     ref, start, token = methods.reference(own), leaderboard_prefix(own.id), issue("admin", name)
     end, theirs = after_prefix(start), leaderboard_prefix(after.id) + b"\x01\x01"
 
-    def count(probes, *walks, **fields):
-        return pb.CountRequest(
-            definition=ref, probes=pack_keys(np.array(probes)), walks=walks, **fields
-        )
+    def count(probes, *walks, band=1):
+        shared = {"bands": [band], "shares": [len(probes)], "cut": [0]}
+        return pb.CountRequest(definition=ref, probes=probes, walks=walks, **shared)
 
     lookups = [
         pb.LookupRequest(definition=ref, board=board, players=b"p1", every_board=every)
@@ -92,6 +89,8 @@ def test_raw_keys_cannot_leave_the_leaderboard(locked, files, root, issue, three
         token.secret,
         *((m, request) for m in (methods.LOOKUP, methods.ARCHIVE_LOOKUP) for request in lookups),
         *((m, request) for m in (methods.COUNT, methods.ARCHIVE_COUNT) for request in counts),
+        (methods.RANKS, pb.ReadRequest(definition=ref, board=theirs, players=b"p1", cut=[0])),
+        (methods.PAGE, pb.ReadRequest(definition=ref, board=theirs, forth=9, cut=[0])),
         (methods.HISTOGRAM, pb.HistogramRequest(definition=ref, board=theirs)),
         (methods.DELETE, methods.document({"name": name, "id": after.id})),
     )
@@ -101,9 +100,16 @@ def test_raw_keys_cannot_leave_the_leaderboard(locked, files, root, issue, three
     map = Map.from_json(methods.content(shown))
     assert max(len(band.start) for band in map.bands) == 3
     (band,) = map.bands_between(start, end)
-    request = count([start, end], band=band.id, cut=[0])
+    request = count([start, end], band=band.id)
     (reply,) = files.calls(locked.address, token.secret, (methods.COUNT, request))
-    assert (np.frombuffer(reply.counts, "<i8").tolist(), reply.size) == ([0, 10], 10)
+    assert (reply.counts, reply.sizes) == ([0, 10], [10])
+
+    board = start + b"\x01\x01"
+    page = pb.ReadRequest(
+        definition=ref, board=board, start=board, anchor=board, end=b"\xff", forth=99, cut=[0]
+    )
+    (outcome,) = files.calls(locked.address, token.secret, (methods.PAGE, page))
+    assert "not within its board" in str(outcome)
 
 
 def test_a_page_token_of_another_leaderboard_opens_nothing(locked, files, root, issue, three):
@@ -119,13 +125,12 @@ def test_a_pinned_scan_of_another_leaderboard_cannot_be_borrowed(locked, files, 
     band = Map.from_json(methods.content(shown)).bands[-1].id
 
     def count(token, reference, pinned):
-        probes = pack_keys(np.array([leaderboard_prefix(reference.id)]))
         request = pb.CountRequest(
-            definition=reference, band=band, cut=[0], probes=probes, pin="scan", pinned=pinned
+            definition=reference, bands=[band], shares=[0], cut=[0], pin="scan", pinned=pinned
         )
         return files.calls(locked.address, token, (methods.COUNT, request))[0]
 
-    assert count(files.root, theirs, False).size == count(files.root, theirs, True).size
+    assert count(files.root, theirs, False).sizes == count(files.root, theirs, True).sizes
     assert "start it again" in str(count(issue("read", "middle").secret, own, True))
 
 

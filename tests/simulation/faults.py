@@ -299,7 +299,7 @@ class Faults:
 
 async def play_through_faults(seed):
     pick = random.Random(seed)
-    nodes, replicas = pick.choice([(3, 3), (3, 3), (4, 3), (3, 2)])
+    nodes, replicas = pick.choice([(3, 3), (3, 3), (4, 3), (3, 2), (4, 2)])
     settings = tiny(
         rebuild_after_seconds=pick.choice([2, 300]),
         fsync="everysec" if pick.random() < 0.15 else "always",

@@ -11,7 +11,7 @@ HER_RANK = LEAPERS + 1
 
 
 class WithoutCut:
-    """A network that lets every band answer Count from wherever it happens to be."""
+    """A network that lets every band answer Count from wherever its node happens to be."""
 
     def __init__(self, network):
         self._network = network
@@ -20,6 +20,7 @@ class WithoutCut:
     async def call(self, address, cluster, method, request):
         if method is methods.COUNT:
             del request.fixed[:]
+            request.rest = request.REST_NEWEST
         return await self._network.call(address, cluster, method, request)
 
 

@@ -19,6 +19,7 @@ from rankband.wire.methods import Method
 from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
 
 SMALL_PLAYERS = 64
+_PATIENT_SECONDS = 4.0  # A node that took so long has waited for feeds that are sound but slow.
 
 Read = Callable[[Reading, ReadRequest], Awaitable[ReadReply]]
 ReadMethod = Method[ReadRequest, ReadReply]
@@ -56,7 +57,7 @@ async def _hand_over(
     router: Router, map: Map, node: str, method: ReadMethod, request: ReadRequest, is_urgent: bool
 ) -> ReadReply | None:
     """`is_urgent` if another replica could answer, so that a slow node is not waited for."""
-    call = router.call_node(map, node, method, request)
+    call, began = router.call_node(map, node, method, request), asyncio.get_running_loop().time()
     try:
         reply = await (_promptly(call) if is_urgent else call)
     except (TimeoutError, Unreachable):
@@ -67,8 +68,11 @@ async def _hand_over(
     router.saw_time(reply.time_us)
     if reply.exact:  # Or the cut may hold a caller's positions that no log has reached.
         router.saw_cut(map, reply.cut)
-    if is_good(reply) or (reply.cut and len(map.nodes) == 1):
+    if is_good(reply):
         return reply
+    has_waited = asyncio.get_running_loop().time() - began > _PATIENT_SECONDS
+    if reply.cut and (has_waited or len(map.nodes) == 1):
+        return reply  # The client would do no better by itself.
     router.replicas.answered_poorly(node)
     return None
 

@@ -214,12 +214,14 @@ class Reading:
                     router.doubt_map()
                 return reply
 
-            nodes, cut, replies = list(cover), self.cut.positions, []
+            nodes, cut, replies = list(cover), self._reached(), []
             if self._needs_lead(nodes):
                 # One node supplies the positions that are still open.
                 awaited.difference_update(nodes[1:])
                 replies.append(await ask_node(nodes[0], cut, _SETTLED if nodes[1:] else _NEWEST))
-                cut, nodes = tuple(map(max, cut, replies[0].cut)), nodes[1:]
+                lead, nodes = replies[0], nodes[1:]
+                # If sound feeds have not brought the cut in time, the others need not wait too.
+                cut = tuple(map(max, cut, lead.cut) if lead.cut_off else lead.cut)
                 awaited.update(nodes)
             if nodes:
                 replies += unwrap(await settle_eagerly([ask_node(n, cut, _FIXED) for n in nodes]))
@@ -232,6 +234,13 @@ class Reading:
         if counted.exact:  # Or the cut may hold a caller's positions that no log has reached.
             router.saw_cut(self.map, counted.cut)
         return counted
+
+    def _reached(self) -> tuple[int, ...]:
+        """The cut to count at. A reading that has missed its own does not wait for it again."""
+        if self.exact or not self._last:
+            return self.cut.positions
+        cuts = [reply.cut for reply in self._last.replies]
+        return tuple(map(max, zip(*cuts, strict=True)))
 
     def _needs_lead(self, nodes: Sequence[str]) -> bool:
         if self._is_decided or len(self._fixed) == len(self.cut.positions):

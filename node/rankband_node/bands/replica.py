@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import random
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -277,7 +278,8 @@ class BandReplica:
 
     async def _keep_saving(self, shelf: Shelf) -> NoReturn:
         while True:
-            await asyncio.sleep(self._settings.band_snapshot_seconds)
+            # Not all bands at one moment, as their syncs together would hold up the logs'.
+            await asyncio.sleep(self._settings.band_snapshot_seconds * random.uniform(0.8, 1))
             for table in (Table.HISTORY, Table.ENTRIES):
                 await Gone.prepare(self._mirror.state.catalog, table)
             if purging := self._holds_waste(shelf):

@@ -1,21 +1,23 @@
 """The ledger's end of the feeds. It pushes its changes to bands, and answers their pulls."""
 
-import asyncio
 import random
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from rankband.errors import InvalidArgument
+from rankband.waiting import Signal
 from rankband_node.bands.feed import LOST, MOVED, Audience, Changes, Feed, Stretch
 from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.recent import Committed
 from rankband_node.ledger.record import Record
+from rankband_node.pace import Pace
 from rankband_node.peers.methods import PUSH
 from rankband_node.replication.partitions import Partitions
 from rankband_protos.internal import peer_pb2 as pb
 
-_ROUND_SECONDS = 0.02  # The least time between two rounds of pushes to every node.
+_ROUND_SECONDS = 0.02  # Between two rounds of pushes to every node, while commits keep coming.
+_BURST_ROUNDS = 10  # After a pause, so many go out at once.
 
 
 class FeedSource:
@@ -33,8 +35,11 @@ class FeedSource:
         self._ahead: dict[str, dict[int, int]] = {}  # By node, what it has been sent since.
 
     async def run(self) -> NoReturn:
+        pace = Pace(_BURST_ROUNDS, _ROUND_SECONDS, (rested := Signal()).notify)
         while True:
+            await rested.until(lambda: pace.allows)
             await self._commits.changed.until(lambda: self._commits.unsent)
+            pace.spend()
             made: dict[tuple[int, ...], list[Stretch]] = {}  # Most nodes lack the same.
             alike: dict[tuple[tuple[int, ...], ...], list[str]] = {}
             for node, bands in self._current_audience().by_node.items():
@@ -46,7 +51,6 @@ class FeedSource:
             self._settled.update(self._commits.unsent)
             self._commits.unsent.clear()
             self._ahead.clear()
-            await asyncio.sleep(_ROUND_SECONDS)
 
     def push_to(self, node: str) -> None:
         """Sends a node what it lacks from this one, because a Count is about to follow."""

@@ -24,12 +24,12 @@ from rankband.wire.submits import Row, Verdicts
 from rankband_coordinator.state import Catalog
 from rankband_node.ledger.intake import DECISION_ENTRIES, Intake, entries_in
 from rankband_node.ledger.judge import judge_submits
-from rankband_node.ledger.pace import Pace
 from rankband_node.ledger.recent import Committed, Recent
 from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.ledger.screen import Evidence
 from rankband_node.ledger.work import Step, Turn, Work
+from rankband_node.pace import Pace
 from rankband_node.settings import Settings
 from rankband_node.storage.position import index_of, position_of
 
@@ -41,6 +41,7 @@ Clock = Callable[[], int]  # Microseconds since 1970.
 _HOUSEKEEPING_SECONDS = 1.0
 _STALL_SECONDS = 2.0
 _HUNG_SECONDS = 5.0
+_CATALOG_BURST, _CATALOG_SECONDS = 20, 0.5
 _FRESH_WAIT_SECONDS = 0.25
 _GAVE_WAY = "the node is no longer the partition's primary"
 
@@ -105,7 +106,8 @@ class Primary:
         self._changed = Signal()
         self._awaited_revision = 0  # Of the catalog, by a barrier.
         self._loop = asyncio.get_running_loop()
-        self._catalog_pace = Pace(self._changed.notify)
+        # Unless a write or a barrier waits, a flood of changes shares records, and their fsyncs.
+        self._catalog_pace = Pace(_CATALOG_BURST, _CATALOG_SECONDS, self._changed.notify)
 
     @property
     def trouble(self) -> str:

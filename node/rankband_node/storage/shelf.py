@@ -82,6 +82,7 @@ class Shelf:
         }
         self._files = self._live_files()  # Every finished file in the folder.
         self._saved_files = set(self._files)  # Those that a snapshot may name.
+        self._synced_files: set[str] = set()  # Those of the last snapshot that this has written.
         self._saving: list[Level] = []
         self._numbers = itertools.count(snapshot.get("next_file", 1))
         self._snapshot_turn = asyncio.Lock()
@@ -208,6 +209,7 @@ class Shelf:
                 return False
             else:
                 self._saved_files.clear()
+                self._synced_files = _files_of(self._saving)
                 self.saved_state, self.trouble = saved_state, ""
             finally:
                 # After a failure the disk may hold either snapshot, so the files of both stay.
@@ -224,7 +226,8 @@ class Shelf:
                     builder = new_builder()
                     builder.add(run.keys)
                     run.file = builder.finish(run.removed).file
-            self._disk.sync(self._folder / run.file)
+            if run.file not in self._synced_files:
+                self._disk.sync(self._folder / run.file)
         self._disk.sync(self._folder)
         sets = {
             name: [

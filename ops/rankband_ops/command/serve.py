@@ -6,6 +6,7 @@ import logging
 import re
 import resource
 import signal
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from rankband_node.server import ServerOptions
 
 log = logging.getLogger(__name__)
+
+_THREAD_TURN_SECONDS = 0.001  # How long a merge may keep the interpreter from the event loop.
 
 
 def serve(
@@ -191,6 +194,7 @@ async def _run(options: "ServerOptions") -> None:
         # collected while it is small, as that holds up every call.
         gc.freeze()
         gc.set_threshold(50_000, 1, 60)
+        sys.setswitchinterval(_THREAD_TURN_SECONDS)
         async with running_server(options) as running:
             on_signal(stop.set)
             running.removed.add_done_callback(lambda _: stop.set())
