@@ -133,6 +133,10 @@ async def test_a_restore_that_is_cut_short_anywhere_can_be_run_again(s):
         assert (await target.operator.verify())["differences"] == []
 
 
+async def has(target, name):
+    return name in target.cluster.state().catalog.by_name
+
+
 async def cut_short_once_defined(target, path, name):
     running, cluster = asyncio.create_task(restore(target, path)), target.cluster
     assert await cluster.etcd.changed.until(lambda: name in cluster.state().catalog.by_name, 120)

@@ -28,9 +28,13 @@ class Intake:
         self._turn = asyncio.Lock()
         self._slice = asyncio.Lock()
 
+    @property
+    def is_overloaded(self) -> bool:
+        return asyncio.get_running_loop().time() - self._refused_at <= _CALM_SECONDS
+
     def refusal(self) -> Swamped:
         now = asyncio.get_running_loop().time()
-        if now - self._refused_at > _CALM_SECONDS:
+        if not self.is_overloaded:
             self._refusing_since = now
         self._refused_at = now
         error = Swamped(

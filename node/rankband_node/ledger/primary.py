@@ -42,7 +42,9 @@ _HOUSEKEEPING_SECONDS = 1.0
 _STALL_SECONDS = 2.0
 _HUNG_SECONDS = 5.0
 _CATALOG_BURST, _CATALOG_SECONDS = 20, 0.5
-_FRESH_WAIT_SECONDS = 0.25
+_SLOW_QUEUE_SECONDS = 0.25
+_FRESH_SHARE = 10  # Under overload, new batches may fill a tenth of the queues.
+_FEW_ROWS = 4
 _GAVE_WAY = "the node is no longer the partition's primary"
 
 
@@ -177,17 +179,21 @@ class Primary:
         answer = step(turn := Turn(self.ledger, self._clock()))
         return turn.record(), answer
 
-    def check_room(self, *, begun: bool = True) -> None:
-        """A partition with no queue takes a write anyway, so that others cannot starve it.
-
-        A batch that no partition has `begun` is refused sooner. Otherwise every batch would get
-        some of its parts in, and none all.
-        """
-        if self._queue and (
-            self._intake.queued_entries >= self._settings.queue_entries
-            or (not begun and self._loop.time() - self._queue[0].queued_at > _FRESH_WAIT_SECONDS)
-        ):
+    def check_room(self) -> None:
+        """A partition with no queue takes a write anyway, so that others cannot starve it."""
+        if self._queue and self._intake.queued_entries >= self._settings.queue_entries:
             raise self._intake.refusal()
+
+    def check_room_to_begin(self, rows: int) -> None:
+        """For a batch that no partition has taken a part of. Under overload it is refused early.
+
+        Otherwise every batch would get some of its parts in, and none all.
+        """
+        intake, queue = self._intake, self._queue
+        if intake.queued_entries * _FRESH_SHARE >= self._settings.queue_entries:
+            is_slow = queue and self._loop.time() - queue[0].queued_at > _SLOW_QUEUE_SECONDS
+            if is_slow or (intake.is_overloaded and (queue or rows > _FEW_ROWS)):
+                raise intake.refusal()
 
     def _enqueue(
         self,

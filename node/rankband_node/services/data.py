@@ -6,7 +6,7 @@ from rankband import limits
 from rankband.definition import Definition
 from rankband.errors import InvalidArgument, Moved, Outdated, Unavailable
 from rankband.keys import marks_of
-from rankband.text import split_texts
+from rankband.text import SEPARATOR, split_texts
 from rankband.wire import methods
 from rankband.wire.submits import SKIPS_RULES, unpack_submits
 from rankband_coordinator.mirror import Mirror
@@ -66,7 +66,9 @@ class DataService:
         self._partitions.check_current(request.partition)  # A node that is cut off waits in vain.
         definition = await current_definition(self._mirror, request.definition)
         primary = self._partitions.primary(request.partition)
-        primary.check_room(begun=request.begun)  # A refusal must cost next to nothing.
+        primary.check_room()  # A refusal must cost next to nothing.
+        if not request.begun:
+            primary.check_room_to_begin(request.players.count(SEPARATOR) + 1)
         no_room = self._capacity.check_submit(request.partition, definition.id)
         rows = unpack_submits(definition, request)
         map = self._mirror.state.map
