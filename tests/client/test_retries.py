@@ -189,7 +189,9 @@ def overloaded(scenario):
     """Every record takes 50 ms and holds 8 rows, so four partitions take 640 rows a second."""
 
     async def run():
-        async with SimulatedCluster(1, 4, settings=tiny(batch_rows=8, queue_entries=1_000)) as cluster:
+        async with SimulatedCluster(
+            1, 4, settings=tiny(batch_rows=8, queue_entries=1_000)
+        ) as cluster:
             await cluster.client().create("arena")
             disk, loop = cluster.machines[0].disk, asyncio.get_running_loop()
             start = disk.start

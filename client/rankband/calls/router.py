@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 
 _FIRST_PAUSE_SECONDS = 0.005
 _LONGEST_PAUSE_SECONDS = 0.2
-_SWAMPED_PAUSE_SECONDS = 0.4
+_FIRST_SWAMPED_SECONDS, _LONGEST_SWAMPED_SECONDS = 0.25, 1.0
 _LONG_POLL_SECONDS = 2.0  # How long a node may wait for a definition to change.
 # For this long after hearing every partition's position, a read can ask all its bands at once.
 _FRESH_SECONDS = 0.02
@@ -65,7 +65,7 @@ class Router:
         """Repeats `attempt` until it gives a result, fails for good or runs out of time."""
         check_timeout(timeout)
         cause: object = "the cluster did not reply"
-        pause = _FIRST_PAUSE_SECONDS
+        pause, swamped_pause = _FIRST_PAUSE_SECONDS, _FIRST_SWAMPED_SECONDS
         try:
             async with asyncio.timeout(timeout):
                 while not self.closed:
@@ -74,17 +74,15 @@ class Router:
                     except Retry as error:
                         cause = error
                     if isinstance(cause, Swamped):  # Quick retries would only add to its load.
-                        pause = _SWAMPED_PAUSE_SECONDS
+                        await asyncio.sleep(swamped_pause * random.uniform(0.5, 1))
+                        swamped_pause = min(2 * swamped_pause, _LONGEST_SWAMPED_SECONDS)
+                        continue
                     await asyncio.sleep(pause * random.uniform(0.5, 1))
                     pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                     if self._map and isinstance(cause, Moved | Unreachable):
                         with contextlib.suppress(Retry):
                             await self.fresh_map()
-                    elif (
-                        self._map
-                        and pause == _LONGEST_PAUSE_SECONDS
-                        and not isinstance(cause, Swamped)
-                    ):
+                    elif self._map and pause == _LONGEST_PAUSE_SECONDS:
                         self.doubt_map()
         except TimeoutError:
             raise Unavailable(f"no answer within {timeout:g} s: {cause}") from None

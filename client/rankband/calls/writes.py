@@ -12,6 +12,7 @@ from rankband.calls.gather import Gatherer, settle, unwrap
 from rankband.calls.router import Router, check_timeout
 from rankband.definition import Definition
 from rankband.errors import (
+    Busy,
     Error,
     InvalidArgument,
     Rejected,
@@ -135,10 +136,13 @@ class _Delivery:
         return bool(self.receipts or self._maybe_applied)
 
     async def attempt(self) -> None:
+        was_taken = self._is_taken
         try:
             await self._attempt()
         except Swamped as error:
             self._refusals += 1
+            if self._is_taken and not was_taken:
+                raise Busy(str(error)) from None  # The rest will now be let in, so it goes at once.
             if error.seconds > self._timeout and self._refusals >= _TRIES and not self.has_begun:
                 # Waiting longer would not help, and would keep the overload alive after its end.
                 raise Unavailable(f"{error}, as for {error.seconds:.0f} s now") from None

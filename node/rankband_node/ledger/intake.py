@@ -24,6 +24,7 @@ def entries_in(definition: Definition | None, rows: int) -> int:
 class Intake:
     def __init__(self) -> None:
         self.queued_entries = 0
+        self.taken_entries = 0  # Out of the queues, and not yet committed.
         self._refusing_since = self._refused_at = -math.inf
         self._turn = asyncio.Lock()
         self._slice = asyncio.Lock()

@@ -190,7 +190,9 @@ class Primary:
         Otherwise every batch would get some of its parts in, and none all.
         """
         intake, queue = self._intake, self._queue
-        if intake.queued_entries * _FRESH_SHARE >= self._settings.queue_entries:
+        if (
+            intake.queued_entries + intake.taken_entries
+        ) * _FRESH_SHARE >= self._settings.queue_entries:
             is_slow = queue and self._loop.time() - queue[0].queued_at > _SLOW_QUEUE_SECONDS
             if is_slow or (intake.is_overloaded and (queue or rows > _FEW_ROWS)):
                 raise intake.refusal()
@@ -236,7 +238,9 @@ class Primary:
                 lambda: self._queue or (self._catalog_is_due() and not self.refusal),
                 _HOUSEKEEPING_SECONDS if self.refusal else None,
             )
+            queued = self._intake.queued_entries
             self._in_flight = writes = self._take()
+            self._intake.taken_entries += (taken := queued - self._intake.queued_entries)
             try:
                 if self.replica.shelf.is_behind and not await self.replica.shelf.has_room():
                     raise _Refused(self.replica.shelf.trouble)
@@ -249,6 +253,8 @@ class Primary:
                 _fail(writes, (Unavailable if self._alone() else Moved)(self.refusal))
             except _TooLarge:
                 _fail(writes, InvalidArgument(f"the change would take over {MOST_BYTES:,} bytes"))
+            finally:
+                self._intake.taken_entries -= taken
 
     def _catalog_is_new(self) -> bool:
         """The last primary may have logged pieces of a catalog that this node has yet to see."""
