@@ -28,7 +28,9 @@ def encode_scope(definition: Definition, scope: object) -> bytes:
         return b""
     if not isinstance(scope, (dict, Mapping)):  # Asking `Mapping` alone is slow.
         raise InvalidArgument(f"scope must map keys to values, not {quoted(scope)}")
-    values = dict.fromkeys(definition.scope_keys, b"")
+    if len(keys := definition.scope_keys) == len(scope) == 1 and keys[0] in scope:
+        return encode_text(scope[keys[0]], f"the value of scope {keys[0]}")
+    values = dict.fromkeys(keys, b"")
     for key, value in scope.items():
         if key not in values:
             raise InvalidArgument(f"unknown scope key {quoted(key)}; {_describe(definition)}")

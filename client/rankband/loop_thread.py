@@ -37,8 +37,19 @@ class LoopThread:
                 threading.Thread(
                     target=self._loop.run_forever, name="rankband", daemon=True
                 ).start()
-        result = asyncio.run_coroutine_threadsafe(call, self._loop)
+        loop, ended = self._loop, threading.Lock()
+        tasks: list[asyncio.Task[Result]] = []
+
+        def begin() -> None:
+            tasks.append(task := loop.create_task(call))
+            task.add_done_callback(lambda _: ended.release())
+
+        # A bare lock wakes the caller in a fraction of the time that a concurrent future takes.
+        ended.acquire()
+        loop.call_soon_threadsafe(begin)
         try:
-            return result.result()
-        finally:
-            result.cancel()  # Stops the call if the wait was interrupted.
+            ended.acquire()
+        except BaseException:
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())  # The wait was interrupted.
+            raise
+        return tasks[0].result()

@@ -136,7 +136,7 @@ class Leaderboard(Moderation):
             signature=signature,
         )
         began = asyncio.get_running_loop().time() if ranks else 0.0
-        (receipt,) = await self._session.writes.submit_many(self.name, [submit], timeout)
+        receipt = await self._session.writes.submit(self.name, submit, timeout)
         if receipt.error:
             raise receipt.error
         if ranks and receipt.changes:

@@ -1,6 +1,7 @@
 """Turns the calls that are waiting into batches."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -35,10 +36,12 @@ class Gatherer(Generic[Key, Item, Result]):
         *,
         window: int,
         batch_rows: int = 0,
+        batch_items: float = math.inf,
     ) -> None:
         self._send = send
         self._window = window
         self._batch_rows = batch_rows
+        self._batch_items = batch_items
         self._lanes: dict[Key, _Lane[Item, Result]] = {}
         self._senders: set[asyncio.Task[None]] = set()
         forks.reset_in_child(self)
@@ -84,6 +87,8 @@ class Gatherer(Generic[Key, Item, Result]):
         lane.sender_starting = False
         try:
             while batch := self._take(lane):
+                if lane.waiting:
+                    self._add_sender(key, lane)
                 await self._deliver(key, batch)
         finally:
             lane.senders -= 1
@@ -93,7 +98,9 @@ class Gatherer(Generic[Key, Item, Result]):
     def _take(self, lane: _Lane[Item, Result]) -> list[tuple[Item, asyncio.Future[Result]]]:
         batch: list[tuple[Item, asyncio.Future[Result]]] = []
         room = self._batch_rows
-        while lane.waiting and (not batch or lane.waiting[0][1] <= room):
+        while lane.waiting and (
+            not batch or (lane.waiting[0][1] <= room and len(batch) < self._batch_items)
+        ):
             item, rows, result = lane.waiting.popleft()
             if not result.done():
                 batch.append((item, result))

@@ -38,6 +38,7 @@ _FIRST_SWAMPED_SECONDS, _LONGEST_SWAMPED_SECONDS = 0.25, 1.0
 _LONG_POLL_SECONDS = 2.0  # How long a node may wait for a definition to change.
 # For this long after hearing every partition's position, a read can ask all its bands at once.
 _FRESH_SECONDS = 0.02
+_NUMBERS = int, float
 _DOUBT_SECONDS = 1.0  # Between two fetches of a map that no node has objected to.
 
 
@@ -264,7 +265,7 @@ class Router:
 
 
 def check_timeout(timeout: object) -> None:
-    if not isinstance(timeout, int | float) or not 0 < timeout < 1e9:
+    if not isinstance(timeout, _NUMBERS) or not 0 < timeout < 1e9:
         raise InvalidArgument(
             f"timeout must be a positive number of seconds, not {quoted(timeout)}"
         )

@@ -2,9 +2,8 @@
 
 import itertools
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 
 from rankband import forks, limits
 from rankband.boards import encode_scope
@@ -23,7 +22,7 @@ from rankband.errors import (
     quoted,
 )
 from rankband.keys import encode_datetime, marks_of
-from rankband.results import Receipt, Status, Submit
+from rankband.results import Change, Receipt, Status, Submit
 from rankband.text import encode_text
 from rankband.wire import methods
 from rankband.wire.submits import (
@@ -38,21 +37,20 @@ from rankband.wire.submits import (
 )
 
 _TRIES = 3  # At nodes that have been overloaded for longer than the timeout.
+_CALLS_AT_ONCE = 250  # In a batch. With more, the client and the node would wait for each other.
 
-
-class _Destination(NamedTuple):
-    cluster: str
-    definition: Definition
-    partition: int
-    skips_rules: bool  # Such a batch may be refused whole, so it takes no other rows along.
-    begun: bool  # Other partitions have taken their parts of the batch.
+# The cluster, the definition, the partition, whether the rows skip the rules, and whether other
+# partitions have taken their parts. A batch that skips rules may be refused whole.
+_Destination = tuple[str, Definition, int, bool, bool]
 
 
 class Writes:
     def __init__(self, router: Router, relaying: bool) -> None:
         self.router = router
         self.relaying = relaying
-        self.batches = Gatherer(self._send, window=2, batch_rows=limits.SUBMIT_ROWS)
+        self.batches = Gatherer(
+            self._send, window=2, batch_rows=limits.SUBMIT_ROWS, batch_items=_CALLS_AT_ONCE
+        )
         forks.reset_in_child(self)
 
     def after_fork(self) -> None:
@@ -63,6 +61,16 @@ class Writes:
         """Match ids for submits that have none."""
         prefix = secrets.token_urlsafe(9)
         return (f"{prefix}{number:x}" for number in itertools.count())
+
+    async def submit(self, name: str, submit: Submit, timeout: float) -> Receipt:
+        delivery = _Delivery(self, name, (submit,), timeout)
+        try:
+            await self.router.retrying(timeout, delivery.attempt)
+        except Error as error:
+            if not delivery.has_begun:
+                raise
+            return delivery.finish(error)[0]
+        return delivery.receipts[0]
 
     async def submit_many(
         self, name: str, submits: Iterable[Submit], timeout: float
@@ -97,24 +105,29 @@ class Writes:
         weight = definition.submit_weight if definition else limits.WINDOWS * (limits.SCOPES + 1)
         return min(limits.SUBMIT_ROWS, limits.BATCH_ENTRIES // weight)
 
-    async def _send(self, to: _Destination, parts: list[list[Row]]) -> list[Verdicts]:
+    async def _send(self, to: _Destination, parts: list[list[Row]]) -> list[tuple[Verdicts, int]]:
+        """For each part: the verdicts on the whole batch, and where its own begin."""
+        cluster, definition, partition, _, begun = to
         map = await self.router.map()
-        if map.cluster != to.cluster:
+        if map.cluster != cluster:
             raise Retry("another cluster now answers at this address")
-        request = pack_submits(to.definition, to.partition, list(itertools.chain(*parts)))
-        request.begun = to.begun
-        reply = await self.router.call_primary(map, to.partition, methods.SUBMIT, request)
-        self.router.saw_position(map, to.partition, reply.position)
+        request = pack_submits(definition, partition, list(itertools.chain.from_iterable(parts)))
+        request.begun = begun
+        reply = await self.router.call_primary(map, partition, methods.SUBMIT, request)
+        self.router.saw_position(map, partition, reply.position)
         self.router.saw_time(reply.time_us)
         verdicts = Verdicts.unpack(reply)
-        if len(parts) == 1:
-            return [verdicts]
-        starts = itertools.accumulate((len(part) for part in parts), initial=0)
-        return [verdicts.part(start, len(part)) for start, part in zip(starts, parts, strict=False)]
+        starts = itertools.accumulate([len(part) for part in parts[:-1]], initial=0)
+        return [(verdicts, start) for start in starts]
 
 
 class _Delivery:
     """One batch of a caller's submits, through as many attempts as it takes."""
+
+    _maybe_applied: frozenset[int] = frozenset()  # Sent in an attempt that got no reply.
+    _is_taken = False  # By some partition.
+    _refusals = 0
+    _refused: tuple[Definition, list[int], list[Row]] | None = None  # Spares encoding it again.
 
     def __init__(
         self, writes: Writes, name: str, submits: Sequence[Submit], timeout: float
@@ -124,59 +137,52 @@ class _Delivery:
         self._submits = submits
         own_ids = writes.own_ids
         self._match_ids = [next(own_ids) if s.match_id is None else s.match_id for s in submits]
-        self._maybe_applied: set[int] = set()  # Sent in an attempt that got no reply.
-        self.receipts: dict[int, Receipt] = {}
         self._timeout = timeout
-        self._refusals = 0
-        self._is_taken = False  # By some partition.
-        self._encoded: tuple[Definition, list[int], list[Row]] | None = None
+        self.receipts: dict[int, Receipt] = {}
 
     @property
     def has_begun(self) -> bool:
         return bool(self.receipts or self._maybe_applied)
 
     async def attempt(self) -> None:
-        was_taken = self._is_taken
-        try:
-            await self._attempt()
-        except Swamped as error:
-            self._refusals += 1
-            if self._is_taken and not was_taken:
-                raise Busy(str(error)) from None  # The rest will now be let in, so it goes at once.
-            if error.seconds > self._timeout and self._refusals >= _TRIES and not self.has_begun:
-                # Waiting longer would not help, and would keep the overload alive after its end.
-                raise Unavailable(f"{error}, as for {error.seconds:.0f} s now") from None
-            raise
-
-    async def _attempt(self) -> None:
         router = self._writes.router
-        definition, map = await router.definition(self._name), await router.map()
-        if self._encoded and self._encoded[0] is definition and not self.receipts:
-            _, indexes, rows = self._encoded
+        definition = router.cached_definition(self._name) or await router.definition(self._name)
+        map, begun = await router.map(), self._is_taken
+        if self._refused and self._refused[0] is definition and not self.receipts:
+            _, indexes, rows = self._refused
         else:
             indexes, rows, invalid = self._encode(definition)
             if invalid:
                 await router.recheck(definition)
                 for index, error in invalid.items():
                     self._refuse(index, error)
-            self._encoded = definition, indexes, rows
-        groups = map.by_partition([row[0] for row in rows])
-        skips_rules = SKIPS_RULES in [row[7] for row in rows]
-        to = partial(
-            _Destination, map.cluster, definition, skips_rules=skips_rules, begun=self._is_taken
-        )
-        if len(groups) == 1:  # As for every single submit, which would feel the copies below.
-            await self._send(to(next(iter(groups))), indexes, rows)
-            return
-        sends = [
-            self._send(
-                to(partition),
-                [indexes[member] for member in members],
-                [rows[member] for member in members],
-            )
-            for partition, members in groups.items()
-        ]
-        unwrap(await settle(sends))
+        try:
+            if len(rows) == 1:
+                partition, skips = map.partition_of(rows[0][0]), rows[0][7] == SKIPS_RULES
+                await self._send((map.cluster, definition, partition, skips, begun), indexes, rows)
+                return
+            skips = SKIPS_RULES in [row[7] for row in rows]
+            sends = [
+                self._send(
+                    (map.cluster, definition, partition, skips, begun),
+                    [indexes[member] for member in members],
+                    [rows[member] for member in members],
+                )
+                for partition, members in map.by_partition([row[0] for row in rows]).items()
+            ]
+            unwrap(await settle(sends))
+        except Swamped as error:
+            self._refused = definition, indexes, rows
+            raise self._when_swamped(error, was_taken=begun) from None
+
+    def _when_swamped(self, error: Swamped, *, was_taken: bool) -> Error:
+        self._refusals += 1
+        if self._is_taken and not was_taken:
+            return Busy(str(error))  # The rest will now be let in, so it goes at once.
+        if error.seconds > self._timeout and self._refusals >= _TRIES and not self.has_begun:
+            # Waiting longer would not help, and would keep the overload alive after its end.
+            return Unavailable(f"{error}, as for {error.seconds:.0f} s now")
+        return error
 
     def _encode(self, definition: Definition) -> tuple[list[int], list[Row], dict[int, Error]]:
         """The rows of the submits that have no receipt yet, and the errors of malformed ones."""
@@ -213,28 +219,32 @@ class _Delivery:
 
     async def _send(self, to: _Destination, indexes: list[int], rows: list[Row]) -> None:
         try:
-            verdicts = await self._writes.batches.call(to, rows, len(rows))
+            verdicts, start = await self._writes.batches.call(to, rows, len(rows))
         except Retry as error:
             if isinstance(error, Unreachable):
-                self._maybe_applied.update(indexes)
+                self._maybe_applied = self._maybe_applied.union(indexes)
             raise
         except Error as error:
             for index in indexes:
                 self._refuse(index, error)
             return
-        self._is_taken, cut = True, self._writes.router.known.token
-        decode = partial(decode_changes, to.definition)
-        for index, outcome, changes in zip(
-            indexes, verdicts.outcomes, verdicts.changes, strict=True
-        ):
-            submit = self._submits[index]
+        self._is_taken, cut, decode = True, self._writes.router.known.token, _decoder(to[1])
+        outcomes, changes = verdicts.outcomes, verdicts.changes
+        for row, index in enumerate(indexes, start):
+            submit, match_id = self._submits[index], self._match_ids[index]
             # A match id that this client made can only have been seen in its own earlier attempt.
-            status, improved = (_OWN_ID if submit.match_id is None else _GIVEN_ID)[outcome]
+            status, improved = (_OWN_ID if submit.match_id is None else _GIVEN_ID)[outcomes[row]]
             self.receipts[index] = Receipt(
-                status, improved, submit.player, self._match_ids[index], cut, None, changes, decode
+                status, improved, submit.player, match_id, cut, None, changes[row], decode
             )
+        if verdicts.missed or verdicts.refusals or verdicts.rules:
+            self._note_exceptions(to[1], indexes, verdicts.part(start, len(rows)))
+
+    def _note_exceptions(
+        self, definition: Definition, indexes: list[int], verdicts: Verdicts
+    ) -> None:
         for row, bits in verdicts.missed.items():
-            self.receipts[indexes[row]].missed = decode_windows(to.definition, bits)
+            self.receipts[indexes[row]].missed = decode_windows(definition, bits)
         for row, refusal in verdicts.refusals.items():
             self._fail(indexes[row], "rejected", refusal)
         for row, rule in verdicts.rules.items():
@@ -279,6 +289,11 @@ _OWN_ID: dict[int, tuple[Status, bool]] = {
     Outcome.DUPLICATE: ("applied", False),
     Outcome.DUPLICATE_OF_IMPROVED: ("applied", True),
 }
+
+
+@lru_cache(maxsize=256)
+def _decoder(definition: Definition) -> Callable[[str, bytes], list[Change]]:
+    return partial(decode_changes, definition)
 
 
 def _seal_of(submit: Submit) -> bytes:

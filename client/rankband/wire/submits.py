@@ -1,5 +1,6 @@
 """A batch of submits and the ledger's verdicts on it, as columns."""
 
+import itertools
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Self
@@ -20,10 +21,13 @@ from rankband_protos.internal import client_pb2 as pb
 Row = tuple[bytes, bytes, bytes, bytes, bytes, bytes, bytes, bytes]
 SKIPS_RULES = b"\x01"  # In the place of a signature.
 _OPTIONAL = "times", "scopes", "data", "windows", "signatures"  # Their columns in a request.
+_FIELDS = 3 + len(_OPTIONAL)
 
 
 def pack_submits(definition: Definition, partition: int, rows: list[Row]) -> pb.SubmitRequest:
-    players, match_ids, points, *optional = zip(*rows, strict=True)
+    # `zip(*rows)` would make an iterator for each row, and set off the garbage collector.
+    fields = list(itertools.chain.from_iterable(rows))
+    players, match_ids, points, *optional = (fields[n::_FIELDS] for n in range(_FIELDS))
     request = pb.SubmitRequest(
         partition=partition,
         players=SEPARATOR.join(players),
