@@ -33,12 +33,13 @@ from rankband_node.public import PublicApi
 from rankband_node.services.streams import add_streams
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk, locked, make_private
+from rankband_node.storage.disk_threads import stop_preempting
 from rankband_node.storage.reserve import Reserve
 from rankband_node.storage.shelf import Storage
 
 log = logging.getLogger(__name__)
 
-_WORKER_THREADS = 64  # Most of them wait for the disk. A merge must not hold up an fsync.
+_WORKER_THREADS = 64  # Most of them wait for the disk.
 _STOP_GRACE_SECONDS = 2.0  # For calls of the public API that are in progress.
 _EVERY_ADDRESS = ("0.0.0.0", "[::]")
 _SERVER_OPTIONS = (
@@ -80,7 +81,8 @@ async def running_server(options: ServerOptions) -> AsyncIterator[Running]:
     If the node cannot start or go on, the block is cancelled and an `Error` names the cause.
     """
     share_heap()
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WORKER_THREADS))
+    workers = ThreadPoolExecutor(_WORKER_THREADS, initializer=stop_preempting)
+    asyncio.get_running_loop().set_default_executor(workers)
     try:
         _check_addresses(options)
         with locked(options.data / names.LOCK), contextlib.ExitStack() as ports:

@@ -5,8 +5,11 @@ import collections
 
 import pytest
 
+import rankband
 from rankband import Submit
+from rankband.calls.handover import primary_of
 from rankband.cut import Cut
+from rankband_node.services.local_reading import LocalReading
 from tests.simulation.cluster import SimulatedCluster, tiny
 from tests.simulation.loop import simulate
 
@@ -140,3 +143,60 @@ async def test_a_client_reads_by_itself_when_the_primary_cannot_reach_the_bands(
     await asyncio.sleep(0.1)
     s.cluster.wires.cuts |= {(primary, machine.name) for machine in s.cluster.machines}
     assert (await board.rank("p7")).rank == PLAYERS - 7
+
+
+def two_primaries(s):
+    """A player whose primary is not that of "nobody", and the machines of those two primaries."""
+    map = s.cluster.state().map
+    hosts = {
+        name: primary_of(map, name.encode()) for name in ("nobody", *(f"p{n}" for n in range(20)))
+    }
+    other = next(name for name, node in hosts.items() if node != hosts["nobody"])
+    machines = {machine.node.id: machine for machine in s.cluster.machines}
+    return other, machines[hosts["nobody"]], machines[hosts[other]]
+
+
+@scene(nodes=3)
+async def test_a_client_reads_by_itself_when_one_primary_cannot_reach_another(s):
+    board, (other, first, second) = await s.board(), two_primaries(s)
+    s.cluster.wires.cuts |= {(first.name, second.name)}
+    assert [entry.player for entry in await board.friends(["nobody", other])] == [other]
+
+
+@scene(nodes=3)
+async def test_friends_on_a_frozen_node_hold_up_no_other_rank(s):
+    boards, (other, _, second) = [await s.board() for _ in range(10)], two_primaries(s)
+    second.process.paused = True
+    stuck = []
+    for board in boards[1:]:
+        stuck.append(asyncio.create_task(board.friends(["nobody", other], timeout=30)))
+        await asyncio.sleep(0.01)
+    began = clock()
+    assert await boards[0].rank("nobody") is None
+    assert clock() - began < 0.05
+    await asyncio.gather(*stuck)
+
+
+@scene(nodes=3)
+async def test_an_empty_answer_is_no_older_than_the_cut_that_was_asked_for(s):
+    board, (other, _, _) = await s.board(), two_primaries(s)
+    cut = (await s.arena.submit(other, 1_000)).cut
+    page = await board.friends(["nobody"], min_cut=cut)
+    assert Cut.parse(page.cut).including(Cut.parse(cut)).token == page.cut
+
+
+@scene(nodes=3)
+async def test_a_rank_that_waited_while_its_leaderboard_was_deleted_does_not_say_no_entry(s):
+    board, look_up = await s.board(), LocalReading.look_up
+
+    async def late(self, *arguments, **options):
+        await asyncio.sleep(5)
+        return await look_up(self, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LocalReading, "look_up", late)
+        ranking = asyncio.create_task(board.rank("p7"))
+        await asyncio.sleep(0.1)
+        await s.cluster.client().delete("arena")
+        with pytest.raises(rankband.NotFound):
+            await ranking

@@ -48,7 +48,8 @@ def test_a_spoiled_log_loses_at_most_a_torn_tail(seed):
     wal, records = Wal(written, ROOT, 200), []
     for index in range(1, 15):
         records.append((position_of(1 + index // 5, index), random.randbytes(random.randrange(50))))
-        wal.append(*records[-1], sync=True)
+        wal.append(*records[-1])
+        wal.sync()
     for _ in range(500):
         disk = written.after_power_loss()
         path = random.choice(paths := list(disk.files()))

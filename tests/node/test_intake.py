@@ -1,7 +1,11 @@
 import asyncio
 import contextlib
 
+import pytest
+
+import rankband
 from rankband_node.ledger.intake import Intake
+from tests.replication.scene import scene
 from tests.simulation.loop import simulate
 
 
@@ -18,3 +22,13 @@ def test_the_event_loop_gets_a_rest_after_each_large_batch_and_small_ones_do_not
         assert times == [(8_000, 0), (4, 0), (8_000, 4), (8_000, 8)]
 
     simulate(scenario)
+
+
+@scene()
+async def test_a_record_that_cannot_commit_is_not_counted_as_load(s):
+    intake = s.primary.node._host.intake
+    for backup in s.backups:
+        backup.kill()
+    with pytest.raises(rankband.Unavailable):
+        await s.arena.submit("ana", 1, timeout=5)
+    assert (intake.queued_entries, intake.taken_entries) == (0, 0)

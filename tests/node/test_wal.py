@@ -18,13 +18,20 @@ def record(index):
     return position_of(1, index), b"record %d" % index * 3
 
 
+def commit(wal, position, payload):
+    wal.append(position, payload)
+    wal.sync()
+
+
 def written(count, segment_bytes=10_000, sync=True):
     disk = FakeDisk()
     ensure_folder(disk, FOLDER)
     Wal.create(disk, FOLDER, 0)
     wal = Wal(disk, FOLDER, segment_bytes)
     for index in range(1, count + 1):
-        wal.append(*record(index), sync=sync)
+        wal.append(*record(index))
+        if sync:
+            wal.sync()
     return disk, wal
 
 
@@ -53,19 +60,19 @@ def test_records_come_back_across_segments():
 def test_a_tail_torn_at_any_byte_is_cut_off():
     disk, wal = written(2)
     before = len(disk.read(wal.newest_file))
-    wal.append(*record(3), sync=True)
+    commit(wal, *record(3))
     data = disk.read(wal.newest_file)
     for size in range(before, len(data)):
         for rest in (b"", bytes(len(data) - size), b"\xf7rec" * 30):
             disk.overwrite(wal.newest_file, data[:size] + rest)
-            reopened(disk).append(*record(3), sync=True)
+            commit(reopened(disk), *record(3))
             assert contents(reopened(disk)) == [record(1), record(2), record(3)]
 
 
 def test_damage_at_any_byte_before_the_last_record_names_the_file_and_offset():
     disk, wal = written(2)
     before = len(disk.read(wal.newest_file))
-    wal.append(*record(3), sync=True)
+    commit(wal, *record(3))
     data = disk.read(wal.newest_file)
     for offset in range(before):
         disk.overwrite(wal.newest_file, flipped(data, offset))
@@ -93,7 +100,7 @@ def test_a_missing_segment_is_noticed():
 def test_a_hole_among_unsynced_records_is_a_torn_tail(seed):
     disk, wal = written(3)
     for index in range(4, 10):
-        wal.append(*record(index), sync=False)
+        wal.append(*record(index))
     records = contents(reopened(disk.after_power_loss(random.Random(seed))))
     assert records == list(map(record, range(1, max(3, len(records)) + 1)))
 
@@ -102,9 +109,9 @@ def test_a_full_disk_leaves_the_log_as_it_was():
     disk, wal = written(1)
     disk.full = True
     with pytest.raises(OSError, match="No space"):
-        wal.append(*record(2), sync=True)
+        commit(wal, *record(2))
     disk.full = False
-    wal.append(*record(2), sync=True)
+    commit(wal, *record(2))
     assert contents(reopened(disk)) == [record(1), record(2)]
 
 
@@ -112,7 +119,7 @@ def test_a_failed_fsync_is_no_ordinary_error():
     disk, wal = written(1)
     disk.sync_fails = True
     with pytest.raises(SyncFailed):
-        wal.append(*record(2), sync=True)
+        commit(wal, *record(2))
 
 
 def test_only_covered_segments_are_released():
@@ -135,7 +142,7 @@ def test_a_divergent_tail_is_cut_off_durably(kept):
     wal.cut_after(kept and record(kept)[0])
     expected = list(map(record, range(1, kept + 1)))
     assert contents(reopened(disk.after_power_loss())) == expected
-    wal.append(position_of(2, kept + 1), b"new", sync=True)
+    commit(wal, position_of(2, kept + 1), b"new")
     assert contents(reopened(disk)) == [*expected, (position_of(2, kept + 1), b"new")]
     assert wal.latest_within(position_of(1, 20)) == (kept and record(kept)[0])
 

@@ -7,7 +7,11 @@ from rankband_node.bands.feed import Feed, Stretch
 from rankband_node.peers import methods
 from rankband_node.sorted_set import Level
 from rankband_node.storage.position import epoch_of, position_of
+from rankband_node.storage.shelf import Shelf, Storage
 from tests.replication.scene import clock, scene
+from tests.simulation.cluster import tiny
+from tests.simulation.disk import ROOT, FakeDisk
+from tests.simulation.loop import simulate
 
 
 def holders(s):
@@ -70,3 +74,19 @@ async def test_a_band_takes_nothing_twice_and_nothing_that_does_not_follow_its_p
     assert take(own - 2, own - 1, own, own + 1) == ([], 1)
     assert take(own, own + 1) == ([], 1)
     assert take(own + 1, later) == ([], 2)
+
+
+def test_two_bands_that_take_one_large_change_each_keep_it_in_their_own_folder():
+    async def scenario():
+        storage = Storage(FakeDisk(), tiny())
+        first, second = (Shelf(storage, ROOT / name, ["keys"]) for name in "ab")
+        second.apply("keys", Level.of([b"old%d" % n for n in range(200)]))
+        assert await second.snapshot(dict)
+        change = Level.of([b"new%d" % n for n in range(300)])
+        for shelf in (first, second):
+            shelf.apply("keys", change)
+            assert await shelf.snapshot(dict)
+        reopened = [Shelf(storage, ROOT / name, ["keys"]).sets["keys"].view() for name in "ab"]
+        assert [view.size for view in reopened] == [300, 500]
+
+    simulate(scenario)

@@ -15,10 +15,11 @@ from rankband.calls.target import Target
 from rankband.cut import Cut
 from rankband.errors import Unreachable
 from rankband.map import Map
-from rankband.wire.methods import Method
+from rankband.wire.methods import Method, from_failure
 from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
 
 SMALL_PLAYERS = 64
+_SMALL_PAGE = 1_000
 _PATIENT_SECONDS = 4.0  # A node that took so long has waited for feeds that are sound but slow.
 
 Read = Callable[[Reading, ReadRequest], Awaitable[ReadReply]]
@@ -41,7 +42,9 @@ async def read(
     """`node` is the players' primary, "" to hand nothing over, or None for one with the band."""
     map, definition = await router.map(), target.definition
     is_urgent = False
-    if node is None:
+    if request.back + request.forth > _SMALL_PAGE and len(map.nodes) > 1:
+        node = ""
+    elif node is None:
         (band,) = map.bands_between(request.anchor, request.anchor + b"\0")
         node, is_urgent = router.replicas.choose(map, band), len(band.nodes) > 1
     if node and not target.is_archived and router.replicas.can_hand_over(node):
@@ -68,13 +71,20 @@ async def _hand_over(
     router.saw_time(reply.time_us)
     if reply.exact:  # Or the cut may hold a caller's positions that no log has reached.
         router.saw_cut(map, reply.cut)
-    if is_good(reply):
+    if not reply.total and reply.cut:  # Then the node has left out what it could not confirm.
+        reply.cut[:] = Cut("", tuple(reply.cut)).raised(request.cut).positions
+    if is_good(reply) and not (reply.failures and _missed_a_peer(reply)):
         return reply
     has_waited = asyncio.get_running_loop().time() - began > _PATIENT_SECONDS
     if reply.cut and (has_waited or len(map.nodes) == 1):
         return reply  # The client would do no better by itself.
     router.replicas.answered_poorly(node)
     return None
+
+
+def _missed_a_peer(reply: ReadReply) -> bool:
+    """The client may reach a primary that the node cannot."""
+    return any(isinstance(from_failure(each), Unreachable) for each in reply.failures.values())
 
 
 async def _promptly(call: Awaitable[ReadReply]) -> ReadReply:

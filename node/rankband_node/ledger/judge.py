@@ -9,7 +9,7 @@ from rankband.boards import leaderboard_prefix, no_board, scopes_of
 from rankband.definition import Definition
 from rankband.errors import Conflict, Error, Rejected, Unavailable, quoted
 from rankband.history import HistoryRow
-from rankband.keys import TIME_BYTES, Marks, encode_time, encode_times
+from rankband.keys import TIME_BYTES, encode_time, encode_times, marks_of
 from rankband.periods import LEADERBOARD_BYTES, Span
 from rankband.rules import MAX_ATTEMPTS
 from rankband.text import SEPARATOR
@@ -69,7 +69,7 @@ class _Rulebook:
     """What judging needs of a definition. It is kept, as a single submit would not repay it."""
 
     def __init__(self, definition: Definition) -> None:
-        self.marks = Marks(definition)
+        self.marks = marks_of(definition)
         self.leaderboard = leaderboard_prefix(definition.id)
         self.keep, self.keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
         self._definition = definition

@@ -32,6 +32,7 @@ from rankband_node.ledger.work import Step, Turn, Work
 from rankband_node.pace import Pace
 from rankband_node.settings import Settings
 from rankband_node.storage.position import index_of, position_of
+from rankband_node.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +105,8 @@ class Primary:
         self._catalog = self.ledger.catalog
         self._queue: deque[_Write] = deque()
         self._in_flight: list[_Write] = []
+        self._taken_entries = 0
+        self._hung = Watchdog(_HUNG_SECONDS, self._disk_hangs)
         self._intake = intake
         self._changed = Signal()
         self._awaited_revision = 0  # Of the catalog, by a barrier.
@@ -238,9 +241,7 @@ class Primary:
                 lambda: self._queue or (self._catalog_is_due() and not self.refusal),
                 _HOUSEKEEPING_SECONDS if self.refusal else None,
             )
-            queued = self._intake.queued_entries
             self._in_flight = writes = self._take()
-            self._intake.taken_entries += (taken := queued - self._intake.queued_entries)
             try:
                 if self.replica.shelf.is_behind and not await self.replica.shelf.has_room():
                     raise _Refused(self.replica.shelf.trouble)
@@ -254,7 +255,12 @@ class Primary:
             except _TooLarge:
                 _fail(writes, InvalidArgument(f"the change would take over {MOST_BYTES:,} bytes"))
             finally:
-                self._intake.taken_entries -= taken
+                self._count_out()
+
+    def _count_out(self) -> None:
+        """The writes in flight are no longer part of the node's load."""
+        self._intake.taken_entries -= self._taken_entries
+        self._taken_entries = 0
 
     def _catalog_is_new(self) -> bool:
         """The last primary may have logged pieces of a catalog that this node has yet to see."""
@@ -284,7 +290,9 @@ class Primary:
                 break
             writes.append(self._queue.popleft())
             room -= share
-            self._intake.queued_entries -= write.entries
+            self._taken_entries += write.entries
+        self._intake.queued_entries -= self._taken_entries
+        self._intake.taken_entries += self._taken_entries
         return writes
 
     def _is_current(self, write: _Write) -> bool:
@@ -359,13 +367,13 @@ class Primary:
         position = position_of(self.epoch, index_of(wal.last) + 1)
         if len(payload) > MOST_BYTES:
             raise _TooLarge
-        hung = self._loop.call_later(_HUNG_SECONDS, self._disk_hangs)
+        self._hung.start()
         try:
             await self._replication.log(position, payload)
         except OSError as error:
             raise _Refused(f"cannot write to {wal.newest_file}: {error.strerror}") from None
         finally:
-            hung.cancel()
+            self._hung.stop()
             self.stall = ""
         self.refusal = ""
         return position, len(payload)
@@ -385,6 +393,7 @@ class Primary:
 
     def _turn_away(self, why: str) -> None:
         _fail(self._in_flight, Unreachable(why))
+        self._count_out()
         _fail(list(self._queue), Moved(why))
         self._intake.queued_entries -= sum(write.entries for write in self._queue)
         self._queue.clear()

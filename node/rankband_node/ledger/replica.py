@@ -139,7 +139,7 @@ class LedgerReplica:
         """As primary. `written` is called once the record is in the log, before it is synced."""
         self._newest = self.wal.last, position, payload
         self._unapplied.clear()
-        write = partial(self.wal.append, position, payload, sync=False)
+        write = partial(self.wal.append, position, payload)
         await self._storage.log_writer.run(write, self._promised_sync, written)
 
     @property
@@ -153,7 +153,7 @@ class LedgerReplica:
             if records and after != self.wal.last:
                 self.wal.cut_after(after)
             for position, payload in records:
-                self.wal.append(position, payload, sync=False)
+                self.wal.append(position, payload)
 
         self._newest = None
         if records and not (self._unapplied and self._unapplied[-1][1] == after):

@@ -5,7 +5,6 @@ import logging
 from dataclasses import replace
 from typing import NoReturn
 
-from rankband.waiting import Signal
 from rankband_coordinator import records
 from rankband_coordinator.decision import rewrite
 from rankband_coordinator.state import ClusterState
@@ -13,6 +12,7 @@ from rankband_coordinator.store import StoreUnavailable, Transaction
 from rankband_node.replication.rules import Member
 from rankband_node.replication.sender import Sender
 from rankband_node.replication.term import Deposed, Term
+from rankband_node.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,7 @@ class Replicator:
         self._term = term
         self._me = me
         self._senders: dict[str, asyncio.Task[NoReturn]] = {}
-        self._committed_at = 0.0
-        self._has_committed = Signal()
+        self._notice = Watchdog(_NOTICE_SECONDS, self._announce)
 
     async def log(self, position: int, payload: bytes) -> None:
         """Raises `OSError` if this node's disk refuses the record. Then no backup has seen it."""
@@ -40,22 +39,16 @@ class Replicator:
 
     async def committed(self, position: int, seconds: float) -> bool:
         term = self._term
-        if is_committed := await term.committed.until(
-            lambda: term.rules.committed >= position, seconds
-        ):
-            self._committed_at = asyncio.get_running_loop().time()
-            self._has_committed.notify()
-        return is_committed
+        if not await term.committed.until(lambda: term.rules.committed >= position, seconds):
+            return False
+        if self._senders:
+            self._notice.start()
+        return True
 
-    async def _keep_announcing(self) -> NoReturn:
+    def _announce(self) -> None:
         """News of a commit travels with the next record, or by itself if none comes soon."""
-        term, clock = self._term, asyncio.get_running_loop().time
-        while True:
-            await self._has_committed.until(lambda: term.announced < term.rules.committed)
-            while (left := self._committed_at + _NOTICE_SECONDS - clock()) > 0.001:  # noqa: ASYNC110
-                await asyncio.sleep(left)
-            term.announced = term.rules.committed
-            term.to_send.notify()
+        self._term.announced = self._term.rules.committed
+        self._term.to_send.notify()
 
     def why_waiting(self, position: int) -> str:
         term = self._term
@@ -67,7 +60,6 @@ class Replicator:
         term = self._term
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_proposing())
-            tasks.create_task(self._keep_announcing())
             while True:
                 state = term.mirror.state
                 self._follow(state, tasks)

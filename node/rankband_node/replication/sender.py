@@ -1,6 +1,5 @@
 """A primary's line to one backup: records as they come, and catching up by log or by copy."""
 
-import asyncio
 import json
 import logging
 import secrets
@@ -17,6 +16,7 @@ from rankband_node.replication.rules import Member
 from rankband_node.replication.term import Deposed, RecordsMissing, Term
 from rankband_node.settings import Settings
 from rankband_node.sorted_set import Level, Run, View
+from rankband_node.watchdog import Watchdog
 from rankband_protos.internal import peer_pb2 as pb
 from rankband_protos.internal.record_pb2 import TableEdit
 
@@ -33,6 +33,7 @@ class Sender:
         self._node = node
         self._wal = term.replica.wal
         self._previous = self._wal.last  # Where the backup's log is thought to match this one.
+        self._slow = Watchdog(_SLOW_SECONDS, self._falter)
         self._told = 0  # The commit that it knows of.
         # The map at its last prompt reply. A node that restarts or is lost changes the map, so
         # asking again after each change does the work of a heartbeat.
@@ -100,12 +101,12 @@ class Sender:
             self._previous = await self._install(member)
 
     async def _append(self, request: pb.AppendRequest) -> tuple[pb.AppendReply, bool]:
-        loop = asyncio.get_running_loop()
-        slow = loop.call_later(_SLOW_SECONDS, self._falter)
+        self._slow.start()
         try:
-            return await self._term.call(self._node, APPEND, request), loop.time() < slow.when()
+            reply = await self._term.call(self._node, APPEND, request)
         finally:
-            slow.cancel()
+            is_prompt = self._slow.stop()
+        return reply, is_prompt
 
     async def _install(self, member: Member) -> int:
         """Sends the ledger as it is now, and returns the position that the log goes on from."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
-from rankband.wire.methods import CLIENTS, DocumentMethod, Method, Reply, Request, document
+from rankband.wire.methods import DocumentMethod, Method, Reply, Request, document
 from rankband.wire.shapes import arguments_for, parse_request
 from rankband_coordinator.mirror import Mirror
 from rankband_node.access.caller import Caller, acting_for
@@ -62,9 +62,8 @@ class Dispatcher:
                 if not self._mirror.loaded:
                     raise Busy("the node is starting")
                 raise Moved("the node belongs to another cluster")
-            if method.service == CLIENTS:
-                check_sizes(request)
             if not caller.is_node:
+                check_sizes(request)
                 await check_internal(caller, method, request, self._mirror)
             elif isinstance(request, Document) and request.relayed_for:
                 caller = replace(caller, name=request.relayed_for)

@@ -38,7 +38,9 @@ class LocalReading(Reading):
 
     async def look_up(self, players: Sequence[bytes], *, with_data: bool) -> Found:
         groups = self._group(players)
-        if len(groups) > 1 or not self._partitions.serving(partition := next(iter(groups))):
+        partition = next(iter(groups))
+        is_here = len(groups) == 1 and self._partitions.serving(partition)
+        if not (is_here and self._data.is_sure_of(self.definition)):
             return await super().look_up(players, with_data=with_data)
         position, is_fixed = self.cut.positions[partition], self._is_fixed(partition)
         primary = self._data.primary_at(self.definition, self.board, partition, position)

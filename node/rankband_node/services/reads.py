@@ -53,12 +53,19 @@ class ReadService:
             self._partitions.primary(number)  # It says why, and the caller fetches the map.
         ties: Ties = "shared" if request.shared_ties else "ordinal"
         query = RankQuery(target, ties, request.with_data, self._floor(map, request))
+        # Calls that need another primary go apart, as they must wait if that one is frozen.
+        is_local = len(players) == 1 or all(
+            self._partitions.serving(n) for n in map.by_partition(players)
+        )
         try:
-            return self._timed(await self._batches.call(query, players, len(players)))
+            return self._timed(await self._batches.call((query, is_local), players, len(players)))
         except Unreachable:
             return ReadReply(cut_off=True)  # The caller may reach the bands that this node cannot.
 
-    async def _rank_together(self, query: RankQuery, calls: list[list[bytes]]) -> list[ReadReply]:
+    async def _rank_together(
+        self, key: tuple[RankQuery, bool], calls: list[list[bytes]]
+    ) -> list[ReadReply]:
+        query, _ = key
         reading = self._reading(await self._router.map(), query.target, query.min_cut)
         players = calls[0] if len(calls) == 1 else list(itertools.chain(*calls))
         reply = await rank_players(reading, players, query.ties == "shared", query.with_data)

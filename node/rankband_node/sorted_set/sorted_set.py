@@ -5,6 +5,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 
 from rankband_node.sorted_set.level import Level, ListLevel
+from rankband_node.sorted_set.runs import Run
 from rankband_node.sorted_set.view import View
 
 _IDLE_GROWTH = 8
@@ -39,7 +40,9 @@ class SortedSet:
         self._view = None
         if change.size > max(2, self._head_keys // 4):
             self.freeze()
-            self.levels.append(Level(change.runs))
+            # Other sets may take the same change, and a run names a file in its own set's folder.
+            runs = (Run(run.keys, run.removed, replaced=run.replaced) for run in change.runs)
+            self.levels.append(Level(runs))
             return
         if self._lent and self._lent() is not None:
             self._added, self._removed = self._added.copy(), self._removed.copy()

@@ -2,12 +2,22 @@
 
 import asyncio
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 
 Work = Iterator[Callable[[], None]]
 _Inbox = SimpleQueue[tuple[asyncio.AbstractEventLoop, Work]]
+
+
+def stop_preempting() -> None:
+    """For a helper thread. When it wakes, it no longer takes the processor from a running thread.
+
+    That is mostly the event loop, which has just woken it and still has the interpreter's lock.
+    """
+    with contextlib.suppress(AttributeError, OSError):  # Only Linux has this policy.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class DiskThreads:
@@ -37,6 +47,7 @@ class DiskThreads:
         return self._all[self._turn]
 
     def _serve(self, inbox: _Inbox) -> None:
+        stop_preempting()
         while True:
             loop, work = inbox.get()
             with contextlib.suppress(RuntimeError):  # The loop has been closed.

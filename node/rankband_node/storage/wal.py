@@ -70,7 +70,7 @@ class Wal:
                 raise Damaged(f"records are missing between {earlier.path} and {later.path}")
         return segments
 
-    def append(self, position: int, payload: bytes, *, sync: bool) -> None:
+    def append(self, position: int, payload: bytes) -> None:
         """If this raises `OSError`, such as on a full disk, the log is as it was before."""
         with self._lock:
             if index_of(position) != index_of(self.last) + 1 or position < self.last:
@@ -88,8 +88,6 @@ class Wal:
                 raise
             segment.note(position, len(frame))
             self.last = position
-            if sync:
-                self._sync()
 
     def _take_back(self, segment: Segment) -> None:
         try:
@@ -128,12 +126,9 @@ class Wal:
 
     def sync(self) -> None:
         with self._lock:
-            self._sync()
-
-    def _sync(self) -> None:
-        if self.synced != self.last:
-            self._file.sync()
-            self.synced = self.last
+            if self.synced != self.last:
+                self._file.sync()
+                self.synced = self.last
 
     def holds(self, position: int) -> bool:
         """Is this a position of this log, with every later record still kept? Does not block."""
