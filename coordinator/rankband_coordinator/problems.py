@@ -22,7 +22,8 @@ def problems_of(state: ClusterState, reports: Reports) -> Iterator[str]:
         else:
             alive = node.id in state.live
             yield (
-                f"{name} is alive in etcd, but does not answer there"
+                f"{name} is alive in etcd, but does not answer at its port for peers, "
+                f"{node.peer_address}; check --peer-advertise and any firewall"
                 if alive
                 else f"{name} is down"
             )

@@ -98,7 +98,7 @@ async def _running(options: ServerOptions, ports: contextlib.ExitStack) -> Async
     server = grpc.aio.server(options=[*_SERVER_OPTIONS, *_keepalive(options.settings)])
     security = options.security
     address = _listen(server, options.listen, security.for_clients())
-    for_peers = ports.enter_context(_bind(_peer_port(options))) if options.etcd else None
+    for_peers = ports.enter_context(_bind_for_peers(options)) if options.etcd else None
     peer_address = _peer_address(options, for_peers) if for_peers else ""
     reserve = Reserve(options.data / names.RESERVE)
     reserve.release_if_full()
@@ -138,6 +138,8 @@ async def _running(options: ServerOptions, ports: contextlib.ExitStack) -> Async
                 chores += [tasks.create_task(keyring.run())] if keyring else []
                 await (ready if standalone else node.recovered())
                 log.info("node %s accepts calls at %s", node.id, address)
+                if peer_address:
+                    log.info("other nodes reach it at %s", peer_address)
                 removal = tasks.create_task(node.removed())
                 yield Running(address, removal)
                 log.info("stopping")
@@ -188,6 +190,9 @@ def _keepalive(settings: Settings) -> list[tuple[str, int]]:
 def _check_addresses(options: ServerOptions) -> None:
     host, _ = split_address(options.listen)
     for_peers = list(filter(None, [options.peer_listen, options.peer_advertise]))
+    _check_peer_flag("--peer-listen", options.peer_listen)
+    if _check_peer_flag("--peer-advertise", options.peer_advertise) == 0:
+        raise InvalidArgument("--peer-advertise needs the real port, not 0")
     own = [options.listen, *filter(None, [options.advertise]), *for_peers]
     for address in (*options.etcd, *own, *filter(None, [options.metrics])):
         split_address(address)
@@ -204,10 +209,27 @@ def _check_addresses(options: ServerOptions) -> None:
         options.security.check_for_cluster()
 
 
+def _check_peer_flag(flag: str, address: str | None) -> int | None:
+    """Returns the port, if the flag is given."""
+    try:
+        return split_address(address)[1] if address else None
+    except InvalidArgument as error:
+        raise InvalidArgument(f"{flag}: {error}") from None
+
+
 def _peer_port(options: ServerOptions) -> str:
     """By default the next port with TLS, where firewalls must know it, and a free one without."""
     host, port = split_address(options.listen)
     return options.peer_listen or f"{host}:{port + 1 if port and options.security.own else 0}"
+
+
+def _bind_for_peers(options: ServerOptions) -> socket.socket:
+    try:
+        return _bind(_peer_port(options))
+    except Error as error:
+        raise Error(
+            f"{error}; that is the port for other nodes, which --peer-listen sets"
+        ) from None
 
 
 def _peer_address(options: ServerOptions, listener: socket.socket) -> str:

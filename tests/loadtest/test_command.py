@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rankband_ops.loadtest.population import player_id
-from rankband_ops.loadtest.workloads import OPERATIONS, WORKLOADS
+from rankband_ops.loadtest.workloads import OPERATIONS, WORKLOADS, Plan
 from tests.command.running import COMMAND, Command, assert_nothing_left_in, wait_until
 
 PAGE = (Path(__file__).parents[2] / "docs/loadtest.md").read_text()
@@ -43,6 +43,17 @@ def test_a_run_on_a_given_node_reports_and_leaves_it_as_it_was(
     assert not re.search("<script|src=|href=|url\\(", report)
     assert names(client) == before
     assert client.leaderboard(name).board().count() == 1
+
+
+def test_game_servers_are_shared_out_among_the_processes(node):
+    flags = "--game-servers=5", "--players=500", "--rate=100", "--seconds=1", "--json"
+    done = Command(RANKBAND_ADDRESS=node.address).run("loadtest", *flags)
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout)
+    assert (results["settings"]["game_servers"], results["failures"]) == (5, {})
+    assert results["checks"]["wrong"] == 0 < results["total"]["answered"]
+    plan = Plan(WORKLOADS["steady"], 100, 1, 2, game_servers=5)
+    assert [list(plan.servers_in(process)) for process in range(2)] == [[0, 2, 4], [1, 3]]
 
 
 def test_a_run_on_its_own_cluster_gives_the_json_of_the_page_and_leaves_nothing(tmp_path):
@@ -103,6 +114,8 @@ def test_ctrl_c_removes_the_leaderboard_and_the_processes(node, client, stage):
     ("flags", "cause"),
     [
         (["--players=3", "--clients=2"], "4 clients need at least as many players, not 3"),
+        (["--players=30", "--game-servers=31"], "31 clients need at least as many players, not 30"),
+        (["--game-servers=4001"], "from 1 to 4,000"),
         (["--report=missing/report.html"], "missing/report.html: No such file"),
     ],
 )

@@ -36,8 +36,9 @@ def self_signed(folder, key, *extensions, days=(-1, 1)):
 
 
 def test_beyond_loopback_a_node_needs_tls_and_tokens(files, tmp_path, caplog):
-    def check(listen=ELSEWHERE, etcd=(), peer_listen=None, **security):
-        options = {"security": Security(**security), "peer_listen": peer_listen}
+    def check(listen=ELSEWHERE, etcd=(), peer_listen=None, peer_advertise=None, **security):
+        options = {"peer_listen": peer_listen, "peer_advertise": peer_advertise}
+        options["security"] = Security(**security)
         _check_addresses(ServerOptions(tmp_path, listen, etcd, **options))
 
     own, ca, local = files.pair("node"), files.ca.read_bytes(), "127.0.0.1:0"
@@ -53,6 +54,9 @@ def test_beyond_loopback_a_node_needs_tls_and_tokens(files, tmp_path, caplog):
         (cluster | {"own": own, "ca": ca, "peer_listen": ELSEWHERE}, "needs tokens"),
         (cluster | {"root_tokens": [files.root]}, "a cluster with tokens needs TLS"),
         (cluster | {"own": own}, "needs --tls-ca"),
+        (cluster | {"peer_listen": ELSEWHERE}, r"needs TLS \(.*\) and tokens"),
+        (cluster | {"peer_listen": "7401"}, "--peer-listen: an address must look like"),
+        (cluster | {"peer_advertise": local}, "--peer-advertise needs the real port"),
         (cluster | {"own": files.pair("etcd"), "ca": ca}, "must have the DNS name"),
         ({"listen": local, "etcd": [ELSEWHERE], "etcd_user": EtcdUser("u", "p")}, "in plaintext"),
         ({"listen": local, "etcd_user": EtcdUser("u", "p")}, "add --etcd"),

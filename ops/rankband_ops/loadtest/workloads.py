@@ -107,7 +107,9 @@ class Plan:
         check_whole("the clients", self.clients, 1, MOST_CLIENTS)
         if self.game_servers is not None:
             what = f"the game servers of {self.processes} processes"
-            check_whole(what, self.game_servers, self.processes, MOST_SERVERS * self.processes)
+            check_whole(what, self.game_servers, 1, MOST_SERVERS * self.processes)
+            if self.game_servers < self.processes:
+                raise InvalidArgument("each process needs at least one game server")
         check_whole("the calls in flight", self.in_flight, 1, MOST_IN_FLIGHT)
         check_number("the timeout", self.timeout, 0.001, 600)
         check_whole("the seed", self.seed, 0, 2**32 - 1)
