@@ -80,6 +80,17 @@ async def test_a_large_batch_fans_out_from_the_client(s):
     assert s.reads() == {"lookup": 6, "count": 1}
 
 
+@scene(nodes=1)
+async def test_a_lone_node_is_handed_a_large_read_only_without_data(s):
+    board, players = await s.board(), [f"p{n}" for n in range(2_000)]
+    for with_data in (False, True):
+        s.reads()
+        assert len(await board.top(2_000, with_data=with_data)) == PLAYERS
+        assert len(await board.friends(players, with_data=with_data)) == PLAYERS
+        handed_over = s.reads().keys() & {"page", "ranks"}
+        assert handed_over == (set() if with_data else {"page", "ranks"})
+
+
 @scene(nodes=9)
 async def test_a_fan_out_asks_few_nodes_and_waiting_ranks_share_it(s):
     boards = [await s.board() for _ in range(40)]

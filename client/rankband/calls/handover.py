@@ -15,11 +15,12 @@ from rankband.calls.target import Target
 from rankband.cut import Cut
 from rankband.errors import Unreachable
 from rankband.map import Map
+from rankband.text import SEPARATOR
 from rankband.wire.methods import Method, from_failure
 from rankband_protos.internal.client_pb2 import ReadReply, ReadRequest
 
 SMALL_PLAYERS = 64
-_SMALL_PAGE = 1_000
+_SMALL_ENTRIES = 1_000
 _PATIENT_SECONDS = 4.0  # A node that took so long has waited for feeds that are sound but slow.
 
 Read = Callable[[Reading, ReadRequest], Awaitable[ReadReply]]
@@ -42,7 +43,7 @@ async def read(
     """`node` is the players' primary, "" to hand nothing over, or None for one with the band."""
     map, definition = await router.map(), target.definition
     is_urgent = False
-    if request.back + request.forth > _SMALL_PAGE and len(map.nodes) > 1:
+    if _is_too_large(map, request):
         node = ""
     elif node is None:
         (band,) = map.bands_between(request.anchor, request.anchor + b"\0")
@@ -54,6 +55,14 @@ async def read(
         if reply := await _hand_over(router, map, node, method, request, is_urgent):
             return reply
     return await itself(await start_reading(router, target, min_cut), request)
+
+
+def _is_too_large(map: Map, request: ReadRequest) -> bool:
+    """A lone node takes a read of any size, unless the entries' data would hold up its loop."""
+    entries = request.back + request.forth
+    if request.with_data:
+        return entries + request.players.count(SEPARATOR) > _SMALL_ENTRIES
+    return entries > _SMALL_ENTRIES and len(map.nodes) > 1
 
 
 async def _hand_over(
