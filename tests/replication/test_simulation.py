@@ -29,6 +29,10 @@ def test_the_promises_hold_and_the_cluster_recovers(seed):
     assert totals["exact"] > 0
 
 
+def test_a_cancelled_submit_that_commits_during_the_last_reads_is_no_violation():
+    assert run_seed(3293)["acknowledged"] > 0
+
+
 def test_a_seed_replays_exactly_in_another_process():
     program = "from tests.simulation.faults import run_seed; print([run_seed(s) for s in range(2)])"
     outputs = {

@@ -340,15 +340,19 @@ async def play_through_faults(seed):
                 task.cancel()
         for server in servers:
             await server.finish()
+        definition = await arena.definition()
+        present = now(), [await server.today() for server in servers]
+        # A submit whose caller was cancelled may still commit, so the logs come after every read.
+        days = {day: await servers[-1].scores_on(day) for day in (_RESET - timedelta(1), _RESET)}
         logs = [
             tap.log(partition, last) for partition, last in enumerate(servers[-1].observed.floor)
         ]
-        truth, seen = Truth(await arena.definition(), logs), [each.observed for each in servers]
+        truth, seen = Truth(definition, logs), [each.observed for each in servers]
         truth.check(seen)
         truth.check_times(seen, tap.first_sent)
-        truth.check_present(now(), [await server.today() for server in servers])
-        for day in (_RESET - timedelta(days=1), _RESET):
-            truth.check_day(day, await servers[-1].scores_on(day))
+        truth.check_present(*present)
+        for day, (scores, floor) in days.items():
+            truth.check_day(day, scores, floor)
         async with asyncio.timeout(60):  # With a planted bug, it may never get its answers.
             found = await clients[0].cluster().verify()
         assert not found["differences"], found

@@ -80,7 +80,7 @@ class Observed:
     floor: tuple = ()
     last_cut: str | None = None
 
-    def _saw(self, token):
+    def saw(self, token):
         self.floor, self.last_cut = self.floor_with(token), token
         return Cut.parse(token).positions
 
@@ -94,14 +94,14 @@ class Observed:
     def receipts(self, submits, receipts):
         for submit, receipt in zip(submits, receipts, strict=True):
             if receipt.status in ("applied", "duplicate"):
-                row = submit.player, submit.match_id, submit.score, self._saw(receipt.cut)
+                row = submit.player, submit.match_id, submit.score, self.saw(receipt.cut)
                 self.acknowledged.append(Acknowledged(*row))
 
     def answer(self, scope, asked, result, entries, floor):
         """`result` is a page or a standing. `floor` is from before the call."""
         if result.exact:
             rows = tuple((entry.rank, entry.player, entry.score) for entry in entries)
-            cut = self._saw(result.cut)
+            cut = self.saw(result.cut)
             self.answers.append(Answer(scope, asked, rows, result.total, cut, floor))
 
 
@@ -165,12 +165,13 @@ class Truth:
             is_current = period.start - CLOCK_TOLERANCE <= now < period.end + CLOCK_TOLERANCE
             require(is_current, "periods", f"at {now} a client is in period {period.id}")
 
-    def check_day(self, start, scores):
-        """A daily board holds the submits of its day, and no others."""
+    def check_day(self, start, scores, floor):
+        """A daily board holds the submits of its day that its reader has seen, and no others."""
         sums = {}
         for (player, match_id), received in self._received.items():
-            if start <= received < start + timedelta(days=1):
-                sums[player] = sums.get(player, 0) + self.counted[player, match_id][2]
+            partition, position, score = self.counted[player, match_id]
+            if start <= received < start + timedelta(days=1) and position <= floor[partition]:
+                sums[player] = sums.get(player, 0) + score
         require(scores == sums, "periods", f"the day from {start} has {scores}, not {sums}")
 
     def _check_answer(self, answer):

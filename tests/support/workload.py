@@ -102,9 +102,10 @@ class GameServer:
         return await self._arena.board("daily").period()
 
     async def scores_on(self, day):
-        """Of the daily board that holds this time."""
+        """Of the daily board that holds this time, and the latest positions seen by then."""
         entries = await self._arena.board("daily", at=day).top(len(self._players))
-        return {entry.player: entry.score for entry in entries}
+        self.observed.saw(entries.cut)
+        return {entry.player: entry.score for entry in entries}, self.observed.floor
 
 
 def introduce(servers):
