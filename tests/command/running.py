@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "rankband_ops"]
+# The installed script. Under `python -m`, a Ctrl-C inside any `exec` changes the exit status.
+COMMAND = [str(Path(sys.executable).with_name("rankband"))]
 
 
 class Command:

@@ -43,10 +43,10 @@ def filled_arena(
     name, windows = f"loadtest-{secrets.token_hex(6)}", ["all", "season", *more_windows]
     with rankband.connect(**connect) as client:
         client.leaderboards()  # If no node answers, there will be nothing to remove.
+        population = Population(players, seed)
         try:
             with uninterrupted():
                 client.create(name, windows=windows, scopes=["region"], grace="1d")
-            population = Population(players, seed)
             yield Arena(connect, name, population, _fill(client.leaderboard(name), population))
         finally:
             with uninterrupted():
