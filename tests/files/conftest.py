@@ -1,11 +1,11 @@
 import json
-import sys
 from datetime import UTC, datetime
 
 import pytest
 
 from rankband_ops.command.files import export_file, import_file
 from rankband_ops.testing import Server
+from tests.command.running import COMMAND
 
 
 @pytest.fixture(scope="session")
@@ -50,4 +50,4 @@ def dump(node, name, tmp_path, capsys):
 
 @pytest.fixture
 def command(node):
-    return [sys.executable, "-m", "rankband_ops", "--address", node.address]
+    return [*COMMAND, "--address", node.address]
