@@ -8,7 +8,7 @@ TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these anew.
 PACKAGES := client coordinator node ops protos
 
-.PHONY: run test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
+.PHONY: run quick test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
 .PHONY: bench-failover bench-split bench-live bench-limits chaos simulate release-samples
 
 run: .venv/installed
@@ -20,6 +20,16 @@ test: .venv/installed-dev etcd
 	scripts/fetch-chromium || true
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 3 --dist loadfile $(FLAGS)
+
+# The tests that take seconds, and need no tool that has to be fetched.
+QUICK := $(addprefix tests/,test_timing.py client/model client/concurrency/test_waiting.py \
+	client/reads/test_cut_protocol.py client/transport node/concurrency node/storage \
+	node/ledger node/replication/test_in_sync.py node/replication/test_machine.py \
+	node/moderation/test_rules.py node/auth/test_every_door.py coordinator/test_reconciler.py \
+	coordinator/catalog/test_seasons.py)
+
+quick: lint
+	$(BIN)/pytest -n 2 --dist loadfile $(QUICK)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -37,31 +47,31 @@ valkey: $(BIN)/python
 
 # A benchmark takes flags as in: make bench FLAGS=--help
 bench: .venv/installed-dev valkey
-	$(BIN)/python -m rankband_ops.benchmarks.valkey $(FLAGS)
+	$(BIN)/python -m benchmarks.valkey $(FLAGS)
 
 bench-latency: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.latency $(FLAGS)
+	$(BIN)/python -m benchmarks.latency $(FLAGS)
 
 bench-scale: .venv/installed
-	$(BIN)/python -m rankband_ops.benchmarks.scale $(FLAGS)
+	$(BIN)/python -m benchmarks.scale $(FLAGS)
 
 bench-overload: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.overload $(FLAGS)
+	$(BIN)/python -m benchmarks.overload $(FLAGS)
 
 bench-costs: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.costs $(FLAGS)
+	$(BIN)/python -m benchmarks.costs $(FLAGS)
 
 bench-failover: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.failover
+	$(BIN)/python -m benchmarks.failover
 
 bench-split: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.split $(FLAGS)
+	$(BIN)/python -m benchmarks.split $(FLAGS)
 
 bench-live: .venv/installed
-	$(BIN)/python -m rankband_ops.benchmarks.live
+	$(BIN)/python -m benchmarks.live
 
 bench-limits: .venv/installed etcd
-	$(BIN)/python -m rankband_ops.benchmarks.limits $(FLAGS)
+	$(BIN)/python -m benchmarks.limits $(FLAGS)
 
 chaos: .venv/installed-dev etcd
 	$(BIN)/python -m tests.chaos --minutes 10

@@ -27,7 +27,7 @@ with Server() as server:
         for track in TRACKS
     )
 
-    # The finish line: one call stores the lap and says how far it moved her.
+    # The finish line: one call stores the lap and says how far it moved the driver.
     here = {"track": "track-012"}
     receipt = laps.submit("ana", "59.870", match_id="race-1", scope=here, data=b"new", ranks=True)
     for change in receipt.changes:
@@ -37,7 +37,7 @@ with Server() as server:
     for entry in laps.board(scope=here).friends(["ana", "bo", "cy"], with_data=True):
         print(entry.rank, entry.player, entry.score, f"(#{entry.board_rank})", entry.data.decode())
 
-    # The profile screen: all her tracks in one call.
+    # The profile screen: all the driver's tracks in one call.
     standings = laps.standings("ana", "all")
     records = sum(standing.rank == 1 for standing in standings)
     print(f"ana holds the record on {records} of {len(standings)} tracks")

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 import rankband
-from rankband_ops.processes import NodeProcess
+from rankband_ops.local.processes import NodeProcess
 
 _names = itertools.count()
 

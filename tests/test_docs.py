@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rankband_ops.local_cluster import temporary_node
+from rankband_ops.local.cluster import temporary_node
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

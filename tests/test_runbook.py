@@ -8,7 +8,7 @@ import pytest
 import typer
 import yaml
 
-from rankband_ops.command.app import app
+from rankband_ops.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs" / "runbook.md").read_text()

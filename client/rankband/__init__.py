@@ -1,9 +1,7 @@
 """The client library of rankband, a sharded leaderboard database with exact ranks."""
 
 from rankband import aio
-from rankband.access import NewToken, TokenInfo
 from rankband.blocking import Board, Client, Cluster, Leaderboard, connect
-from rankband.definition import Definition
 from rankband.errors import (
     Conflict,
     Error,
@@ -14,7 +12,9 @@ from rankband.errors import (
     Unauthenticated,
     Unavailable,
 )
-from rankband.events import Event, EventBatch
+from rankband.model.definition import Definition
+from rankband.model.events import Event, EventBatch
+from rankband.model.signing import sign
 from rankband.results import (
     BandInfo,
     BoardInfo,
@@ -25,15 +25,17 @@ from rankband.results import (
     Entry,
     Final,
     FriendEntry,
+    Move,
+    NewToken,
     Page,
     Period,
     RankUpdate,
     Receipt,
+    Rollback,
     Standing,
     Submit,
+    TokenInfo,
 )
-from rankband.rollbacks import Move, Rollback
-from rankband.signing import sign
 
 __all__ = [
     "BandInfo",

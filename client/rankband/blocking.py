@@ -2,17 +2,19 @@
 
 import asyncio
 import functools
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from rankband import aio
-from rankband.aio.client import DEFAULT_ADDRESS
-from rankband.calls.cache import MISS, peek
-from rankband.events import Event, EventBatch
+from rankband.aio.client import DEFAULT_ADDRESS, session_of
+from rankband.concurrency import forks
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
-from rankband.loop_thread import LoopThread
-from rankband.wire.credentials import Tls
+from rankband.model.events import Event, EventBatch
+from rankband.reads.cache import MISS, peek
+from rankband.session import Session
+from rankband.transport.credentials import Tls
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -20,6 +22,52 @@ Twin = TypeVar("Twin")
 Inner = TypeVar("Inner")
 
 _REPLAYED_AT_ONCE = 1_000
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """gRPC hands any loop the events of all, and raises if one of the others has been closed."""
+    if "PollerCompletionQueue" not in context["message"]:
+        loop.default_exception_handler(context)
+
+
+class LoopThread:
+    """One event loop for the whole process, started on first use and anew after a fork."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._inherited: list[object] = []
+        forks.reset_in_child(self)
+
+    def after_fork(self) -> None:
+        self._inherited.append(self._loop)  # Freeing it would run the ends of the parent's tasks.
+        self._lock, self._loop = threading.Lock(), None
+
+    def run(self, call: Coroutine[Any, Any, Result]) -> Result:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._loop.set_exception_handler(_report)
+                threading.Thread(
+                    target=self._loop.run_forever, name="rankband", daemon=True
+                ).start()
+        loop, ended = self._loop, threading.Lock()
+        tasks: list[asyncio.Task[Result]] = []
+
+        def begin() -> None:
+            tasks.append(task := loop.create_task(call))
+            task.add_done_callback(lambda _: ended.release())
+
+        # A bare lock wakes the caller in a fraction of the time that a concurrent future takes.
+        ended.acquire()
+        loop.call_soon_threadsafe(begin)
+        try:
+            ended.acquire()
+        except BaseException:
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())  # The wait was interrupted.
+            raise
+        return tasks[0].result()
+
 
 _thread = LoopThread()
 
@@ -200,3 +248,10 @@ def connect(
     `rankband.aio.connect` explains the rest.
     """
     return Client(aio.connect(address, token=token, tls=tls, insecure=insecure))
+
+
+def iterate_in(
+    client: Client, stream: Callable[[Session], AsyncIterator[Result]]
+) -> Iterator[Result]:
+    """For the command, which reads streams that the library has no method for."""
+    return _iterate(stream(session_of(client._twin)))

@@ -49,6 +49,10 @@ class Swamped(Busy):
     seconds = 0.0  # For how long it has been refusing some.
 
 
+class Pending(Retry):
+    """The call is under way. The message says what it waits for."""
+
+
 class Moved(Retry):
     """The node does not serve this partition or band, so the caller's map may be old."""
 

@@ -6,10 +6,13 @@ from datetime import datetime
 from typing import Literal, overload
 
 from rankband.errors import Error
-from rankband.scores import Score, ScoreLike
+from rankband.model.scores import Score, ScoreLike
 
 Ties = Literal["ordinal", "shared"]
 Status = Literal["applied", "duplicate", "held", "rejected", "unknown"]
+State = Literal["running", "done", "undoing", "undone", "dry run"]
+Role = Literal["read", "submit", "admin"]
+ROLES: tuple[Role, ...] = ("read", "submit", "admin")  # Each may do all that those before it may.
 
 
 @dataclass(slots=True)
@@ -38,7 +41,7 @@ class Entry:
     score: Score
     subscores: tuple[int, ...]
     at: datetime
-    data: bytes | None  # None unless the read asked for data; then empty if she has none.
+    data: bytes | None  # None unless the read asked for data; then empty if there is none.
     tier: str | None = field(default=None, kw_only=True)  # The first that it qualifies for.
 
 
@@ -60,7 +63,7 @@ class Standing(Entry):
 
     @property
     def percentile(self) -> float:
-        """The share of the board that is at her rank or worse: 100 for the leader."""
+        """The share of the board that is at the player's rank or worse: 100 for the leader."""
         return 100 * (self.total - self.rank + 1) / self.total
 
 
@@ -77,7 +80,7 @@ class BoardStanding(Standing):
 class RankUpdate:
     """What a watched player's standing has become."""
 
-    standing: Standing | None  # None while she has no entry.
+    standing: Standing | None  # None while the player has no entry.
     moved: int  # Places gained since the last update; negative if lost, 0 if either had no entry.
 
 
@@ -99,7 +102,7 @@ class Final:
 
     id: str  # The same whenever it is read, and never used for another. Pass it on as `after`.
     period: Period
-    cut: str  # It holds every submit of the period.
+    cut: str  # This cut holds every submit of the period.
 
 
 @dataclass(slots=True)
@@ -161,7 +164,7 @@ class Change:
 
     window: str
     scope: dict[str, str]  # Empty on the board for everyone.
-    old: ChangedEntry | None  # None if she had no entry.
+    old: ChangedEntry | None  # None if the player had no entry.
     new: ChangedEntry
     period: str = "all"
     _board: bytes = field(default=b"", repr=False, compare=False)
@@ -172,7 +175,7 @@ class Receipt:
     """What became of one submit."""
 
     status: Status
-    improved: bool  # Did any of her entries change for the better?
+    improved: bool  # Did any of the player's entries change for the better?
     player: str
     match_id: str  # The caller's, or the one the client made. Send it again to retry safely.
     cut: str | None = None  # None unless the submit is known to have counted.
@@ -190,7 +193,7 @@ class Receipt:
 
     @property
     def changes(self) -> list[Change]:
-        """One for each board on which her entry changed."""
+        """One for each board on which the player's entry changed."""
         if isinstance(self._changes, bytes):
             self._changes = self._decode(self.player, self._changes) if self._decode else []
         return self._changes
@@ -202,7 +205,7 @@ class BandInfo:
 
     id: int
     entries: int
-    nodes: list[str]  # Their addresses.
+    nodes: list[str]  # The addresses of its replicas.
     best_score: Score | None  # None if the band holds none of the board's entries.
     worst_score: Score | None
     distribution: list[int]  # Its entries in up to 16 equal spans of score, the best first.
@@ -211,3 +214,45 @@ class BandInfo:
     writes: float  # Keys added or removed each second.
     reads: float  # Keys counted or returned each second, by all its replicas.
     lag: int  # Records that its slowest replica has yet to follow.
+
+
+@dataclass(slots=True)
+class Move:
+    """What a rollback would do to one entry."""
+
+    player: str
+    window: str
+    period: str
+    scope: dict[str, str]
+    rank: int  # The player's rank now.
+    old_score: Score
+    new_score: Score | None  # None if the player would leave the board.
+
+
+@dataclass(slots=True)
+class Rollback:
+    id: str  # For `undo_rollback`. Empty for a dry run.
+    state: State
+    since: datetime
+    until: datetime
+    amend: bool
+    by: str
+    reason: str
+    submits: int  # How many it has retracted, or would.
+    refused: int  # Players left as they were, because a sum would have overflowed.
+    # As WINDOW/ID, the final periods that those submits count in. Only `amend` changes them.
+    final_periods: list[str]
+    moves: list[Move]  # Only from a dry run: the first 1,000 that it finds.
+
+
+@dataclass(frozen=True)
+class TokenInfo:
+    name: str
+    role: Role
+    leaderboards: tuple[str, ...]  # Empty if the token is not limited to some.
+    created: datetime
+
+
+@dataclass(frozen=True)
+class NewToken(TokenInfo):
+    secret: str = field(default="", repr=False)  # What a caller sends. It cannot be read again.

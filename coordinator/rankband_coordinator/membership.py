@@ -7,29 +7,28 @@ from dataclasses import replace
 from typing import NoReturn
 
 from rankband.errors import Error
-from rankband.map import Node
-from rankband_coordinator import records
-from rankband_coordinator.mirror import Mirror
-from rankband_coordinator.records import Holder
-from rankband_coordinator.store import (
+from rankband.model.map import Node
+from rankband_coordinator.metadata import records
+from rankband_coordinator.metadata.cache import MetadataCache
+from rankband_coordinator.metadata.records import Holder
+from rankband_coordinator.metadata.store import (
     ABSENT,
-    LEASE_SECONDS,
     NEVER,
     StoreRefused,
     StoreUnavailable,
     Transaction,
 )
+from rankband_coordinator.timing import LEASE_SECONDS, RENEW_SECONDS
 
 log = logging.getLogger(__name__)
 
-_RENEW_SECONDS = 0.5
 _TRY_WRITING_SECONDS = 2.0
 
 
 class Membership:
-    def __init__(self, mirror: Mirror, node: Node) -> None:
-        self._mirror = mirror
-        self._store = mirror.store
+    def __init__(self, metadata: MetadataCache, node: Node) -> None:
+        self._metadata = metadata
+        self._store = metadata.store
         self._node = node
         self._holder: Holder | None = None
         self._leaving = False
@@ -38,43 +37,43 @@ class Membership:
 
     @property
     def has_joined(self) -> bool:
-        state = self._mirror.state
+        state = self._metadata.state
         return self._holder in state.holders and state.nodes.get(self._node.id) == self._node
 
     @property
     def is_coordinator(self) -> bool:
         """May be out of date. The coordinator's transactions check again in the store."""
-        return self._holder is not None and self._mirror.state.coordinator == self._holder
+        return self._holder is not None and self._metadata.state.coordinator == self._holder
 
     async def check_unique(self) -> None:
         """Refuses to be a twin of a running node, as a copy of its data directory would be."""
-        mirror, me = self._mirror, self._node
+        metadata, me = self._metadata, self._node
 
         def twin() -> str:
-            known = mirror.state.nodes.get(me.id)
-            elsewhere = known and me.id in mirror.state.live and known.address != me.address
+            known = metadata.state.nodes.get(me.id)
+            elsewhere = known and me.id in metadata.state.live and known.address != me.address
             return known.address if known and elsewhere else ""
 
         if twin():
             with contextlib.suppress(StoreUnavailable):  # An unused lease lapses by itself.
                 await self._renew(await self._store.grant_lease(LEASE_SECONDS))
         # A node that was killed, and has come back at another address, outlives its old lease.
-        if not await mirror.changed.until(lambda: not twin(), 3 * mirror.lease_seconds):
+        if not await metadata.changed.until(lambda: not twin(), 3 * metadata.lease_seconds):
             raise Error(
                 f"node {me.id} is already running at {twin()}: is this a copy of its directory?"
             )
 
     async def check_release(self) -> None:
         """Refuses to join nodes that would stop at this one's records, or misread its logs."""
-        mirror = self._mirror
+        metadata = self._metadata
 
         def older() -> list[str]:
-            others = (holder for holder in mirror.state.holders if holder.node != self._node.id)
+            others = (holder for holder in metadata.state.holders if holder.node != self._node.id)
             return [holder.node for holder in others if holder.writes_format < records.FORMAT]
 
-        if not await mirror.changed.until(lambda: not older(), 3 * mirror.lease_seconds):
+        if not await metadata.changed.until(lambda: not older(), 3 * metadata.lease_seconds):
             raise Error(
-                f"{mirror.state.name_of(older()[0])} runs an older release, which cannot share a "
+                f"{metadata.state.name_of(older()[0])} runs an older release, which cannot share a "
                 "cluster with this one: stop all nodes, and then start them upgraded"
             )
 
@@ -93,7 +92,7 @@ class Membership:
                     await self._register(self._holder)
                 elif self._has_news(self._holder):
                     await self._announce(self._holder)
-                vacant = not self._mirror.state.coordinator
+                vacant = not self._metadata.state.coordinator
                 if self._holder and vacant and (was_vacant or not self._has_resigned):
                     await self._stand_for_election(self._holder)
                 was_vacant = vacant
@@ -101,15 +100,15 @@ class Membership:
 
     async def _renew(self, lease: int) -> bool:
         """False if the lease has lapsed."""
-        mirror, asked_at = self._mirror, asyncio.get_running_loop().time()
+        metadata, asked_at = self._metadata, asyncio.get_running_loop().time()
         if not (seconds := await self._store.renew_lease(lease)):
             return False
-        if (seconds := max(seconds, LEASE_SECONDS)) != mirror.lease_seconds:
+        if (seconds := max(seconds, LEASE_SECONDS)) != metadata.lease_seconds:
             log.warning("etcd grants leases of %d s, so a failover takes that long", seconds)
-            mirror.lease_seconds = seconds
+            metadata.lease_seconds = seconds
         # Until the watch has shown this lease, the state may lack a failover from before it.
-        if not mirror.trouble and self._is_shown(lease):
-            mirror.leased_until = asked_at + seconds
+        if not metadata.trouble and self._is_shown(lease):
+            metadata.leased_until = asked_at + seconds
         return True
 
     async def _keep_trying_to_write(self) -> NoReturn:
@@ -117,25 +116,25 @@ class Membership:
 
         etcd checks a transaction's writes before its expectations, so this one changes nothing.
         """
-        mirror, key = self._mirror, records.LIVE + self._node.id
+        metadata, key = self._metadata, records.LIVE + self._node.id
         while True:
             try:
                 await self._store.commit(Transaction({key: NEVER}, {key: b""}))
-                mirror.refusal = ""
+                metadata.refusal = ""
             except StoreRefused as error:
                 refusal = f"nothing can fail over, move or be created: {error}"
-                if refusal != mirror.refusal:
+                if refusal != metadata.refusal:
                     log.error("%s", refusal)
-                mirror.refusal = refusal
+                metadata.refusal = refusal
             except StoreUnavailable:
                 pass  # The watch reports that.
             await asyncio.sleep(_TRY_WRITING_SECONDS)
 
     async def _pause(self) -> None:
         """Until the next renewal is due, or the coordinator's seat falls vacant."""
-        seen = self._mirror.state.coordinator
-        await self._mirror.changed.until(
-            lambda: seen and not self._mirror.state.coordinator, _RENEW_SECONDS
+        seen = self._metadata.state.coordinator
+        await self._metadata.changed.until(
+            lambda: seen and not self._metadata.state.coordinator, RENEW_SECONDS
         )
 
     async def _join(self) -> None:
@@ -146,19 +145,19 @@ class Membership:
             writes_format=records.FORMAT,
         )
         await self._register(holder)
-        await self._mirror.changed.until(lambda: self._is_shown(holder.lease), _RENEW_SECONDS)
+        await self._metadata.changed.until(lambda: self._is_shown(holder.lease), RENEW_SECONDS)
         await self._renew(holder.lease)
 
     def _is_shown(self, lease: int) -> bool:
-        return any(holder.lease == lease for holder in self._mirror.state.holders)
+        return any(holder.lease == lease for holder in self._metadata.state.holders)
 
     def _is_missing(self, holder: Holder) -> bool:
         """A put under an earlier lease may have landed late, and taken the key when that lapsed."""
-        known = self._mirror.state.nodes.get(self._node.id)
+        known = self._metadata.state.nodes.get(self._node.id)
         return known != self._node or not self._is_shown(holder.lease)
 
     def _has_news(self, holder: Holder) -> bool:
-        shown = next(each for each in self._mirror.state.holders if each.lease == holder.lease)
+        shown = next(each for each in self._metadata.state.holders if each.lease == holder.lease)
         return (shown.memory_full, shown.disk_full) != (self.memory_full, self.disk_full)
 
     async def _register(self, holder: Holder) -> None:
@@ -167,7 +166,7 @@ class Membership:
         put = {records.NODES + self._node.id: records.encode(self._node)}
         await self._store.commit(Transaction(put=put))
         self._holder = holder
-        self._mirror.changed.notify()
+        self._metadata.changed.notify()
 
     async def _announce(self, holder: Holder) -> None:
         told = replace(
@@ -194,7 +193,7 @@ class Membership:
 
     async def resign(self, why: str) -> None:
         """Gives up the coordinator's seat, and lets the others stand first from now on."""
-        key, state = records.COORDINATOR, self._mirror.state
+        key, state = records.COORDINATOR, self._metadata.state
         if self.is_coordinator:
             self._has_resigned = True
             with contextlib.suppress(StoreUnavailable):

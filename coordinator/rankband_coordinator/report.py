@@ -1,11 +1,19 @@
 """What a node says about itself when it is asked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal
 
-from rankband.map import Partition
+from rankband.model.map import Partition
+
+ProblemKind = Literal["store", "partition", "band", "capacity", "upkeep", "job", "archive", "clock"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: ProblemKind  # Code goes by this,
+    text: str  # and people by this.
 
 
 @dataclass(frozen=True)
@@ -14,7 +22,7 @@ class PartitionReport:
     log: str = ""  # The id of its log. Empty until the node has opened one.
     last: int = 0  # The position at which its log ends.
     records: int = 0  # How many records that is.
-    serving: bool = False  # It is the primary, and has committed its whole log.
+    serving: bool = False  # The replica is the primary, and has committed its whole log.
     applied: int = 0  # The position of its ledger.
     nbytes: int = 0  # The memory that its entries take.
     held: Sequence[str] = ()  # The prefixes, in hex, of the periods that have held submits.
@@ -25,8 +33,8 @@ class PartitionReport:
 class BandReport:
     id: int
     entries: int = 0
-    serving: bool = False  # It holds its whole range and has caught up with the feeds.
-    seasoned: bool = False  # It also has a full undo period, so it can take over from another.
+    serving: bool = False  # The replica holds its whole range and has caught up with the feeds.
+    ready_for_cutover: bool = False  # With a full undo period, a replica can replace another.
     built: float = 0.0  # The share of its copies that has arrived.
     records: int = 0  # How many records of all the partitions it has followed.
     nbytes: int = 0
@@ -40,13 +48,19 @@ class BandReport:
 class Report:
     partitions: tuple[PartitionReport, ...]
     bands: tuple[BandReport, ...]
-    problems: tuple[str, ...]
+    problems: tuple[Problem, ...]
     memory_bytes: int = 0  # What the node may use.
     time_us: int = 0
     archive: str = ""  # Its folder or S3 prefix, if it has one.
-    duty_trouble: str = ""
-    archive_trouble: str = ""
-    clock_trouble: str = ""
+    jobs: tuple[str, ...] = ()  # The jobs that the coordinator is running, with their progress.
+
+    def of_kind(self, *kinds: ProblemKind) -> list[str]:
+        return [problem.text for problem in self.problems if problem.kind in kinds]
+
+    @property
+    def faults(self) -> list[str]:
+        """The problems that may keep the node from holding a copy. A step to it is undone."""
+        return self.of_kind("store", "partition", "band", "capacity", "upkeep")
 
     @property
     def used_bytes(self) -> int:
@@ -65,24 +79,6 @@ class Report:
     @cached_property
     def _bands(self) -> Mapping[int, BandReport]:
         return {report.id: report for report in self.bands}
-
-    def to_json(self) -> dict[str, Any]:
-        plain = {field.name: getattr(self, field.name) for field in fields(self)}
-        return plain | {name: list(map(vars, plain[name])) for name in ("partitions", "bands")}
-
-    @classmethod
-    def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(
-            tuple(PartitionReport(**report) for report in value["partitions"]),
-            tuple(BandReport(**report) for report in value["bands"]),
-            tuple(value["problems"]),
-            value["memory_bytes"],
-            value["time_us"],
-            value["archive"],
-            value["duty_trouble"],
-            value["archive_trouble"],
-            value["clock_trouble"],
-        )
 
 
 NO_REPORT = Report((), (), ())

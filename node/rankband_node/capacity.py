@@ -1,41 +1,38 @@
 """Watching a node's memory and disk, and refusing writes before either runs out."""
 
 import asyncio
+import ctypes
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
 from rankband.errors import Unavailable
-from rankband_coordinator import shortages
+from rankband_coordinator.health import shortages
 from rankband_coordinator.membership import Membership
-from rankband_coordinator.mirror import Mirror
-from rankband_node.offload import offload
-from rankband_node.storage.reserve import Reserve
+from rankband_coordinator.metadata.cache import MetadataCache
+from rankband_node.concurrency.threads import offload
+from rankband_node.storage.disk import Reserve
 
 _LOOK_SECONDS = 0.5
 _ROOMY_FACTOR = 1.25  # A disk that was full needs this much more room than one that was not.
 _LENT_SECONDS = 30.0  # How long a reserve that was released is left to whatever needed it.
+_TRIM_SECONDS = 5.0
+_M_ARENA_MAX = -8
 
 
+@dataclass
 class Capacity:
     """Other nodes learn of a shortage through the map's store, as their writes land here too."""
 
-    def __init__(
-        self,
-        node_id: str,
-        mirror: Mirror,
-        membership: Membership,
-        memory_bytes: int,
-        reserve: Reserve | None,
-    ) -> None:
-        self._node_id = node_id
-        self._mirror = mirror
-        self._own = membership
-        self._memory_bytes = memory_bytes
-        self._reserve = reserve
-        self._lent_until = -math.inf
-        self._free_bytes = 0
+    _node_id: str
+    _metadata: MetadataCache
+    _own: Membership
+    _memory_bytes: int
+    _reserve: Reserve | None
+    _lent_until: float = -math.inf
+    _free_bytes: int = 0
 
     def problems(self) -> list[str]:
         disk = f"its disk is nearly full, with {self._free_bytes:,} bytes free"
@@ -44,7 +41,7 @@ class Capacity:
 
     def check_submit(self, partition: int, leaderboard: int) -> str:
         """Raises if the partition takes no submits. Returns why it takes no new entries, if so."""
-        state, own = self._mirror.state, self._own
+        state, own = self._metadata.state, self._own
         if not (state.short_nodes or own.disk_full or own.memory_full):
             return ""
         others = [holder for holder in state.short_nodes if holder.node != self._node_id]
@@ -67,7 +64,7 @@ class Capacity:
             own.memory_full = shortages.is_memory_full(
                 used_bytes(), self._memory_bytes, own.memory_full
             )
-            catalog = self._mirror.state.catalog
+            catalog = self._metadata.state.catalog
             before, deleted = deleted, catalog.next_id - 1 - len(catalog.by_id)
             if before not in (None, deleted):
                 await self.make_room()
@@ -83,3 +80,17 @@ class Capacity:
         self._own.disk_full = self._free_bytes < reserve.least_free_bytes * margin
         if not (self._own.disk_full and is_lent):
             reserve.refill()
+
+
+def share_heap() -> None:
+    """glibc would give each thread an arena, and keep up to 64 MiB of each even when asked."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, 1)
+
+
+async def keep_trimming_heap() -> None:
+    """glibc keeps what merges have freed until it is asked."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while trim:
+        await asyncio.sleep(_TRIM_SECONDS)
+        await offload(lambda: trim(0))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from rankband.errors import Error
-from rankband_coordinator.records import Cluster
+from rankband_coordinator.metadata.records import Cluster
 from rankband_node.storage.disk import Damaged, Disk, ensure_folder
 from rankband_node.storage.documents import read_document, write_document
 

@@ -14,36 +14,32 @@ import grpc
 
 from rankband import limits
 from rankband.errors import Error, InvalidArgument
-from rankband.map import split_address
-from rankband_coordinator.etcd_store import EtcdStore
-from rankband_coordinator.sqlite_store import SqliteStore
+from rankband.model.map import split_address
+from rankband_coordinator.metadata.bootstrap import NOT_CREATED
+from rankband_coordinator.metadata.etcd_store import EtcdStore
+from rankband_coordinator.metadata.sqlite_store import SqliteStore
+from rankband_coordinator.tasks import first_cause
 from rankband_node import identity as names
-from rankband_node.access.gate import Gate
-from rankband_node.access.keyring import Keyring
-from rankband_node.access.security import Security
-from rankband_node.heap import keep_trimming_heap, share_heap
+from rankband_node.api.public import PublicApi
+from rankband_node.api.streams import add_streams
+from rankband_node.auth.keyring import Gate, Keyring
+from rankband_node.auth.security import Security
+from rankband_node.capacity import keep_trimming_heap, share_heap
+from rankband_node.concurrency.threads import stop_preempting
 from rankband_node.identity import Identity
 from rankband_node.ledger.primary import Clock
-from rankband_node.monitoring.port import MonitoringPort
-from rankband_node.monitoring.readiness import Readiness
 from rankband_node.node import RankNode, system_clock
-from rankband_node.offload import first_cause
 from rankband_node.peers.tcp import Tcp
-from rankband_node.public import PublicApi
-from rankband_node.services.streams import add_streams
 from rankband_node.settings import Settings
-from rankband_node.storage.disk import LocalDisk, locked, make_private
-from rankband_node.storage.disk_threads import stop_preempting
-from rankband_node.storage.reserve import Reserve
-from rankband_node.storage.shelf import Storage
+from rankband_node.storage.disk import LocalDisk, Reserve, locked, make_private
+from rankband_node.storage.run_store import Storage
 
 log = logging.getLogger(__name__)
-
 _WORKER_THREADS = 64  # Most of them wait for the disk.
 _STOP_GRACE_SECONDS = 2.0  # For calls of the public API that are in progress.
 _EVERY_ADDRESS = ("0.0.0.0", "[::]")
 _SERVER_OPTIONS = (
-    ("grpc.so_reuseport", 0),  # Or a second server would share the port without an error.
+    ("grpc.so_reuseport", 0),  # Otherwise a second server would silently share the port.
     ("grpc.enable_channelz", 0),
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
@@ -52,6 +48,39 @@ _SERVER_OPTIONS = (
     ("grpc.server.max_pending_requests_hard_limit", 50_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),  # How often a caller may ping.
 )
+
+
+class Readiness:
+    """What the health check and /readyz say: ready from catching up until being told to stop.
+
+    Trouble in between, such as the loss of etcd, tends to strike all nodes at once, and they still
+    answer most calls. To take them all out of a load balancer would make it an outage.
+    """
+
+    def __init__(self, node: RankNode, public: PublicApi) -> None:
+        self._node = node
+        self._public = public
+        self._caught_up = False
+        self._stopping = False
+
+    async def reach(self) -> None:
+        await self._node.serving()
+        self._caught_up = True
+        await self._public.set_serving(True)
+
+    async def end(self) -> None:
+        self._stopping = True
+        await self._public.set_serving(False)
+
+    def why_not(self) -> str:
+        """Empty if it is ready. Anyone may read this, so it names no path or address."""
+        if self._stopping:
+            return "the node is stopping"
+        if self._caught_up:
+            return ""
+        if not self._node.metadata.loaded:
+            return "the node has not read the map yet; is etcd up?"
+        return "the node is catching up" if self._node.metadata.state.cluster else NOT_CREATED
 
 
 @dataclass(frozen=True)
@@ -118,11 +147,11 @@ async def _running(options: ServerOptions, ports: contextlib.ExitStack) -> Async
     node = RankNode(
         identity, advertised, options.data, storage, store, tcp.connect, options.clock, peer_address
     )
-    keyring = Keyring(node.mirror, security.root_tokens) if security.root_tokens else None
+    keyring = Keyring(node.metadata, security.root_tokens) if security.root_tokens else None
     gate = Gate(keyring)
     stopping = asyncio.Event()
     add_streams(server, node.dispatcher, gate, stopping)
-    public = PublicApi(server, node.client(), gate, calls=node.dispatcher.calls)
+    public = PublicApi(server, node.client(), gate, node.dispatcher)
     readiness = Readiness(node, public)
     await public.set_serving(False)
     await server.start()
@@ -165,12 +194,13 @@ async def _monitored(
     if not options.metrics:
         yield
         return
-    from rankband_node.monitoring.scrape import Scraper  # Slow to import.
+    from rankband_node.monitoring.port import serving  # These two are slow to import.
+    from rankband_node.monitoring.scrape import Scraper
 
     scraper = Scraper(node, options.data, options.security.own)
     with _bind(options.metrics) as listener:
         host, port = split_address(options.metrics)[0], listener.getsockname()[1]
-        async with MonitoringPort(readiness.why_not, scraper.scrape).serving(listener):
+        async with serving(listener, readiness.why_not, scraper.scrape):
             log.info("metrics are at http://%s:%d/metrics", host, port)
             yield
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from rankband.timing import UNDO_SECONDS
+
 Fsync = Literal["always", "everysec"]
 
 
@@ -30,7 +32,7 @@ class Settings:
 
     # Connections
     ping_after_seconds: float = 45.0  # Of silence from a caller.
-    ping_timeout_seconds: float = 30.0  # Then its connection is closed.
+    ping_timeout_seconds: float = 30.0  # Without an answer to a ping, a connection is closed.
 
     # Sorted sets
     head_keys: int = 512  # A head freezes into a run at this size.
@@ -41,19 +43,19 @@ class Settings:
 
     # The ledger
     batch_rows: int = 4_000  # Submits in one record.
-    queue_entries: int = 100_000  # That a node's waiting submits may change. More are refused.
-    forget_rows: int = 2_000  # Rows of history that one step of forgetting looks at.
+    queue_entries: int = 100_000  # The most that a node's waiting submits may change.
+    compaction_rows: int = 2_000  # Rows of history that one step of forgetting looks at.
     edit_rows: int = 500  # Entries or submits that one step of moderation changes.
     segment_bytes: int = 16 * 2**20
     snapshot_log_bytes: int = 32 * 2**20  # Log written between snapshots.
     kept_log_bytes: int = 256 * 2**20  # Log kept for followers that are behind.
 
     # Bands
-    undo_seconds: float = 3.0
+    undo_seconds: float = UNDO_SECONDS
     band_snapshot_seconds: float = 10.0
     feed_bytes: int = 4 * 2**20  # The size at which a feed's reply is full.
-    pin_seconds: float = 60.0  # How long pinned runs are kept after their last use.
-    most_pins: int = 4_096
+    retain_seconds: float = 60.0  # How long a scan's or a copy's runs outlast their last use.
+    most_retained: int = 4_096
 
     # Archives
     archive: str = ""  # A folder or an S3 prefix. Without one, final periods stay in memory.

@@ -1,24 +1,24 @@
-"""What a node's primaries do by themselves: forgetting history, and finishing moderation."""
+"""The jobs of a node's own primaries: compacting history, and finishing moderation."""
 
 import asyncio
-import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import NoReturn
 
-from rankband.errors import Error, Retry, quoted
-from rankband_coordinator import rollbacks
+from rankband.errors import Outdated, Retry, quoted
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.reconciler import Failures, Job, Lane, Share
 from rankband_node.host import Host
-from rankband_node.ledger.forget import Pass, has_history, pass_number
+from rankband_node.ledger.history_compaction import HistoryCompaction, has_history, pass_number
 from rankband_node.ledger.primary import Primary
+from rankband_node.ledger.rows import Table
 from rankband_node.moderation.moderator import Moderator
+from rankband_node.moderation.rollback import rollbacks
 from rankband_node.replication.partitions import Partitions
 
-log = logging.getLogger(__name__)
-
 _TICK_SECONDS = 1.0
-_RETRY_SECONDS = 10.0
+
+Chore = Callable[[int, Primary], Awaitable[None]]
 
 
 class Upkeep:
@@ -26,73 +26,66 @@ class Upkeep:
         self._host = host
         self._partitions = partitions
         self._moderator = moderator
-        self._troubles: dict[tuple[int, int], str] = {}  # By partition, and leaderboard or 0.
+        self._numbered_at = -math.inf
+        self._passes: dict[int, int] = {}  # By leaderboard: the number of its latest compaction.
+        self._due: dict[int, set[int]] = {}  # By leaderboard: the partitions that still owe it.
 
-    def problems(self) -> list[str]:
-        by_id = self._host.mirror.state.catalog.by_id
+    def lanes(self) -> list[Lane]:
+        return [Lane(self._compactions), Lane(self._unfinished)]
+
+    def _compactions(self, state: ClusterState) -> list[Job]:
+        by_id, now_us, serving = state.catalog.by_id, self._host.clock(), self._serving()
+        if (now := asyncio.get_running_loop().time()) >= self._numbered_at + _TICK_SECONDS:
+            last, self._passes = self._passes, {d.id: pass_number(d, now_us) for d in by_id.all()}
+            self._numbered_at = now
+            self._due |= {i: set(serving) for i, n in self._passes.items() if last.get(i, n) != n}
+        self._due = {id_: left for id_, left in self._due.items() if left and id_ in by_id}
         return [
-            trouble
-            for (number, id_), trouble in self._troubles.items()
-            if self._partitions.serving(number) and (not id_ or id_ in by_id)
+            job
+            for id_, left in self._due.items()
+            for job in self._on_each(
+                [number for number in serving if number in left],
+                f"forget the history of {quoted(by_id[id_].name)}",
+                partial(self._compact, id_),
+            )
         ]
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_forgetting())
-            tasks.create_task(self._keep_finishing())
-
-    async def _keep_finishing(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            await self._on_each_primary(0, "finish moderation", self._moderator.finish_abandoned)
-
-    async def _keep_forgetting(self) -> NoReturn:
-        passes: dict[int, int] = {}
-        retry_at: dict[int, float] = {}  # For leaderboards whose last pass failed.
-        clock = asyncio.get_running_loop().time
-        while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            definitions, now_us = self._host.mirror.state.catalog.by_id, self._host.clock()
-            last, passes = passes, {d.id: pass_number(d, now_us) for d in definitions.all()}
-            retry_at = {id_: at for id_, at in retry_at.items() if id_ in passes}
-            for id_, number in passes.items():
-                if last.get(id_, number) != number or retry_at.get(id_, math.inf) <= clock():
-                    what = f"forget the history of {quoted(definitions[id_].name)}"
-                    retry_at.pop(id_, None)
-                    if not await self._on_each_primary(id_, what, partial(self._forget, id_)):
-                        retry_at[id_] = clock() + _RETRY_SECONDS
-
-    async def _forget(self, leaderboard: int, primary: Primary) -> None:
+    async def _compact(self, leaderboard: int, number: int, primary: Primary) -> None:
         def is_barred() -> bool:
             """A rollback would miss the submits that were folded away before it came to them."""
-            return leaderboard in rollbacks.busy(self._host.mirror.state)
+            return leaderboard in rollbacks.busy(self._host.metadata.state)
 
-        if not has_history(primary.ledger, leaderboard):
-            return
-        size = self._host.storage.settings.forget_rows
-        await primary.perform(
-            Pass(primary.ledger, leaderboard, size, is_barred).run(self._host.clock())
-        )
+        if has_history(primary.ledger, leaderboard):
+            size = self._host.storage.settings.compaction_rows
+            compaction = HistoryCompaction(primary.ledger, leaderboard, size, is_barred)
+            await primary.perform(compaction.run(self._host.clock()))
+        self._due[leaderboard].discard(number)
 
-    async def _on_each_primary(
-        self, leaderboard: int, what: str, chore: Callable[[Primary], Awaitable[None]]
-    ) -> bool:
-        """False if it is to be done again. No failure ends the node, as the next would fail too."""
+    def _unfinished(self, _: ClusterState) -> list[Job]:
+        """Moderation that a primary began, and that a crash or a failover has interrupted."""
+        numbers = [
+            n
+            for n, primary in self._serving().items()
+            if primary.ledger.view(Table.UNFINISHED).size
+        ]
+        finish = self._moderator.finish_abandoned
+        return self._on_each(numbers, "finish moderation", lambda _, primary: finish(primary))
 
-        async def attempt(number: int, primary: Primary) -> bool:
-            key = number, leaderboard
-            try:
-                await chore(primary)
-            except Retry:  # The partition reports the cause itself.
-                return False
-            except Exception as error:
-                trouble = f"partition {number} cannot {what}: {error}"
-                if trouble != self._troubles.get(key):
-                    log.error("%s; trying again", trouble, exc_info=not isinstance(error, Error))
-                self._troubles[key] = trouble
-                return False
-            self._troubles.pop(key, None)
-            return True
+    def _serving(self) -> dict[int, Primary]:
+        partitions = self._partitions
+        return {n: primary for n in partitions.local if (primary := partitions.serving(n))}
 
-        serving = {number: self._partitions.serving(number) for number in self._partitions.local}
-        return all(await asyncio.gather(*(attempt(n, each) for n, each in serving.items() if each)))
+    def _on_each(self, numbers: Sequence[int], what: str, chore: Chore) -> list[Job]:
+        """The partitions do it side by side."""
+
+        async def on_one(number: int, failures: Failures) -> None:
+            with failures.of(number):
+                try:
+                    await chore(number, self._partitions.primary(number))
+                except Retry as error:  # The partition reports the cause itself.
+                    raise Outdated(str(error)) from None
+
+        async def on_all(numbers: Sequence[int], failures: Failures) -> None:
+            await asyncio.gather(*(on_one(number, failures) for number in numbers))
+
+        return [Job(f"{what} in partition {n}", Share(on_all, n)) for n in numbers]

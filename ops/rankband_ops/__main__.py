@@ -1,3 +1,3 @@
-from rankband_ops.command import main
+from rankband_ops.cli import main
 
 main()

@@ -6,7 +6,7 @@ import signal
 import socket
 
 from rankband import aio
-from rankband_ops.processes import EtcdProcess, NodeProcess
+from rankband_ops.local.processes import EtcdProcess, NodeProcess
 from tests.chaos.network import ETCD, HOST, Network
 from tests.support.checker import require
 

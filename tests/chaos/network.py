@@ -5,8 +5,8 @@ import contextlib
 import os
 from pathlib import Path
 
-from rankband.map import split_address
-from rankband.waiting import Signal
+from rankband.concurrency.waiting import Signal
+from rankband.model.map import split_address
 
 HOST = "127.0.0.1"
 CLIENTS = "clients"

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rankband_coordinator.store import LEASE_SECONDS
+from rankband_coordinator.timing import LEASE_SECONDS
 from tests.chaos import faults
 from tests.chaos.cluster import Cluster
 from tests.chaos.load import Load
@@ -55,13 +55,13 @@ async def run(folder, rounds, seed):
         load = Load(cluster, seed)
         operator = Operator(cluster, random.Random(seed))
         async with load.playing(), asyncio.TaskGroup() as tasks:
-            steering = tasks.create_task(operator.run())
+            policy = tasks.create_task(operator.run())
             for strikes in rounds:
                 when = f"{time.strftime('%H:%M:%S')} {time.monotonic() - start:4.0f} s"
                 print(when, " and ".join(map(str, strikes)), end=": ", flush=True)
                 print(await _strike(cluster, load, strikes), flush=True)
                 struck += len(strikes)
-            steering.cancel()
+            policy.cancel()
     print(f"{struck} faults, {operator.summary()}, {load.summary()}; P1 to P4 held")
 
 

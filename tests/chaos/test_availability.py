@@ -1,6 +1,6 @@
 import asyncio
 
-from rankband_coordinator.store import LEASE_SECONDS
+from rankband_coordinator.timing import LEASE_SECONDS
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import etcd_frozen
 from tests.chaos.load import Load

@@ -1,8 +1,8 @@
 import pytest
 
 import rankband
-from rankband_ops.local_cluster import LocalCluster
-from rankband_ops.processes import NodeProcess
+from rankband_ops.local.cluster import LocalCluster
+from rankband_ops.local.processes import NodeProcess
 
 
 def cluster_id(cluster):

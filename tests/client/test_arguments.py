@@ -9,7 +9,7 @@ import pytest
 
 import rankband
 from rankband import InvalidArgument, Submit
-from rankband.scores import from_steps, to_steps
+from rankband.model.scores import from_steps, to_steps
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import rankband
-from rankband_ops.processes import NodeProcess, free_ports
+from rankband_ops.local.processes import NodeProcess, free_ports
 
 
 def run_program(program, *arguments):

@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import rankband
-from rankband_ops.local_cluster import LocalCluster
-from rankband_ops.processes import NodeProcess
-from tests.command.running import Command
+from rankband_ops.local.cluster import LocalCluster
+from rankband_ops.local.processes import NodeProcess
 from tests.compatibility import sample, surface
+from tests.ops.cli.running import Command
 
 RELEASE = Path(__file__).with_name("releases") / version("rankband")
 

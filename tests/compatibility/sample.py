@@ -5,13 +5,13 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import rankband
-from rankband.times import to_us
-from rankband_coordinator.etcd_store import EtcdStore
-from rankband_coordinator.store import Transaction
-from rankband_ops.local_cluster import wait_for_etcd
-from rankband_ops.processes import EtcdProcess, free_ports
+from rankband.model.times import to_us
+from rankband_coordinator.metadata.etcd_store import EtcdStore
+from rankband_coordinator.metadata.store import Transaction
+from rankband_ops.local.cluster import wait_for_etcd
+from rankband_ops.local.processes import EtcdProcess, free_ports
 from rankband_ops.testing.clock import FileClock
-from tests.command.running import wait_until
+from tests.ops.cli.running import wait_until
 
 START = datetime(2026, 3, 8, 12, tzinfo=UTC)
 END = START + timedelta(days=1)

@@ -9,7 +9,7 @@ import typer
 from google.protobuf import descriptor_pb2
 
 import rankband_protos.v1
-from rankband_ops.command.app import app
+from rankband_ops.cli.app import app
 
 MODULES = ["rankband", "rankband.aio", "rankband_ops.testing"]
 REQUIRED = " requires "  # Such a fact may go, but no old function may gain one.

@@ -8,17 +8,18 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import rankband
-from rankband.calls import auditing
-from rankband.wire import protocol
-from rankband_coordinator.store import Transaction
-from rankband_ops.local_cluster import LocalCluster, temporary_node
-from rankband_ops.processes import NodeProcess
-from tests.command.running import Command
+from rankband.transport import protocol
+from rankband_coordinator.metadata.store import Transaction
+from rankband_ops.local.cluster import LocalCluster, temporary_node
+from rankband_ops.local.processes import NodeProcess
 from tests.compatibility import sample, surface
+from tests.ops.cli.running import Command
 from tests.simulation.cluster import SimulatedCluster
 from tests.simulation.loop import simulate
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+# The listing has them, but no page of the manual ever showed them.
+INTERNAL = ("rankband.TokenInfo.from_json", "rankband.NewToken.from_json")
 each_release = pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES])
 
 
@@ -67,7 +68,8 @@ def test_a_backup_restores(release, tmp_path):
 @each_release
 def test_the_python_api_and_the_command_keep_every_name_and_argument(release):
     for name, facts in ("python", surface.python_facts), ("command", surface.command_facts):
-        assert surface.breaks((release / f"{name}.txt").read_text().splitlines(), facts()) == []
+        released = (release / f"{name}.txt").read_text().splitlines()
+        assert surface.breaks((f for f in released if not f.startswith(INTERNAL)), facts()) == []
 
 
 @each_release
@@ -93,18 +95,12 @@ def test_the_listing_catches_a_changed_signature(later, broken):
     assert surface.breaks(released, surface.facts_of("f", later)) == broken
 
 
-@pytest.mark.parametrize(("offer", "older"), [("3-4", "node"), ("1-1", "caller")])
-def test_a_caller_of_another_protocol_is_refused_by_name(node, monkeypatch, offer, older):
-    monkeypatch.setattr(protocol, "OFFER", (protocol.HEADER, offer))
-    words = f"versions 2 to 2 and the caller {offer.replace('-', ' to ')}; .* on the {older}"
+@pytest.mark.parametrize(("version", "older"), [(3, "node"), (1, "caller")])
+def test_a_caller_of_another_protocol_is_refused_by_name(node, monkeypatch, version, older):
+    monkeypatch.setattr(protocol, "HEADER", (protocol.HEADER[0], f"{version}-{version}"))
+    words = f"version 2 and the caller '{version}'; .* on the {older}"
     with rankband.connect(node.address) as client, pytest.raises(rankband.Unavailable, match=words):
         client.leaderboards()
-
-
-def test_a_newer_caller_that_still_speaks_this_protocol_is_served(node, monkeypatch):
-    monkeypatch.setattr(protocol, "OFFER", (protocol.HEADER, "1-7"))
-    with rankband.connect(node.address) as client:
-        assert client.cluster().status()["problems"] == []
 
 
 def test_a_node_does_not_join_nodes_of_the_first_release():
@@ -119,9 +115,3 @@ def test_a_node_does_not_join_nodes_of_the_first_release():
         assert cluster.etcd.read("").items.keys() == stored.keys()
 
     simulate(scenario)
-
-
-def test_a_reader_of_the_first_format_is_refused_the_logs(client, monkeypatch):
-    monkeypatch.setattr(auditing, "RECORD_FORMAT", 0)
-    with pytest.raises(rankband.InvalidArgument, match="later format than the caller reads"):
-        list(client.events(follow=False))

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import pytest
 
-from rankband_ops.processes import Child
-from tests.command.running import wait_until
-from tests.monitoring.asking import get
+from rankband_ops.local.processes import Child
+from tests.node.monitoring.asking import get
+from tests.ops.cli.running import wait_until
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

@@ -6,8 +6,6 @@ import json
 import pytest
 
 import rankband
-from tests.command.running import wait_until
-from tests.console.running import Console
 from tests.deploy.containers import (
     DEPLOY,
     Container,
@@ -17,8 +15,10 @@ from tests.deploy.containers import (
     stage,
     wait_for_probe,
 )
-from tests.monitoring.asking import Scrape
-from tests.public.programs import program
+from tests.node.api.programs import program
+from tests.node.monitoring.asking import Scrape
+from tests.ops.cli.running import wait_until
+from tests.ops.console.running import Console
 
 NODES = ("node-1", "node-2", "node-3")
 

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 import rankband
-from rankband_ops.certificates import write_trial_files
+from rankband_ops.local.certificates import write_trial_files
 from tests.deploy.containers import DEPLOY, ROOT, Container, new_host, output, stage, wait_for_probe
-from tests.monitoring.asking import get
-from tests.public.programs import program
+from tests.node.api.programs import program
+from tests.node.monitoring.asking import get
 
 STAGES = {"rankband": "rankband", "rankband-etcd": "etcd"}
 PAGE = (ROOT / "docs" / "deploy.md").read_text().replace("\\\n", "")

@@ -7,7 +7,7 @@ import pytest
 
 import rankband
 from tests.deploy.containers import DEPLOY, Container, new_host, output, wait_for_probe
-from tests.public.programs import program
+from tests.node.api.programs import program
 
 UNIT = (DEPLOY / "systemd" / "rankband.service").read_text()
 

@@ -83,6 +83,8 @@ def _spoil_text(random, text):
 
 def spoil_message(random, message):
     """Changes one field, at any depth."""
+    if not message.DESCRIPTOR.fields:
+        return
     field = random.choice(message.DESCRIPTOR.fields)
     old = getattr(message, field.name)
     if not field.is_repeated:
@@ -90,6 +92,9 @@ def spoil_message(random, message):
             spoil_message(random, old)
         else:
             setattr(message, field.name, _scalar(random, field, old))
+    elif field.message_type and field.message_type.GetOptions().map_entry:
+        key, value = field.message_type.fields
+        old[_scalar(random, key, key.default_value)] = _scalar(random, value, value.default_value)
     elif old and random.random() < 0.15:
         del old[random.randrange(len(old))]
     elif old and random.random() < 0.15:
@@ -113,8 +118,10 @@ def _scalar(random, field, old):
             return not old
         case FieldDescriptor.TYPE_DOUBLE:
             return random.choice([0, -1, 1e300, float("nan"), float("inf")])
-    bits = {field.TYPE_UINT64: 64, field.TYPE_FIXED64: 64, field.TYPE_ENUM: 31}.get(field.type, 32)
-    return random.choice([old - 1, old + 1, *NUMBERS]) % 2**bits
+    bits = 64 if field.cpp_type in (field.CPPTYPE_UINT64, field.CPPTYPE_INT64) else 32
+    is_signed = field.cpp_type not in (field.CPPTYPE_UINT32, field.CPPTYPE_UINT64)
+    least = -(2 ** (bits - 1)) if is_signed else 0
+    return (random.choice([old - 1, old + 1, *NUMBERS]) - least) % 2**bits + least
 
 
 def check_clear(error):

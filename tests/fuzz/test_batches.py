@@ -9,11 +9,11 @@ import pytest
 
 import rankband
 from rankband import Submit
-from rankband.wire import methods
-from rankband_node.access.caller import Caller
+from rankband_node.auth.caller import Caller
+from rankband_protos.internal import methods
 from tests.fuzz.mutations import VALUES, check_clear, seeded
-from tests.live.scene import rows, scene
 from tests.simulation import network
+from tests.support.timed_scene import rows, scene
 
 ODD = [
     *VALUES,

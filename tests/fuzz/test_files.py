@@ -12,17 +12,17 @@ import pytest
 
 from rankband import Submit
 from rankband_node.settings import Settings
-from rankband_node.sorted_set import Level
 from rankband_node.storage.disk import Damaged, NewerFormat
 from rankband_node.storage.documents import read_document, write_document
 from rankband_node.storage.position import position_of
 from rankband_node.storage.run_file import RunFileBuilder, open_run
-from rankband_node.storage.shelf import SNAPSHOT, Shelf, Storage
+from rankband_node.storage.run_store import SNAPSHOT, RunStore, Storage
+from rankband_node.storage.sorted_set import Level
 from rankband_node.storage.wal import Wal
 from tests.fuzz.mutations import NUMBERS, check_clear, seeded, spoil_bytes, spoil_json
-from tests.live.scene import rows, scene
 from tests.simulation.disk import ROOT, FakeDisk
 from tests.simulation.loop import simulate
+from tests.support.timed_scene import rows, scene
 
 
 def opened(path, open_):
@@ -84,11 +84,11 @@ def test_a_spoiled_run_is_named_even_if_its_checksum_fits(seed):
 def test_a_spoiled_snapshot_is_named_even_if_its_checksum_fits(seed):
     random, written, folder = Random(seed), FakeDisk(), ROOT / "shelf"
 
-    def shelf(disk):
-        return Shelf(Storage(disk, Settings()), folder, ["keys"])
+    def run_store(disk):
+        return RunStore(Storage(disk, Settings()), folder, ["keys"])
 
     async def save():
-        (saved := shelf(written)).apply("keys", Level.of([b"a", b"b" * 200]))
+        (saved := run_store(written)).apply("keys", Level.of([b"a", b"b" * 200]))
         await saved.snapshot(lambda: 7)
 
     simulate(save)
@@ -96,10 +96,10 @@ def test_a_spoiled_snapshot_is_named_even_if_its_checksum_fits(seed):
     for _ in range(300):
         disk = written.after_power_loss()
         disk.overwrite(path, spoil_bytes(random, disk.read(path)))
-        if found := opened(path, lambda disk=disk: shelf(disk)):
+        if found := opened(path, lambda disk=disk: run_store(disk)):
             assert (found.saved_state, found.sets["keys"].view().size) == (7, 2)
         write_document(disk, path, SNAPSHOT, value := spoil_json(random, good))
-        if opened(folder, lambda disk=disk: shelf(disk)):
+        if opened(folder, lambda disk=disk: run_store(disk)):
             assert type(value["next_file"]) is int, json.dumps(value)[:200]
 
 

@@ -12,19 +12,22 @@ import pytest
 
 import rankband
 from rankband import InvalidArgument, Rejected, Unavailable, limits
-from rankband.wire import grpc_network, methods, outbox
-from rankband_node.access.gate import Gate
-from rankband_node.public import Capacity
-from rankband_node.services.dispatch import Dispatcher
-from rankband_node.services.streams import add_streams
+from rankband.transport import grpc_network, outbox
+from rankband_node.api.public import Capacity
+from rankband_node.api.streams import add_streams
+from rankband_node.auth.keyring import Gate
 from rankband_node.settings import Settings
-from tests.live.scene import scene
+from tests.support.dispatchers import ECHO, echo_dispatcher, echo_request
+from tests.support.timed_scene import scene
 
 NOT_LIMITS = {"EXACT_RANKS", "DEFAULT_TIMEOUT_SECONDS", "LONG_TIMEOUT_SECONDS"}
 VALUES = {
     **{name: v for name, v in vars(limits).items() if name.isupper() and name not in NOT_LIMITS},
     **dataclasses.asdict(Capacity()),
-    **{name: getattr(Settings, name) for name in ("queue_entries", "most_pins", "pin_seconds")},
+    **{
+        name: getattr(Settings, name)
+        for name in ("queue_entries", "most_retained", "retain_seconds")
+    },
     "MOST_BODY_BYTES": outbox.MOST_BODY_BYTES,
 }
 
@@ -149,12 +152,7 @@ def test_things_that_add_up_are_refused_past_their_count(monkeypatch):
 async def echoing():
     """A real stream's server, and a way to ask it for a reply of some size."""
 
-    async def echo(padding: str, size: int):
-        await asyncio.sleep(0)
-        return "x" * size
-
-    dispatcher, server, networks = Dispatcher(None), grpc.aio.server(), []
-    dispatcher.add_json(methods.LIST, echo)
+    dispatcher, server, networks = echo_dispatcher(lambda: asyncio.sleep(0)), grpc.aio.server(), []
     add_streams(server, dispatcher, Gate(None), asyncio.Event())
     address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     await server.start()
@@ -163,8 +161,9 @@ async def echoing():
         networks.append(network := grpc_network.GrpcNetwork())
 
         async def ask(padding=0, size=1):
-            request = methods.document({"padding": "x" * padding, "size": size})
-            return methods.content(await network.call(address, "", methods.LIST, request))
+            return (
+                await network.call(address, "", ECHO, echo_request(size, padding))
+            ).data.decode()
 
         return network, ask
 

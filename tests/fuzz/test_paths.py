@@ -5,7 +5,7 @@ from random import Random
 
 import rankband
 from tests.fuzz.mutations import seeded
-from tests.live.scene import rows, scene
+from tests.support.timed_scene import rows, scene
 
 ODD = [
     "../x",

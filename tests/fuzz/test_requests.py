@@ -4,26 +4,47 @@ import asyncio
 import contextlib
 import copy
 import json
+import secrets
 import tracemalloc
 from random import Random
 
 import pytest
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
 import rankband
-from rankband.wire import methods
-from rankband_node.access.caller import ROOT, Caller
+from rankband.transport.messages import reference
+from rankband_node.auth.caller import ROOT, Caller
+from rankband_node.rpc.routes import rpc
 from rankband_protos.internal import client_pb2 as pb
+from rankband_protos.internal import methods
+from rankband_protos.internal.audit_pb2 import ReplayRequest
+from rankband_protos.internal.exchange_pb2 import Attempt
+from rankband_protos.internal.operators_pb2 import ReleaseRequest
+from rankband_protos.v1 import methods as v1
 from tests.fuzz.mutations import check_clear, seeded, spoil_bytes, spoil_json, spoil_message
 from tests.fuzz.tour import record_tour
-from tests.live.scene import fill, scene
+from tests.support.timed_scene import fill, scene
 
-METHODS = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
 # A spoiled request may well be a good one. These would leave the others nothing to work on.
-LAST = [methods.RESHAPE, methods.MOVE, methods.REPLICAS, methods.REPLAY, methods.DELETE]
+LAST = [
+    *(methods.RESHAPE, methods.MOVE_BAND, methods.SET_REPLICAS, methods.REPLAY),
+    *(v1.DELETE_LEADERBOARD, methods.PERFORM),
+]
 LIMITED = Caller("game", "admin", frozenset(["arena", "copy"]))
+BACKUPS = methods.LOAD_ROWS.service  # tests/ops/backups spoils these.
 MOST_BYTES = 32 * 2**20
 MOST_SECONDS = 10
+
+
+async def call(dispatcher, method, request, caller):
+    """Any but the frequent calls go through `perform`, up to their first wait."""
+    if method.service in (methods.SUBMIT.service, methods.PERFORM.service):
+        return await dispatcher.handle("", method, request, caller)
+    body = request.SerializeToString()
+    attempt = Attempt(method=method.name, request=body, call_id=secrets.token_hex(10))
+    attempt.memo = (first := await dispatcher.handle("", methods.PERFORM, attempt, caller)).memo
+    return await dispatcher.handle("", methods.PERFORM, attempt, caller) if first.memo else first
 
 
 async def send(scene, address, method, request, caller=ROOT):
@@ -32,7 +53,7 @@ async def send(scene, address, method, request, caller=ROOT):
     tracemalloc.start()
     try:
         async with asyncio.timeout(MOST_SECONDS):
-            return await process.spawn(dispatcher.handle("", method, request, caller))
+            return await process.spawn(call(dispatcher, method, request, caller))
     except rankband.Error as error:
         check_clear(error)
         return error
@@ -50,17 +71,12 @@ def spoiled(random, state, request):
         return getattr(state.catalog.by_id.get(id_), "revision", 0)
 
     request = copy.deepcopy(request)
-    if isinstance(request, pb.Document):
-        fields = methods.content(request)
-        if isinstance(target := fields.get("target"), dict):
-            target["revision"] = revision(target["id"])
-        if {"job", "name"} <= fields.keys():
-            fields["job"]["id"] = random.randbytes(6).hex()
-        for _ in range(random.choice([1, 1, 1, 2])):
-            fields = spoil_json(random, fields)
-        request.json = json.dumps(fields)
+    if isinstance(request, ReplayRequest):
+        request.definition.json = json.dumps(
+            spoil_json(random, json.loads(request.definition.json))
+        )
     else:
-        if hasattr(request, "definition"):
+        if isinstance(getattr(request, "definition", None), pb.DefinitionRef):
             request.definition.revision = revision(request.definition.id)
         for _ in range(random.choice([1, 1, 2, 3])):
             spoil_message(random, request)
@@ -102,12 +118,14 @@ def test_a_spoiled_request_gets_a_reply_or_a_clear_error_and_harms_nothing(seed)
     @scene(seed=seed, kept_log_bytes=10**7, segment_bytes=10**5, snapshot_log_bytes=10**5)
     async def run(scene):
         random, good = Random(seed), await record_tour(scene)
-        assert {method.name for method in METHODS if method not in good} == set()
-        for method in [*(each for each in METHODS if each not in LAST), *LAST]:
+        routes = scene.cluster.machines[0].node.dispatcher.routes.values()
+        served = [r.method for r in routes if r.role != "node" and r.method.service != BACKUPS]
+        assert {method.name for method in served if method not in good} == set()
+        for method in [*(each for each in served if each not in LAST), *LAST]:
             size = max(len(str(request).split()) for _, request in good[method][-20:])
             for _ in range(min(100, 10 + 4 * size)):
                 address, request = random.choice(good[method][-20:])
-                request = spoiled(random, scene.cluster.machines[0].node.mirror.state, request)
+                request = spoiled(random, scene.cluster.machines[0].node.metadata.state, request)
                 try:
                     await send(
                         scene, address, method, request, random.choice([ROOT] * 5 + [LIMITED])
@@ -125,22 +143,22 @@ async def test_a_small_request_cannot_ask_for_much_memory(scene):
     arena = await scene.client.create("arena")
     await fill(arena, 3)
     definition, (band,) = await arena.definition(), scene.cluster.state().bands
-    known = {"definition": methods.reference(definition)}
+    known = {"definition": reference(definition)}
     count = {"bands": [band.id], "shares": [0], "cut": [0], **known}
     players, long = b"\x01".join([b"p"] * 10_000), b"\x00\x00\x01" + b"\x01" * 20_000
     for method, request in [
         (methods.LOOKUP, pb.LookupRequest(board=long, players=players, **known)),
         (methods.RANKS, pb.ReadRequest(board=long, players=players, cut=[0], **known)),
         (methods.COUNT, pb.CountRequest(bands=range(10**6), shares=[0] * 10**6, **known)),
-        (methods.COUNT, pb.CountRequest(pin="x" * 10**6, **count)),
+        (methods.COUNT, pb.CountRequest(view="x" * 10**6, **count)),
         (methods.COUNT, pb.CountRequest(fixed=range(10**6), **count)),
         (methods.COUNT, pb.CountRequest(walks=[{"start": long, "end": b"\xff"}], **count)),
         (
             methods.SUBMIT,
             pb.SubmitRequest(players=b"p", match_ids=b"m", data=[b"ab"] * 10**6, **known),
         ),
-        (methods.DESCRIBE, pb.Document(json="[" + "[]," * 10**6 + "0]")),
-        (methods.DESCRIBE, pb.Document(json="[" * 10**5)),
+        (methods.REPLAY, ReplayRequest(definition={"json": "[" + "[]," * 10**6 + "0]"})),
+        (methods.REPLAY, ReplayRequest(definition={"json": "[" * 10**5})),
     ]:
         error = await send(scene, "n1", method, request)
         assert isinstance(error, rankband.InvalidArgument), method.name
@@ -150,13 +168,18 @@ async def test_a_small_request_cannot_ask_for_much_memory(scene):
 def test_the_fuzzer_notices_a_handler_that_trusts_its_request():
     @scene(nodes=1, partitions=1)
     async def run(scene):
-        async def trusting(name):
-            return name.upper()
+        class Trusting:
+            @rpc(methods.RELEASE, "admin")
+            async def release(self, request):
+                assert request.leaderboard.isalpha(), "it trusted the name"
+                return Empty()
 
-        scene.cluster.machines[0].node.dispatcher.add_json(methods.RELEASE, trusting)
-        random, good = Random(0), methods.document({"name": "arena"})
+        dispatcher = scene.cluster.machines[0].node.dispatcher
+        del dispatcher.routes["release"]
+        dispatcher.add(Trusting())
+        random, good = Random(0), ReleaseRequest(leaderboard="arena")
         for _ in range(50):
             await send(scene, "n1", methods.RELEASE, spoiled(random, scene.cluster.state(), good))
 
-    with pytest.raises(AttributeError, match="upper"):
+    with pytest.raises(AssertionError, match="trusted"):
         run()

@@ -6,11 +6,12 @@ from random import Random
 import pytest
 
 import rankband
-from rankband import Submit, tokens
-from rankband.aio import moderation
-from rankband.calls import across_boards, pages
+from rankband import Submit
+from rankband.model import cursors
+from rankband.reads import across_boards, pages
+from rankband_node.moderation import service
 from tests.fuzz.mutations import VALUES, check_clear, seeded, spoil_bytes
-from tests.live.scene import scene
+from tests.support.timed_scene import scene
 
 EXAMPLES = 40
 
@@ -28,9 +29,9 @@ async def uses(scene, arena):
         ("cut", cut, lambda t: live.top(min_cut=t)),
         ("cut", cut, lambda t: live.rank("p1", min_cut=t)),
         ("cut", cursor, lambda t: drained(client.events(after=t, follow=False))),
-        (moderation._TOKEN, (await arena.held())[0].id, lambda t: arena.held(after=t)),
+        (service._EVENT_ID, (await arena.held())[0].id, lambda t: arena.held(after=t)),
         (
-            moderation._TOKEN,
+            service._EVENT_ID,
             (await arena.history("p1"))[0].id,
             lambda t: arena.history("p1", before=t),
         ),
@@ -54,7 +55,7 @@ def spoiled(random, kind, good):
     if (way := random.random()) < 0.15:
         return random.choice(VALUES)
     if kind and way < 0.85:
-        return tokens.seal(kind, spoil_bytes(random, tokens.unseal(kind, good)))
+        return cursors.seal(kind, spoil_bytes(random, cursors.unseal(kind, good)))
     return spoil_bytes(random, good.encode()).decode(errors="surrogateescape")
 
 
@@ -90,10 +91,10 @@ def test_a_spoiled_token_gets_a_clear_error_or_entries_of_its_own_board(seed):
 def test_a_spoiled_seal_is_refused_or_holds_what_it_did(seed):
     random = Random(seed)
     for _ in range(1_000):
-        good = tokens.seal("cut", payload := random.randbytes(random.randrange(40)))
+        good = cursors.seal("cut", payload := random.randbytes(random.randrange(40)))
         try:
-            assert tokens.unseal("cut", spoiled(random, None, good)) == payload
+            assert cursors.unseal("cut", spoiled(random, None, good)) == payload
         except rankband.InvalidArgument as error:
             check_clear(error)
         with pytest.raises(rankband.InvalidArgument, match="is not a page token"):
-            tokens.unseal("page token", good)
+            cursors.unseal("page token", good)

@@ -1,16 +1,17 @@
 """Good requests to spoil: what the client library sends on a tour of everything that it can do."""
 
 import contextlib
+import copy
 from collections import defaultdict
 from datetime import timedelta
 
 import rankband
 from rankband import Submit
-from rankband.wire.methods import CLIENTS
-from rankband_coordinator.import_records import Fingerprint
-from rankband_coordinator.imports import End
-from rankband_coordinator.sketches import encode_sketch
-from rankband_ops.files.earlier import Memory
+from rankband_coordinator.catalog.imports import End
+from rankband_coordinator.metadata.import_records import Fingerprint, encode_sketch
+from rankband_node.audit.stream import event_batches
+from rankband_ops.transfer.earlier import Memory
+from rankband_protos.internal import methods
 
 OPTIONS = {
     "windows": ["all", "daily", "season"],
@@ -23,11 +24,14 @@ OPTIONS = {
 
 async def record_tour(scene):
     """For each method, the requests that it got, each with the node that got it."""
-    requests = defaultdict(list)
+    requests, routes = defaultdict(list), scene.cluster.machines[0].node.dispatcher.routes
 
     def watch(address, method, request):
-        if method.service == CLIENTS:
-            requests[method].append((address, request))
+        if method is methods.PERFORM:
+            inner = routes[request.method].method
+            requests[inner].append((address, inner.request.FromString(request.request)))
+        if routes[method.name].role != "node":
+            requests[method].append((address, copy.deepcopy(request)))
 
     scene.cluster.wires.watch = watch
     arena = await _play(scene)
@@ -73,7 +77,12 @@ async def _moderate(scene, arena):
     await arena.history("p1", before=(await arena.history("p1"))[0].id)
     await arena.retract("p1", "m1", reason="forged")
     await arena.ban("p0")
+    await arena.unban("p3")
+    await arena.remove("ana")
+    await arena.approve("p5", "m1")
     await arena.add_signing_key("k1", "s" * 20)
+    await arena.remove_signing_key("k2")
+    await arena.signing_keys()
     span = {"since": scene.now - timedelta(hours=1), "until": scene.now + timedelta(hours=1)}
     narrowed = {"players": ["p2"], "scope": {"region": "eu"}, "min_score": 1, "match_id": "m1"}
     await arena.rollback(**span, dry_run=True)
@@ -83,6 +92,7 @@ async def _moderate(scene, arena):
     await arena.reinstate("p1")
     await arena.rollbacks()
     await scene.client.erase("gone")
+    await anext(event_batches(scene.client._router, None, False, 10))
 
     events = [e async for batch in scene.client.events(follow=False) for e in batch.events]
     events = [e for e in events if e.leaderboard == "arena"]
@@ -107,7 +117,9 @@ async def _operate(scene, arena):
     await operator.init()
     await operator.settings(paused=True, tolerance=2.0)
     await operator.create_token("game", "submit", leaderboards=["arena"])
+    await operator.tokens()
     await operator.revoke_token("game")
+    await operator.status()
     await operator.verify()
     await operator.log()
     await operator.rebalance(dry_run=True)

@@ -11,8 +11,8 @@ import pytest
 
 import rankband
 from rankband import Submit
-from rankband_ops.processes import NodeProcess
-from tests.live.scene import fill, scene
+from rankband_ops.local.processes import NodeProcess
+from tests.support.timed_scene import fill, scene
 
 
 async def fill_until_refused(arena):

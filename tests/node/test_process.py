@@ -10,7 +10,7 @@ import pytest
 
 import rankband
 from rankband import Submit
-from rankband_ops.processes import NodeProcess
+from rankband_ops.local.processes import NodeProcess
 
 
 def refusal(data, listen="127.0.0.1:0", **options):

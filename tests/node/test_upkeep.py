@@ -3,9 +3,9 @@
 import asyncio
 from unittest import mock
 
-from rankband_node.ledger.forget import Pass
+from rankband_node.ledger.history_compaction import HistoryCompaction
 from rankband_node.ledger.rows import Table
-from tests.live.scene import events, scene
+from tests.support.timed_scene import events, scene
 
 
 def history_rows(s):
@@ -17,11 +17,11 @@ async def test_a_failure_to_forget_is_in_the_status_until_a_retry_succeeds(s):
     arena = await s.client.create("arena", history="1h")
     await arena.submit("ana", 1)
     await asyncio.sleep(2)
-    with mock.patch.object(Pass, "run", side_effect=KeyError("a bug")):
+    with mock.patch.object(HistoryCompaction, "run", side_effect=KeyError("a bug")):
         s.jump(hours=2)
         await asyncio.sleep(3)
         (problem,) = (await s.operator.status())["problems"]
-        assert "partition 0 cannot forget the history of 'arena': 'a bug'" in problem
+        assert "the history of 'arena' in partition 0: unexpected KeyError('a bug')" in problem
     await asyncio.sleep(15)
     assert ((await s.operator.status())["problems"], history_rows(s)) == ([], 0)
 

@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from rankband import aio
-from rankband_coordinator.state import ClusterState
-from rankband_node.clock.sources import Clocks
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_node.clock.service import Clocks
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
 from rankband_node.settings import Settings
-from rankband_node.storage.shelf import Storage
+from rankband_node.storage.run_store import Storage
 from tests.simulation.disk import ROOT, FakeDisk
 from tests.simulation.etcd import FakeEtcd, FakeStore
 from tests.simulation.loop import Process
@@ -28,7 +28,7 @@ TINY = Settings(
     chunk_keys=8,
     run_file_bytes=600,
     batch_rows=16,
-    forget_rows=5,
+    compaction_rows=5,
     edit_rows=3,
     segment_bytes=200,
     snapshot_log_bytes=2_000,

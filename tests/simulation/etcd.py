@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 
-from rankband.waiting import Signal
-from rankband_coordinator.store import ABSENT, Item, StoreUnavailable, Transaction, Update
+from rankband.concurrency.waiting import Signal
+from rankband_coordinator.metadata.store import ABSENT, Item, StoreUnavailable, Transaction, Update
 from tests.simulation.network import ETCD, in_the_wires
 
 _CALL_SECONDS = 2.0

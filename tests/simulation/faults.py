@@ -13,8 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 
 import rankband
-from rankband.waiting import Signal
-from rankband_node.peers import methods as peer_methods
+from rankband.concurrency.waiting import Signal
+from rankband_protos.internal import methods
 from tests.simulation.cluster import START, SimulatedCluster, now, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD, LONGEST_DELAY_SECONDS
@@ -36,7 +36,7 @@ class LogTap:
         self.changed = Signal()
 
     def __call__(self, address, method, request):
-        if method is peer_methods.APPEND:
+        if method is methods.APPEND:
             previous = request.previous
             for record in request.records:
                 self._records[request.partition, record.position] = previous, record.payload
@@ -140,7 +140,7 @@ class Faults:
             for number, partition in self.cluster.state().partitions.items():
                 left = [logs[member] for member in partition.in_sync.items() if member in logs]
                 all_back = all(
-                    m.up and m.node.mirror.loaded and m.node.partitions.all_open
+                    m.up and m.node.metadata.loaded and m.node.partitions.all_open
                     for m in self.cluster.machines
                 )
                 if len(left) == 1 and left[0].torn and all_back:

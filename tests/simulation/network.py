@@ -8,8 +8,8 @@ import collections
 import contextvars
 
 from rankband.errors import Error, Unreachable
-from rankband.wire.methods import from_failure, to_failure
-from rankband_node.access.caller import NODE
+from rankband.transport.messages import from_failure, to_failure
+from rankband_node.auth.caller import NODE
 from rankband_node.peers.link import AnsweringEnd
 
 SILENCE_SECONDS = 2.5  # How long the real stream takes to give up on a silent node.
@@ -56,7 +56,7 @@ class Wires:
 class _Watched:
     def __init__(self, wires, address, dispatcher):
         self._wires, self._address, self._dispatcher = wires, address, dispatcher
-        self.method, self.eager = dispatcher.method, dispatcher.eager
+        self.route, self.routes = dispatcher.route, dispatcher.routes
 
     def handle(self, cluster, method, request, caller):
         self._wires.watch(self._address, method, request)

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
-from rankband.boards import leaderboard_prefix
-from rankband.cut import Cut
-from rankband.history import HistoryRow
-from rankband.keys import Marks, decode_time
-from rankband.periods import LEADERBOARD_BYTES
-from rankband.times import from_us
+from rankband.model.boards import leaderboard_prefix
+from rankband.model.cut import Cut
+from rankband.model.keys import Marks, decode_time
+from rankband.model.periods import LEADERBOARD_BYTES
+from rankband.model.times import from_us
+from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
 

@@ -4,7 +4,7 @@ import asyncio
 import random
 
 from rankband import Submit
-from rankband.wire import methods
+from rankband_protos.internal import methods
 
 LEAPERS = 2_000
 HER_RANK = LEAPERS + 1

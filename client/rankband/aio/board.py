@@ -5,27 +5,31 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import TypeVar
 
 from rankband import limits
-from rankband.calls import bands, pages, watching
-from rankband.calls.archived import ArchiveReading, start_reading
-from rankband.calls.bands import Shape
-from rankband.calls.cache import cached
-from rankband.calls.operating import fulfil
-from rankband.calls.pages import Place
-from rankband.calls.ranks import RankQuery, encode_players
-from rankband.calls.reading import Reading, checked_floor, require_exact
-from rankband.calls.router import check_timeout
-from rankband.calls.session import Session
-from rankband.calls.target import Finder, Selector, Target
-from rankband.calls.tops import TopQuery
-from rankband.checks import check_number, check_whole
-from rankband.cut import Cut
 from rankband.errors import InvalidArgument, quoted
-from rankband.keys import after_prefix, marks_of
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
+from rankband.model.checks import check_number, check_whole, encode_text
+from rankband.model.keys import after_prefix, marks_of
+from rankband.model.scores import Score, ScoreLike
+from rankband.reads import bands, pages, watching
+from rankband.reads.bands import Shape
+from rankband.reads.cache import cached
+from rankband.reads.pages import Place, TopQuery
+from rankband.reads.ranks import RankQuery, encode_players
+from rankband.reads.reading import (
+    PLAIN,
+    ArchiveReading,
+    Reading,
+    ReadOptions,
+    require_exact,
+    start_reading,
+)
+from rankband.reads.target import Finder, Selector, Target
 from rankband.results import BandInfo, Page, Period, RankUpdate, Standing, Ties
-from rankband.scores import Score, ScoreLike
-from rankband.text import encode_text
-from rankband.wire import methods
+from rankband.session import Session
+from rankband.transport.messages import unpack_map
+from rankband.transport.router import check_timeout
+from rankband_protos.internal import methods
+from rankband_protos.internal.operators_pb2 import ReshapeRequest
 
 Result = TypeVar("Result")
 
@@ -74,10 +78,8 @@ class Board:
     ) -> Page:
         """The best `n` entries."""
         check_whole("n", n, 0, limits.PAGE_ENTRIES)
-        floor, read = checked_floor(ties, min_cut), self._session.tops.read
-        return await self._retrying(
-            timeout, lambda target: read(TopQuery(target, n, ties, bool(with_data), floor))
-        )
+        options, read = ReadOptions.of(ties, min_cut, with_data), self._session.tops.read
+        return await self._retrying(timeout, lambda target: read(TopQuery(target, n, options)))
 
     @cached
     async def page(
@@ -107,15 +109,15 @@ class Board:
         token = after if before is None else before
         back, forth = (0, size) if before is None else (size, 0)
 
-        floor = checked_floor(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut, with_data)
 
         def read(target: Target) -> Awaitable[Page]:
             place = Place.first(target, min_score, max_score)
             if token is not None:
                 place = Place.parse(token, target.board).within(place)
-            request = place.request(back=back, forth=forth, ties=ties, with_data=with_data)
+            request = place.request(back=back, forth=forth)
             request.skip = start - 1 if start else 0
-            return pages.read_page(self._router, target, floor, request)
+            return pages.read_page(self._router, target, options, request)
 
         return await self._retrying(timeout, read)
 
@@ -131,12 +133,13 @@ class Board:
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Standing | None:
-        """Her standing, or None if she has no entry."""
+        """The player's standing, or None if they have no entry."""
         players = [encode_text(player, "a player id")]
-        floor, age = checked_floor(ties, min_cut), _histogram_age(approximate, max_age)
+        options = ReadOptions.of(ties, min_cut, with_data)
+        age = _histogram_age(approximate, max_age)
         read = self._session.ranks.read
         (standing,) = await self._retrying(
-            timeout, lambda t: read(RankQuery(t, ties, bool(with_data), floor, age), players)
+            timeout, lambda t: read(RankQuery(t, options, age), players)
         )
         return standing
 
@@ -158,11 +161,11 @@ class Board:
         `max_age` old, by default 10 s. It is within `rank_error` of the true rank at that time.
         """
         age = _histogram_age(approximate, max_age)
-        floor, encoded = checked_floor(ties, min_cut), encode_players(players)
+        options, encoded = ReadOptions.of(ties, min_cut, with_data), encode_players(players)
         standings: list[Standing | None] = []
 
         async def attempt(target: Target) -> list[Standing | None]:
-            query = RankQuery(target, ties, bool(with_data), floor, age)
+            query = RankQuery(target, options, age)
             batch = encoded[len(standings) : len(standings) + limits.READ_PLAYERS]
             return await self._session.ranks.read(query, batch)
 
@@ -182,16 +185,15 @@ class Board:
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Page:
-        """Up to `k` better entries, hers, and up to `k` worse. Empty if she has no entry."""
+        """Up to `k` better entries, the player's, and up to `k` worse. Empty without an entry."""
         check_whole("k", k, 0, (limits.PAGE_ENTRIES - 1) // 2)
-        encoded, floor = encode_text(player, "a player id"), checked_floor(ties, min_cut)
+        encoded = encode_text(player, "a player id")
+        options = ReadOptions.of(ties, min_cut, with_data)
 
         def read(target: Target) -> Awaitable[Page]:
-            request = Place.first(target).request(
-                back=k, forth=k + 1, ties=ties, with_data=with_data
-            )
+            request = Place.first(target).request(back=k, forth=k + 1)
             request.players = encoded
-            return pages.read_page(self._router, target, floor, request)
+            return pages.read_page(self._router, target, options, request)
 
         return await self._retrying(timeout, read)
 
@@ -206,13 +208,13 @@ class Board:
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Page:
-        """Those who have an entry, ranked among themselves. Entries also have `board_rank`."""
+        """The players who have an entry, ranked among themselves. Each also has `board_rank`."""
         distinct = list(dict.fromkeys(encode_players(players)))
         if len(distinct) > limits.READ_PLAYERS:
             raise InvalidArgument(f"a friends list holds at most {limits.READ_PLAYERS:,} players")
-        floor, read = checked_floor(ties, min_cut), self._session.ranks.friends
+        options, read = ReadOptions.of(ties, min_cut, with_data), self._session.ranks.friends
         return await self._retrying(
-            timeout, lambda target: read(RankQuery(target, ties, bool(with_data), floor), distinct)
+            timeout, lambda target: read(RankQuery(target, options), distinct)
         )
 
     @cached
@@ -227,11 +229,11 @@ class Board:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> int:
         """How many entries have a score in the range, both ends included. Always exact."""
-        floor = checked_floor(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut)
 
         def read(target: Target) -> Awaitable[int]:
             place = Place.first(target, min_score, max_score)
-            return pages.count_between(self._router, target, floor, place)
+            return pages.count_between(self._router, target, options, place)
 
         return await self._retrying(timeout, read)
 
@@ -250,7 +252,7 @@ class Board:
 
         Without `subscores`, every entry with this score counts as an equal. Always exact.
         """
-        floor = checked_floor(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut)
 
         async def read(target: Target) -> int:
             marks, board = marks_of(target.definition), target.board
@@ -259,7 +261,7 @@ class Board:
             )
             end = board + points if ties == "shared" else after_prefix(board + points)
             return 1 + await pages.count_between(
-                self._router, target, floor, Place(board, board, end)
+                self._router, target, options, Place(board, board, end)
             )
 
         return await self._retrying(timeout, read)
@@ -275,8 +277,10 @@ class Board:
     ) -> Score | None:
         """The worst score that has this percentile, or None on an empty board. Always exact."""
         check_number("percentile", percentile, 0, 100)
-        floor = checked_floor("ordinal", min_cut)
-        return await self._read(lambda reading: pages.score_at(reading, percentile), floor, timeout)
+        options = ReadOptions.of("ordinal", min_cut)
+        return await self._read(
+            lambda reading: pages.score_at(reading, percentile), options, timeout
+        )
 
     def watch_top(
         self,
@@ -307,11 +311,10 @@ class Board:
         every: float = _WATCH_SECONDS,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> AsyncIterator[RankUpdate]:
-        """Her standing, and again whenever her rank, score or tier has changed. As `watch_top`."""
+        """A player's standing, and again when its rank, score or tier changes. As `watch_top`."""
 
         async def attempt(target: Target) -> watching.PeriodStanding:
-            checked_floor(ties, None)
-            query = RankQuery(target, ties, False, None)
+            query = RankQuery(target, ReadOptions.of(ties))
             (standing,) = await self._session.ranks.read(query, encode_players([player]))
             return watching.PeriodStanding(target.span.prefix, standing)
 
@@ -332,21 +335,21 @@ class Board:
         Take each page within a minute of the last. `timeout` is for each page.
         """
         check_whole("size", size, 1, limits.PAGE_ENTRIES)
-        floor = checked_floor(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut)
 
-        async def pin(target: Target) -> Reading:
-            reading = await start_reading(self._router, target, floor, secrets.token_hex(12))
+        async def begin(target: Target) -> Reading:
+            reading = await start_reading(self._router, target, options, secrets.token_hex(12))
             await reading.count()
-            require_exact(reading)
+            require_exact(reading.protocol)
             return reading
 
-        reading = await self._retrying(timeout, pin)
+        reading = await self._retrying(timeout, begin)
         place = Place.first(reading.target)
 
         async def read() -> Page:
-            request = place.request(forth=size, ties=ties)
+            request = place.request(forth=size)
             reply = await pages.find_page(reading, request)
-            return pages.page_of(self._router, reading.target, request, reply)
+            return pages.page_of(self._router, reading.target, options, request, reply)
 
         while True:
             page = await self._router.retrying(timeout, read)
@@ -360,7 +363,7 @@ class Board:
         """The bands that hold this board, the best scores first."""
         await self._router.retrying(timeout, self._router.fresh_map)
         return await self._read(
-            lambda reading: bands.list_bands(self._router, _in_bands(reading)), None, timeout
+            lambda reading: bands.list_bands(self._router, _in_bands(reading)), PLAIN, timeout
         )
 
     async def split(
@@ -397,22 +400,20 @@ class Board:
         check_timeout(timeout)
         await self._router.retrying(DEFAULT_TIMEOUT_SECONDS, self._router.fresh_map)
         start, end, boundaries = await self._read(
-            lambda reading: plan(_in_bands(reading)), None, DEFAULT_TIMEOUT_SECONDS
+            lambda reading: plan(_in_bands(reading)), PLAIN, DEFAULT_TIMEOUT_SECONDS
         )
-        wish = {
-            "start": start.hex(),
-            "end": end.hex(),
-            "boundaries": [boundary.hex() for boundary in boundaries],
-            "reason": f"an operator {verb} bands of {quoted(self._selector.name)}",
-        }
-        await fulfil(self._router, timeout, methods.RESHAPE, wish)
+        reason = f"an operator {verb} bands of {quoted(self._selector.name)}"
+        request = ReshapeRequest(start=start, end=end, boundaries=boundaries, reason=reason)
+        self._router.adopt(
+            unpack_map(await self._router.perform(methods.RESHAPE, request, timeout))
+        )
         return await self.bands()
 
     async def _read(
-        self, read: Callable[[Reading], Awaitable[Result]], floor: Cut | None, timeout: float
+        self, read: Callable[[Reading], Awaitable[Result]], options: ReadOptions, timeout: float
     ) -> Result:
         async def attempt(target: Target) -> Result:
-            return await read(await start_reading(self._router, target, floor))
+            return await read(await start_reading(self._router, target, options))
 
         return await self._retrying(timeout, attempt)
 

@@ -1,32 +1,29 @@
 """A connection to a cluster."""
 
-import asyncio
-import secrets
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Self
 
+from rankband.admin.events import event_batches
+from rankband.admin.messages import definition_message
+from rankband.admin.replay import Replay
 from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
-from rankband.calls.auditing import event_batches
-from rankband.calls.barrier import logged_everywhere
-from rankband.calls.operating import ask
-from rankband.calls.replaying import Replay
-from rankband.calls.session import Session
-from rankband.definition import Definition, Keep, Order, json_options
-from rankband.errors import Busy, InvalidArgument, quoted
-from rankband.events import Event, EventBatch
+from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
-from rankband.map import split_address
-from rankband.text import check_reason, encode_text
-from rankband.wire import methods
-from rankband.wire.credentials import Credentials, Tls
-from rankband.wire.grpc_network import GrpcNetwork
-from rankband.wire.methods import Network
+from rankband.model.checks import check_reason, checked_text
+from rankband.model.definition import OPTIONS, Definition, Keep, Order
+from rankband.model.events import Event, EventBatch
+from rankband.model.map import split_address
+from rankband.session import Session
+from rankband.transport.credentials import Credentials, Tls
+from rankband.transport.grpc_network import GrpcNetwork
+from rankband.transport.protocol import Network
+from rankband_protos.v1 import methods as v1
+from rankband_protos.v1.leaderboard_pb2 import CreateLeaderboardRequest, DeleteLeaderboardRequest
+from rankband_protos.v1.moderation_pb2 import EraseRequest
 
 DEFAULT_ADDRESS = "127.0.0.1:7400"
-
-_SLICE_DEFINITIONS = 100
 
 
 def connect(
@@ -120,32 +117,10 @@ class Client:
         `rules` are like {"impossible": "reject score > 100000", "leap": "hold jump > 5000"}.
         A leaderboard that is `signed` rejects a submit without a good signature.
         """
-        options = {
-            "order": order,
-            "keep": keep,
-            "decimals": decimals,
-            "subscores": subscores,
-            "windows": windows,
-            "scopes": scopes,
-            "everyone": everyone,
-            "history": history,
-            "timezone": timezone,
-            "reset_at": reset_at,
-            "week_start": week_start,
-            "grace": grace,
-            "retain": retain,
-            "starts": starts,
-            "ends": ends,
-            "max_attempts": max_attempts,
-            "tiers": tiers,
-            "dump_every": dump_every,
-            "rules": rules,
-            "signed": signed,
-        }
+        options = {option: value for option, value in locals().items() if option in OPTIONS}
         wanted = Definition.of(name, options | others)
-        arguments = {"name": name, "options": json_options(wanted.options())}
-        await self._router.retrying(timeout, lambda: self._router.ask(methods.CREATE, arguments))
-        self._router.forget_definition(name)
+        request = CreateLeaderboardRequest(definition=definition_message(wanted))
+        await self._router.perform(v1.CREATE_LEADERBOARD, request, timeout)
         return self.leaderboard(name)
 
     async def update(
@@ -158,25 +133,12 @@ class Client:
 
     async def leaderboards(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Definition]:
         """The definition of every leaderboard, in order of name."""
-        listed = await self._router.retrying(timeout, lambda: self._router.ask(methods.LIST, {}))
-        definitions: list[Definition] = []
-        for start in range(0, len(listed), _SLICE_DEFINITIONS):
-            definitions += map(Definition.from_json, listed[start : start + _SLICE_DEFINITIONS])
-            await asyncio.sleep(0)  # A node runs this too, for the public API.
-        return definitions
+        return await self._router.retrying(timeout, self._router.definitions)
 
     async def delete(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Deletes a leaderboard with all its boards and history. The name is free at once."""
-        doomed: Definition | None = None
-
-        async def attempt() -> None:
-            # Naming the id keeps a retry from deleting a new leaderboard of the same name.
-            nonlocal doomed
-            doomed = doomed or await self._router.fresh_definition(name)
-            await self._router.ask(methods.DELETE, {"name": name, "id": doomed.id})
-
-        await self._router.retrying(timeout, attempt)
-        self._router.forget_definition(name)
+        request = DeleteLeaderboardRequest(leaderboard=checked_text(name, "a leaderboard's name"))
+        await self._router.perform(v1.DELETE_LEADERBOARD, request, timeout)
 
     async def erase(
         self,
@@ -188,20 +150,13 @@ class Client:
     ) -> None:
         """Hides a player on every board of every leaderboard, final ones too, and then returns.
 
-        An hour later the cluster removes her id and data from its files, and until that is done it
-        rejects her submits. With `wait` it starts on that at once, and this returns when it ends.
+        An hour later the cluster removes the player's id and data from its files, and until then it
+        rejects their submits. With `wait` it starts on that at once, and this returns when it ends.
         """
-        encode_text(player, "a player id")
-        order = {"id": secrets.token_hex(6), "player": player, "reason": check_reason(reason)}
-        reply = await ask(self._router, timeout, methods.ERASE, **order, at_once=bool(wait))
-
-        async def finished() -> None:
-            stage = await self._router.ask(methods.ERASURE, reply)
-            if stage == "hiding" or (wait and stage):
-                raise Busy(f"the erasure is {stage}")
-
-        await self._router.retrying(timeout, finished)
-        await self._router.retrying(timeout, lambda: logged_everywhere(self._router, 0))
+        request = EraseRequest(
+            player=checked_text(player, "a player id"), reason=check_reason(reason), wait=bool(wait)
+        )
+        await self._router.perform(v1.ERASE, request, timeout)
 
     def events(
         self,
@@ -237,3 +192,8 @@ class Client:
     def cluster(self) -> Cluster:
         """A handle on the cluster itself, for operators. No I/O."""
         return Cluster(self._router)
+
+
+def session_of(client: Client) -> Session:
+    """For the node and the command, which make calls that the library has no method for."""
+    return client._session

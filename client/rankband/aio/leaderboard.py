@@ -7,26 +7,22 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from rankband import limits
+from rankband.admin.messages import period_of, timestamp, update_request
 from rankband.aio.board import Board
-from rankband.aio.moderation import Moderation
-from rankband.calls import across_boards, watching
-from rankband.calls.archived import start_reading
-from rankband.calls.barrier import logged_everywhere
-from rankband.calls.gather import settle, unwrap
-from rankband.calls.reading import checked_floor
-from rankband.calls.session import Session
-from rankband.calls.target import Finder, Selector, Target
-from rankband.checks import check_whole
-from rankband.definition import Definition, checked_options, json_options
-from rankband.errors import Error, InvalidArgument, quoted
+from rankband.aio.moderation import Moderation, checked_period
+from rankband.concurrency.batching import settle, unwrap
+from rankband.errors import Error
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
-from rankband.periods import Span
+from rankband.model.checks import check_whole, encode_text
+from rankband.model.definition import Definition, checked_options
+from rankband.model.periods import Span
+from rankband.model.scores import ScoreLike
+from rankband.reads import across_boards, watching
+from rankband.reads.reading import ReadOptions, start_reading
+from rankband.reads.target import Finder, Selector, Target
 from rankband.results import BoardList, BoardStanding, Final, Period, Receipt, Submit, Ties
-from rankband.scores import ScoreLike
-from rankband.text import encode_text
-from rankband.times import to_us
-from rankband.wire import methods
-from rankband.wire.methods import DocumentMethod
+from rankband.session import Session
+from rankband_protos.v1 import methods as v1
 
 
 class Leaderboard(Moderation):
@@ -66,8 +62,10 @@ class Leaderboard(Moderation):
         Those are `history`, `grace`, `retain`, `max_attempts`, `tiers`, `dump_every`, `rules`
         and `signed`.
         """
-        changes = json_options(checked_options(options))
-        return await self._change(methods.UPDATE, {"options": changes}, timeout)
+        changes, router = checked_options(options), self._session.router
+        (await self.definition(timeout=timeout)).updated(changes)  # Refuses what cannot change.
+        await router.perform(v1.UPDATE_LEADERBOARD, update_request(self.name, changes), timeout)
+        return await self.definition(timeout=timeout)
 
     async def end_season(
         self,
@@ -80,27 +78,9 @@ class Leaderboard(Moderation):
 
         Once it has ended, doing so again changes nothing. Until then, its end can be moved.
         """
-        if not isinstance(period, str | int):
-            raise InvalidArgument(f"a period's id must be text, not {quoted(period)}")
-        arguments = {"period": period, "at_us": None if at is None else to_us(at)}
-        schedule = (await self._change(methods.END_SEASON, arguments, timeout)).schedule
-        return schedule.describe(schedule.named(schedule.window_named("season"), period))
-
-    async def _change(
-        self, method: DocumentMethod, arguments: Mapping[str, object], timeout: float
-    ) -> Definition:
-        """Returns when every partition judges by the new definition."""
-        router = self._session.router
-
-        async def attempt() -> Definition:
-            router.forget_definition(self.name)
-            changed = Definition.from_json(
-                await router.ask(method, {"name": self.name, **arguments})
-            )
-            await logged_everywhere(router, changed.revision)
-            return changed
-
-        return await router.retrying(timeout, attempt)
+        end = None if at is None else timestamp(at)
+        reply = await self._perform(v1.END_SEASON, timeout, period=checked_period(period), at=end)
+        return period_of(reply.period)
 
     async def submit(
         self,
@@ -121,7 +101,7 @@ class Leaderboard(Moderation):
 
         A submit counts once for its `match_id`, however often it is sent. `at` is when it was
         achieved, by default now. After `Unavailable` it may or may not have counted. `windows`
-        keeps it out of all others. With `ranks`, each change has her old and new rank, unless no
+        keeps it out of all others. With `ranks`, each change has the old and new rank, unless no
         exact one could be had in time.
         """
         submit = Submit(
@@ -172,16 +152,16 @@ class Leaderboard(Moderation):
         min_cut: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> list[BoardStanding]:
-        """Her standing on each board that she is on, in a period that is chosen as for `board`.
+        """A player's standing on each of their boards, in a period chosen as for `board`.
 
         With no `window`, `period` or `periods_ago`, it reads every window, each at its own cut.
         """
         router, encoded = self._session.router, encode_text(player, "a player id")
-        floor = checked_floor(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut, with_data)
 
         async def read(target: Target) -> list[BoardStanding]:
-            reading = await start_reading(router, target, floor)
-            return await across_boards.read_player(reading, encoded, ties, bool(with_data))
+            reading = await start_reading(router, target, options)
+            return await across_boards.read_player(reading, encoded)
 
         async def attempt() -> list[BoardStanding]:
             every_window = window is None and period is None and not periods_ago
@@ -234,9 +214,7 @@ class Leaderboard(Moderation):
         selector = Selector(self.name, window, periods_ago, at, period)
 
         async def read(target: Target) -> BoardList:
-            return await across_boards.list_boards(
-                await start_reading(router, target, None), after, size
-            )
+            return await across_boards.list_boards(await start_reading(router, target), after, size)
 
         finder = Finder(router, selector, every_board=True)
         return await router.retrying(timeout, lambda: finder.attempt(read))

@@ -1,37 +1,22 @@
 """A leaderboard's calls for moderators: held submits, retraction, bans, rollbacks and history."""
 
-import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
 
-from rankband import limits, tokens
-from rankband.boards import encode_scope
-from rankband.calls import sweeping
-from rankband.calls.barrier import logged_everywhere
-from rankband.calls.gather import settle, unwrap
-from rankband.calls.operating import ask
-from rankband.calls.partitioned import ask_about, ask_partition
-from rankband.calls.ranks import encode_players
-from rankband.calls.router import check_timeout
-from rankband.calls.session import Session
-from rankband.calls.target import Selector, check_readable
-from rankband.checks import check_whole
-from rankband.definition import Definition
-from rankband.errors import Busy, Conflict, InvalidArgument, NotFound, quoted
-from rankband.events import Event, event_of
-from rankband.history import HistoryRow
-from rankband.keys import Marks
+from rankband import limits
+from rankband.admin.messages import event_of, rollback_of, timestamp
+from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
-from rankband.periods import LEADERBOARD_BYTES
-from rankband.rollbacks import Rollback, RollbackJob
-from rankband.scores import ScoreLike, to_steps
-from rankband.signing import check_key
-from rankband.text import SEPARATOR, check_reason, encode_text
-from rankband.times import to_us
-from rankband.wire import methods
-
-_TOKEN = "submit's or note's id"
+from rankband.model.checks import check_reason, check_whole, checked_text
+from rankband.model.events import Event
+from rankband.model.scores import ScoreLike, format_score, from_steps, to_steps
+from rankband.model.signing import check_key
+from rankband.reads.ranks import encode_players
+from rankband.results import Rollback
+from rankband.session import Session
+from rankband.transport.router import check_timeout
+from rankband_protos import Method, Reply, Request
+from rankband_protos.v1 import methods as v1
 
 
 class Moderation:
@@ -43,6 +28,13 @@ class Moderation:
     _session: Session
     name: str
 
+    async def _perform(
+        self, method: Method[Request, Reply], timeout: float, **fields: object
+    ) -> Reply:
+        """Makes a call of the public API about this leaderboard."""
+        request = method.request(**{"leaderboard": self.name, **fields})
+        return await self._session.router.perform(method, request, timeout)
+
     async def retract(
         self,
         player: str,
@@ -52,27 +44,29 @@ class Moderation:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> bool:
         """Takes one submit back, as if it had never been made. It reaches as far as `history`."""
-        return await self._moderate("retract", player, match_id, reason, timeout)
+        order = _about_submit(player, match_id, reason)
+        return (await self._perform(v1.RETRACT, timeout, **order)).changed
 
     async def ban(
         self, player: str, *, reason: str = "", timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> bool:
-        """Hides her from every open board, and rejects her submits, until `unban`."""
-        return await self._moderate("ban", player, None, reason, timeout)
+        """Hides the player from every open board, and rejects their submits, until `unban`."""
+        return (await self._perform(v1.BAN, timeout, **_about(player, reason))).changed
 
     async def unban(
         self, player: str, *, reason: str = "", timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> bool:
-        """Puts her entries back on the boards that are still open."""
-        return await self._moderate("unban", player, None, reason, timeout)
+        """Puts the player's entries back on the boards that are still open."""
+        return (await self._perform(v1.UNBAN, timeout, **_about(player, reason))).changed
 
     async def remove(
         self, player: str, *, reason: str = "", timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> bool:
-        """Drops her entries from every open board, and says if she had any. She may start again."""
-        # Kept in history like a match id, so that a retry cannot remove what she has earned since.
-        request_id = next(self._session.writes.own_ids)
-        return await self._moderate("remove", player, request_id, reason, timeout)
+        """Drops the player's entries from every open board, and says if there were any.
+
+        The player may start again.
+        """
+        return (await self._perform(v1.REMOVE, timeout, **_about(player, reason))).had_entries
 
     async def disqualify(
         self,
@@ -87,7 +81,8 @@ class Moderation:
 
         The default is the first window's current period. It returns once any archive is revised.
         """
-        return await self._in_period("disqualify", player, window, period, reason, timeout)
+        order = _about_period(player, window, period, reason)
+        return (await self._perform(v1.DISQUALIFY, timeout, **order)).changed
 
     async def reinstate(
         self,
@@ -99,44 +94,8 @@ class Moderation:
         timeout: float = LONG_TIMEOUT_SECONDS,
     ) -> bool:
         """Undoes `disqualify`. What the player has earned in the period meanwhile counts too."""
-        return await self._in_period("reinstate", player, window, period, reason, timeout)
-
-    async def _in_period(
-        self,
-        action: str,
-        player: str,
-        window: str | None,
-        period: str | int | None,
-        reason: str,
-        timeout: float,
-    ) -> bool:
-        router, order = self._session.router, self._order(action, reason)
-        encode_text(player, "a player id")
-        check_timeout(timeout)
-        selector = Selector(self.name, window, period=period)
-        brief = min(timeout, DEFAULT_TIMEOUT_SECONDS)
-        definition = await router.retrying(brief, lambda: router.fresh_definition(self.name))
-        span, _ = selector.span(definition, router.time_us)
-
-        async def attempt() -> bool:
-            current = await router.definition(self.name)
-            if current.id != definition.id:
-                raise NotFound(f"leaderboard {quoted(self.name)} was deleted")
-            check_readable(current, span, router.time_us)
-            prefix = span.prefix[LEADERBOARD_BYTES:].hex()
-            _, reply = await ask_about(
-                router, self.name, player, methods.MODERATE, period=prefix, **order
-            )
-            return bool(reply["changed"])
-
-        async def amended() -> None:
-            timeline = (await router.fresh_definition(self.name)).timeline
-            if span.prefix.hex() in dict(timeline.amending):
-                raise Busy("the archive is still being revised; see `rankband cluster status`")
-
-        changed = await router.retrying(timeout, attempt)
-        await router.retrying(timeout, amended)
-        return changed
+        order = _about_period(player, window, period, reason)
+        return (await self._perform(v1.REINSTATE, timeout, **order)).changed
 
     async def approve(
         self,
@@ -147,7 +106,8 @@ class Moderation:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> bool:
         """Lets a held submit count, with its own time and in the periods that it was made for."""
-        return await self._moderate("approve", player, match_id, reason, timeout)
+        order = _about_submit(player, match_id, reason)
+        return (await self._perform(v1.APPROVE_HELD, timeout, **order)).changed
 
     async def reject(
         self,
@@ -158,41 +118,16 @@ class Moderation:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> bool:
         """Decides that a held submit never counts."""
-        return await self._moderate("reject", player, match_id, reason, timeout)
-
-    async def _moderate(
-        self, action: str, player: str, match_id: str | None, reason: str, timeout: float
-    ) -> bool:
-        router, order = self._session.router, self._order(action, reason)
-        if action not in ("ban", "unban"):
-            order["match_id"] = encode_text(match_id, "a match id").decode()
-        _, reply = await router.retrying(
-            timeout, lambda: ask_about(router, self.name, player, methods.MODERATE, **order)
-        )
-        return bool(reply["changed"])
-
-    def _order(self, action: str, reason: str) -> dict[str, str]:
-        """Its id lets a retry learn what an attempt did whose reply was lost."""
-        request_id = next(self._session.writes.own_ids)
-        return {"action": action, "reason": check_reason(reason), "request_id": request_id}
+        order = _about_submit(player, match_id, reason)
+        return (await self._perform(v1.REJECT_HELD, timeout, **order)).changed
 
     async def held(
         self, *, after: str | None = None, size: int = 100, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> list[Event]:
         """The submits that await review, the oldest first: from the first, or `after` an id."""
         check_whole("size", size, 1, limits.LISTED)
-        router, arguments = self._session.router, {"after": _place(after), "size": size}
-
-        async def attempt() -> list[Event]:
-            definition, map = await router.definition(self.name), await router.map()
-            calls = [
-                ask_partition(router, definition, p.number, methods.HELD, **arguments)
-                for p in map.partitions
-            ]
-            rows = (row for reply in unwrap(await settle(calls)) for row in reply["rows"])
-            return _events(definition, rows)[:size]
-
-        return await router.retrying(timeout, attempt)
+        reply = await self._perform(v1.LIST_HELD, timeout, after=_event_id(after), size=size)
+        return list(map(event_of, reply.submits))
 
     async def history(
         self,
@@ -202,13 +137,11 @@ class Moderation:
         size: int = 100,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> list[Event]:
-        """Her submits and what moderators did, the newest first: from now, or `before` an id."""
+        """A player's submits and moderators' notes, the newest first: from now, or `before` one."""
         check_whole("size", size, 1, limits.LISTED)
-        router, arguments = self._session.router, {"before": _place(before), "size": size}
-        definition, reply = await router.retrying(
-            timeout, lambda: ask_about(router, self.name, player, methods.HISTORY, **arguments)
-        )
-        return _events(definition, reply["rows"])[::-1]
+        fields = {"player": checked_text(player, "a player id"), "before": _event_id(before)}
+        reply = await self._perform(v1.HISTORY, timeout, **fields, size=size)
+        return list(map(event_of, reply.events))
 
     async def rollback(
         self,
@@ -230,37 +163,36 @@ class Moderation:
         It returns when that is done, and goes on regardless if it times out. `amend` also changes
         final periods. A dry run changes nothing, and has the `moves` that there would be.
         """
+        if not isinstance(scope or {}, Mapping):
+            raise InvalidArgument(f"scope must be like {{'region': 'eu'}}, not {quoted(scope)}")
+        reply = await self._perform(
+            v1.ROLLBACK,
+            timeout,
+            since=timestamp(since, "since"),
+            until=timestamp(until, "until"),
+            players=None if players is None else {"players": sorted(set(encode_players(players)))},
+            match_id=None if match_id is None else checked_text(match_id, "a match id"),
+            scope={
+                checked_text(key, "a scope's key"): checked_text(value, f"the value of scope {key}")
+                for key, value in (scope or {}).items()
+            },
+            min_score=await self._bound(min_score, "min_score", timeout),
+            max_score=await self._bound(max_score, "max_score", timeout),
+            amend=bool(amend),
+            dry_run=bool(dry_run),
+            reason=check_reason(reason),
+        )
+        return rollback_of(reply.rollback)
+
+    async def _bound(self, score: ScoreLike | None, what: str, timeout: float) -> str | None:
+        """A score as text. A float is rounded to the leaderboard's decimals, as in a submit."""
+        if score is None:
+            return None
         router = self._session.router
         check_timeout(timeout)
         brief = min(timeout, DEFAULT_TIMEOUT_SECONDS)
-        definition = await router.retrying(brief, lambda: router.fresh_definition(self.name))
-        encode_scope(definition, scope)
-        lowest, highest = (
-            None if score is None else to_steps(score, definition.decimals, what)
-            for score, what in ((min_score, "min_score"), (max_score, "max_score"))
-        )
-        job = RollbackJob(
-            secrets.token_hex(6),
-            definition.id,
-            to_us(since, "since"),
-            to_us(until, "until"),
-            None if players is None else sorted({p.decode() for p in encode_players(players)}),
-            None if match_id is None else encode_text(match_id, "a match id").decode(),
-            dict(scope or {}),
-            lowest,
-            highest,
-            bool(amend),
-            reason=check_reason(reason),
-            state="dry run" if dry_run else "running",
-        )
-        await ask(router, timeout, methods.ROLLBACK, name=self.name, job=job.to_json())
-        if not dry_run:
-            ended = await self._finished(job.id, ("running",), timeout)
-            if ended.state != "done":
-                raise Conflict(f"rollback {job.id} was cancelled or undone")
-            return ended
-        swept = await sweeping.sweep(self._session, self.name, job, brief)
-        return sweeping.describe(swept.job, swept.moves)
+        places = (await router.retrying(brief, lambda: router.fresh_definition(self.name))).decimals
+        return format_score(from_steps(to_steps(score, places, what), places))
 
     async def undo_rollback(
         self,
@@ -274,84 +206,67 @@ class Moderation:
 
         It changes final periods if the rollback did, or with `amend`, which may also come later.
         """
-        encode_text(id, "a rollback's id")
-        arguments = {
-            "name": self.name,
-            "id": id,
-            "amend": bool(amend),
-            "reason": check_reason(reason),
-        }
-        await ask(self._session.router, timeout, methods.UNDO_ROLLBACK, **arguments)
-        return await self._finished(id, ("done", "undoing"), timeout)
+        order = {"id": checked_text(id, "a rollback's id"), "reason": check_reason(reason)}
+        reply = await self._perform(v1.UNDO_ROLLBACK, timeout, **order, amend=bool(amend))
+        return rollback_of(reply.rollback)
 
     async def cancel_rollback(
         self, id: str, *, reason: str = "", timeout: float = LONG_TIMEOUT_SECONDS
     ) -> Rollback:
         """Stops a running rollback, and restores what it has retracted. It is then "undone"."""
-        encode_text(id, "a rollback's id")
-        arguments = {"name": self.name, "id": id, "reason": check_reason(reason)}
-        await ask(self._session.router, timeout, methods.CANCEL_ROLLBACK, **arguments)
-        return await self._finished(id, ("running", "undoing"), timeout)
+        order = {"id": checked_text(id, "a rollback's id"), "reason": check_reason(reason)}
+        return rollback_of((await self._perform(v1.CANCEL_ROLLBACK, timeout, **order)).rollback)
 
     async def rollbacks(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Rollback]:
-        """The last 100, the newest first."""
-        reply = await ask(self._session.router, timeout, methods.ROLLBACKS, name=self.name)
-        return [sweeping.describe(RollbackJob.from_json(job)) for job in reply["jobs"]]
-
-    async def _finished(self, id_: str, unfinished: tuple[str, ...], timeout: float) -> Rollback:
-        router = self._session.router
-
-        async def attempt() -> Rollback:
-            reply = await router.ask(methods.ROLLBACKS, {"name": self.name, "id": id_})
-            job = next((RollbackJob.from_json(j) for j in reply["jobs"] if j["id"] == id_), None)
-            if not job:
-                raise NotFound(f"rollback {id_} is gone, with its leaderboard")
-            if job.state in unfinished or (job.amend and reply["amending"]):
-                raise Busy(f"rollback {id_} is still going on; see `rankband cluster status`")
-            router.forget_definition(self.name)
-            await logged_everywhere(router, 0)  # This client's next read then includes it.
-            return sweeping.describe(job)
-
-        return await router.retrying(timeout, attempt)
+        """The last 100 rollbacks, the newest first."""
+        return list(map(rollback_of, (await self._perform(v1.LIST_ROLLBACKS, timeout)).rollbacks))
 
     async def add_signing_key(
         self, key_id: str, secret: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> list[str]:
         """Accepts signatures by this key from now on. Returns the ids of all the keys."""
         check_key(key_id, secret)
-        return await self._keys(timeout, add=[key_id, secret], drop=None)
+        reply = await self._perform(v1.ADD_SIGNING_KEY, timeout, key_id=key_id, secret=secret)
+        return list(reply.key_ids)
 
     async def remove_signing_key(
         self, key_id: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> list[str]:
-        encode_text(key_id, "a key's id")
-        return await self._keys(timeout, add=None, drop=key_id)
+        """Refuses signatures by this key from now on. Returns the ids of the keys that are left."""
+        key_id = checked_text(key_id, "a key's id")
+        return list((await self._perform(v1.REMOVE_SIGNING_KEY, timeout, key_id=key_id)).key_ids)
 
     async def signing_keys(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[str]:
-        """Their ids. A secret cannot be read back."""
-        return await self._keys(timeout, add=None, drop=None)
-
-    async def _keys(self, timeout: float, **change: Any) -> list[str]:
-        router = self._session.router
-
-        async def attempt() -> list[str]:
-            reply = await router.ask(methods.SIGNING_KEYS, {"name": self.name, **change})
-            if any(change.values()):
-                await logged_everywhere(router, reply["revision"])
-            return list(reply["ids"])
-
-        return await router.retrying(timeout, attempt)
+        """The ids of the signing keys. A secret cannot be read back."""
+        return list((await self._perform(v1.LIST_SIGNING_KEYS, timeout)).key_ids)
 
 
-def _place(event_id: str | None) -> str:
-    if event_id is not None and not isinstance(event_id, str):
-        raise InvalidArgument(f"{quoted(event_id)} is not a {_TOKEN}")
-    return "" if event_id is None else tokens.unseal(_TOKEN, event_id).hex()
+def checked_period(period: object) -> str:
+    """A period's id as text. A season's may be given as a number."""
+    if type(period) not in (str, int):
+        raise InvalidArgument(f"a period's id must be text, not {quoted(period)}")
+    return checked_text(period if isinstance(period, str) else quoted(period), "a period's id")
 
 
-def _events(definition: Definition, rows: Iterable[str]) -> list[Event]:
-    """The oldest first."""
-    parsed = (HistoryRow.parse(bytes.fromhex(row), Marks(definition).mark_bytes) for row in rows)
-    places = sorted((row.received + row.player + SEPARATOR, row) for row in parsed)
-    events = (event_of(definition, row, tokens.seal(_TOKEN, place)) for place, row in places)
-    return [event for event in events if event]
+def _about(player: str, reason: str) -> dict[str, str]:
+    return {"player": checked_text(player, "a player id"), "reason": check_reason(reason)}
+
+
+def _about_submit(player: str, match_id: str, reason: str) -> dict[str, str]:
+    return {**_about(player, reason), "match_id": checked_text(match_id, "a match id")}
+
+
+def _about_period(
+    player: str, window: str | None, period: str | int | None, reason: str
+) -> dict[str, str]:
+    return {
+        **_about(player, reason),
+        "window": "" if window is None else checked_text(window, "a window"),
+        "period": "" if period is None else checked_period(period),
+    }
+
+
+def _event_id(event_id: object) -> str | None:
+    if event_id is None or (isinstance(event_id, str) and event_id and event_id.isascii()):
+        return event_id
+    raise InvalidArgument(f"{quoted(event_id)} is not a submit's or note's id")

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankband.errors import Conflict, InvalidArgument, quoted
-from rankband.keys import END_OF_KEYS, TIME_BYTES, after_key
-from rankband.map import Map
-from rankband.periods import LEADERBOARD_BYTES
-from rankband.text import SEPARATOR
-from rankband.wire.packing import Keys
-from rankband_coordinator.state import Catalog
-from rankband_node.gone import Gone
+from rankband.model.checks import SEPARATOR
+from rankband.model.keys import END_OF_KEYS, TIME_BYTES, after_key
+from rankband.model.map import Map
+from rankband.model.periods import LEADERBOARD_BYTES
+from rankband.transport import Keys
+from rankband_coordinator.metadata.state import Catalog
 from rankband_node.ledger.ledger import Ledger
+from rankband_node.ledger.purge_filter import PurgeFilter
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
 from rankband_node.settings import Settings
-from rankband_node.sorted_set import Level, View
+from rankband_node.storage.sorted_set import Level, View
 from rankband_protos.internal.record_pb2 import Told
 
 _PLAYER_STARTS = {Table.HISTORY: LEADERBOARD_BYTES, Table.HELD: LEADERBOARD_BYTES + TIME_BYTES}
@@ -62,7 +62,7 @@ class FrozenLedger:
 
     def read(self, table: Table, start: bytes, settings: Settings) -> tuple[list[Keys], bytes]:
         """The next rows that are worth keeping, and where to go on; empty at the end. Blocks."""
-        gone, pieces, room = Gone(self.catalog, table), [], settings.feed_bytes
+        gone, pieces, room = PurgeFilter(self.catalog, table), [], settings.feed_bytes
         for rows in self.views[table].pieces(start, END_OF_KEYS, settings.row_group_keys):
             kept = rows[gone.spared(rows) & ~belong_to(self.erased, table, rows)]
             pieces += [kept] if len(kept) else []
@@ -77,17 +77,17 @@ def check_undefined(ledger: Ledger) -> None:
         raise Conflict("the cluster has leaderboards, so no more rows can be restored")
 
 
-def load(
-    ledger: Ledger, table: Table, pieces: Sequence[Keys], will_tell: bool
-) -> tuple[Record | None, None]:
+def load(ledger: Ledger, table: Table, pieces: Sequence[Keys]) -> tuple[Record | None, None]:
     """Adds the rows that are absent, so a request can be repeated."""
     check_undefined(ledger)
     view, levels = ledger.view(table), []
     for rows in pieces:
         absent = view.count_below(rows) == view.count_below(np.strings.add(rows, after_key(b"")))
         levels.append(Level.of(rows[absent].tolist()))
-    level, told = Level.joined(levels), Told() if will_tell else None
-    return Record(ledger.time_us, {table: level}, restored=True, told=told) if level else None, None
+    level = Level.joined(levels)
+    return Record(
+        ledger.time_us, {table: level}, restored=True, told=Told()
+    ) if level else None, None
 
 
 def check_pieces(table: Table, pieces: Sequence[Keys]) -> None:

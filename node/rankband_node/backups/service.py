@@ -1,40 +1,93 @@
 """The calls that read a cluster for a backup, and that fill an empty one from a backup."""
 
 import contextlib
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any, TypeVar
 
-from rankband.errors import Busy, Conflict, NotFound, Unavailable
-from rankband.text import encode_text
-from rankband.wire.packing import pack_keys, unpack_keys
-from rankband_coordinator import backups, journal, records
-from rankband_coordinator.backups import SavedCatalog
-from rankband_coordinator.store import StoreUnavailable
-from rankband_node.archive.store import ArchiveStore, ArchiveUnavailable
-from rankband_node.backups import methods, telling
-from rankband_node.backups.files import ArchiveFiles
+from google.protobuf.empty_pb2 import Empty
+
+from rankband.errors import Busy, Conflict, InvalidArgument, NotFound, Unavailable, quoted
+from rankband.model.checks import checked_text, encode_text, parse_json
+from rankband.model.definition import Definition
+from rankband.model.periods import Span
+from rankband.transport import pack_keys, unpack_keys
+from rankband_coordinator.metadata import records
+from rankband_coordinator.metadata.store import StoreUnavailable
+from rankband_node.archives import names
+from rankband_node.archives.manifest import read_manifest, revision_in_force
+from rankband_node.archives.store import ArchiveStore, ArchiveUnavailable
+from rankband_node.backups import saved_catalog, telling
 from rankband_node.backups.rows import FrozenLedger, check_pieces, load, table_named
+from rankband_node.backups.saved_catalog import SavedCatalog
+from rankband_node.concurrency.retained import Retained
+from rankband_node.concurrency.threads import offload
 from rankband_node.host import Host
 from rankband_node.ledger.rows import Table
-from rankband_node.offload import offload
-from rankband_node.pins import Pins
 from rankband_node.replication.partitions import Partitions
-from rankband_node.services.dispatch import Dispatcher
+from rankband_node.rpc.routes import rpc
 from rankband_protos.internal import backup_pb2 as pb
+from rankband_protos.internal import methods
 
+_FOLDER = re.compile(r"[\w+-]+/[\w+-]+/[\w+-]+", re.ASCII)
 Result = TypeVar("Result")
+
+
+def archived_spans(definition: Definition) -> Iterator[Span]:
+    schedule, timeline = definition.schedule, definition.timeline
+    spans = schedule.ending_after(timeline.expired_us)
+    return filter(schedule.is_archived, takewhile(lambda s: s.end_us <= timeline.final_us, spans))
+
+
+def folder_of(definition: Definition, span: Span) -> str:
+    return names.period_folder("", definition, span).removeprefix("/")
+
+
+def check_name(name: str) -> None:
+    folder, _, file = name.rpartition("/")
+    if not (_FOLDER.fullmatch(folder) and names.revision_in(file)):
+        raise InvalidArgument(f"{quoted(name)} is not the name of a file in an archive")
+
+
+@dataclass(frozen=True)
+class ArchiveFiles:
+    """The files of a cluster's archived periods, by their names below its folder. Calls block."""
+
+    store: ArchiveStore
+    cluster: str
+
+    def manifest(self, definition: Definition, span: Span) -> dict[str, Any]:
+        """The manifest of the revision in force."""
+        folder = names.period_folder(self.cluster, definition, span)
+        revision = revision_in_force(self.store, folder, definition.timeline.rewrites)
+        return read_manifest(self.store, folder, revision)
+
+    def read(self, name: str) -> bytes:
+        check_name(name)
+        folder, _, file = f"{self.cluster}/{name}".rpartition("/")
+        if file not in self.store.names(folder):
+            raise NotFound(f"the archive has no file {folder}/{file}")
+        with self.store.open(f"{folder}/{file}") as source:
+            return source.read()
+
+    def put(self, name: str, data: bytes) -> None:
+        check_name(name)
+        self.store.put(f"{self.cluster}/{name}", data)
 
 
 class _Service:
     def __init__(self, host: Host, partitions: Partitions, archive: ArchiveStore | None) -> None:
         self._host = host
-        self._mirror = host.mirror
+        self._metadata = host.metadata
         self._partitions = partitions
         self._archive = archive
 
     async def _with_files(self, use: Callable[[ArchiveFiles], Result]) -> Result:
-        state = await self._mirror.mapped()
+        state = await self._metadata.mapped()
         if not (self._archive and state.cluster):
             raise ArchiveUnavailable(f"{state.name_of(self._host.node_id)} has no --archive")
         files = ArchiveFiles(self._archive, state.cluster.id)
@@ -42,119 +95,123 @@ class _Service:
 
 
 class BackupService(_Service):
-    """It goes by the node's copy of the map, so a backup can be made while etcd is away."""
+    """This goes by the node's copy of the map, so a backup can be made while etcd is away."""
 
     def __init__(self, host: Host, partitions: Partitions, archive: ArchiveStore | None) -> None:
         super().__init__(host, partitions, archive)
-        self._pins: Pins[FrozenLedger] = Pins(host.storage.settings)
-        self._parts: Pins[list[SavedCatalog]] = Pins(host.storage.settings)
+        self._frozen: Retained[FrozenLedger] = Retained(host.storage.settings)
+        self._parts: Retained[list[SavedCatalog]] = Retained(host.storage.settings)
 
-    def register(self, dispatcher: Dispatcher) -> None:
-        dispatcher.add_json(methods.PIN_LEDGER, self._pin)
-        dispatcher.add_json(methods.KEEP_PIN, self._keep)
-        dispatcher.add_json(methods.READ_CATALOG, self._catalog)
-        dispatcher.add_json(methods.READ_MANIFEST, self._manifest)
-        dispatcher.add(methods.READ_ROWS, self._rows)
-        dispatcher.add(methods.READ_FILE, self._file)
-
-    async def _pin(self, backup: str, partition: int) -> dict[str, int]:
-        """Pins whose `changed` is that of the catalog make a cut that agrees with it."""
-        encode_text(backup, "a backup's id")
-        primary = self._partitions.primary(partition)
-        await primary.barrier(self._mirror.state.catalog.revision)
-        state, ledger = self._mirror.state, primary.ledger
+    @rpc(methods.FREEZE_LEDGER, "admin")
+    async def freeze(self, request: pb.FreezeRequest) -> pb.FreezeReply:
+        encode_text(request.backup, "a backup's id")
+        primary = self._partitions.primary(request.partition)
+        await primary.barrier(self._metadata.state.catalog.revision)
+        state, ledger = self._metadata.state, primary.ledger
         if ledger.catalog.revision != state.catalog.revision:
             raise Busy("the definitions keep changing")
         views = {table: ledger.view(table) for table in Table}
         frozen = FrozenLedger(ledger.position, views, ledger.catalog, state.erased_ids)
-        self._pins.put(f"{backup} {partition}", frozen)
-        return {
-            "position": ledger.position,
-            "time_us": max(self._host.clock(), ledger.time_us),
-            "changed": backups.last_change(state),
-            "rows": sum(view.size for view in views.values()),
-        }
+        self._frozen.put(f"{request.backup} {request.partition}", frozen)
+        return pb.FreezeReply(
+            position=ledger.position,
+            time_us=max(self._host.clock(), ledger.time_us),
+            changed=saved_catalog.last_change(state),
+            rows=sum(view.size for view in views.values()),
+        )
 
-    async def _keep(self, backup: str, partition: int, keep: bool) -> None:
-        (self._pins.get if keep else self._pins.drop)(f"{backup} {partition}")
+    @rpc(methods.KEEP_FROZEN, "admin")
+    async def keep(self, request: pb.FreezeRequest) -> Empty:
+        self._frozen.get(f"{request.backup} {request.partition}")
+        return Empty()
 
-    async def _catalog(self, revision: int, part: int) -> dict[str, Any]:
-        """It has what was just defined through another node, unless etcd is away."""
-        if not (part or self._mirror.trouble):
+    @rpc(methods.DROP_FROZEN, "admin")
+    async def drop(self, request: pb.FreezeRequest) -> Empty:
+        self._frozen.drop(f"{request.backup} {request.partition}")
+        return Empty()
+
+    @rpc(methods.READ_CATALOG, "admin")
+    async def catalog(self, request: pb.ReadCatalogRequest) -> pb.ReadCatalogReply:
+        """The reply has what was just defined through another node, unless etcd is away."""
+        revision, part = request.revision, request.part
+        if not (part or self._metadata.trouble):
             with contextlib.suppress(StoreUnavailable):
-                await self._mirror.current(records.CATALOG)
-        state = await self._mirror.reach(revision)
+                await self._metadata.current(records.CATALOG)
+        state = await self._metadata.reach(revision)
         if state.restoring:
             raise Conflict(f"the cluster holds only a part of backup {state.restoring}")
         changed = (
-            revision if part and self._parts.get(str(revision)) else backups.last_change(state)
+            revision
+            if part and self._parts.get(str(revision))
+            else saved_catalog.last_change(state)
         )
         if not (parts := self._parts.get(str(changed))):
             parts = await offload(lambda: list(SavedCatalog.of(state).parts()))
             self._parts.put(str(changed), parts)
-        return {
-            "changed": changed,
-            "parts": len(parts),
-            "catalog": parts[part % len(parts)].to_json(),
-            "erasing": [] if part else list(state.erasing),
-        }
+        return pb.ReadCatalogReply(
+            changed=changed,
+            parts=len(parts),
+            catalog=json.dumps(parts[part % len(parts)].to_json()),
+            erasing=() if part else list(state.erasing),
+        )
 
-    async def _rows(self, request: pb.ReadRowsRequest) -> pb.ReadRowsReply:
-        frozen = self._pins.get(f"{request.backup} {request.partition}")
+    @rpc(methods.READ_ROWS, "admin")
+    async def read_rows(self, request: pb.ReadRowsRequest) -> pb.ReadRowsReply:
+        frozen = self._frozen.get(f"{request.backup} {request.partition}")
         if not frozen or frozen.position != request.position:
             raise Unavailable("a node restarted, or the backup paused for too long; run it again")
         table, settings = table_named(request.table), self._host.storage.settings
         pieces, following = await offload(lambda: frozen.read(table, request.start, settings))
         return pb.ReadRowsReply(pieces=map(pack_keys, pieces), next=following)
 
-    async def _manifest(self, id: int, period: bytes, revision: int) -> dict[str, Any] | None:
-        """None if the period has expired."""
-        if not (definition := (await self._mirror.reach(revision)).catalog.by_id.get(id)):
+    @rpc(methods.READ_MANIFEST, "admin")
+    async def manifest(self, request: pb.ReadManifestRequest) -> pb.ArchiveFile:
+        catalog = (await self._metadata.reach(request.revision)).catalog
+        if not (definition := catalog.by_id.get(request.leaderboard)):
             raise NotFound("a leaderboard was deleted during the backup; run it again")
-        if definition.schedule.is_expired(span := definition.schedule.of(period)):
-            return None
-        return await self._with_files(lambda files: files.manifest(definition, span))
+        if definition.schedule.is_expired(span := definition.schedule.of(request.period)):
+            return pb.ArchiveFile()
+        manifest = await self._with_files(lambda files: files.manifest(definition, span))
+        return pb.ArchiveFile(data=json.dumps(manifest).encode())
 
-    async def _file(self, request: pb.ArchiveFile) -> pb.ArchiveFile:
+    @rpc(methods.READ_FILE, "admin")
+    async def read_file(self, request: pb.ArchiveFile) -> pb.ArchiveFile:
         return pb.ArchiveFile(data=await self._with_files(lambda files: files.read(request.name)))
 
 
 class RestoreService(_Service):
-    def register(self, dispatcher: Dispatcher) -> None:
-        dispatcher.add_json(methods.BEGIN_RESTORE, self._begin)
-        dispatcher.add_json(methods.LOAD_CATALOG, self._catalog)
-        dispatcher.add_json(methods.FINISH_RESTORE, self._finish)
-        dispatcher.add(methods.LOAD_ROWS, self._rows)
-        dispatcher.add(methods.TELL_RESTORED, self._tell)
-        dispatcher.add(methods.LOAD_FILE, self._file)
-
-    async def _begin(self, backup: str, has_archives: bool, dry_run: bool) -> dict[str, Any]:
-        encode_text(backup, "a backup's id")
-        await self._mirror.mapped()
-        state = await self._mirror.current(records.CATALOG)
-        backups.begin_restore(state, backup)
-        reports = await self._host.peers.reports(state.staying) if has_archives else {}
+    @rpc(methods.BEGIN_RESTORE, "admin")
+    async def begin(self, request: pb.BeginRestoreRequest) -> pb.BeginRestoreReply:
+        backup = checked_text(request.backup, "a backup's id")
+        await self._metadata.mapped()
+        state = await self._metadata.current(records.CATALOG)
+        saved_catalog.begin_restore(state, backup)
+        reports = await self._host.peers.reports(state.staying) if request.has_archives else {}
         for node in (node for node, report in reports.items() if not report.archive):
             raise Conflict(f"the backup has archives, but {state.name_of(node)} has no --archive")
-        if not dry_run:
-            state = await self._mirror.change(
-                records.CATALOG, lambda state: backups.begin_restore(state, backup)
+        if not request.dry_run:
+            state = await self._metadata.change(
+                records.CATALOG, lambda state: saved_catalog.begin_restore(state, backup)
             )
-        return {"revision": state.revision, "loading": backups.is_loading(state)}
+        return pb.BeginRestoreReply(
+            revision=state.revision, loading=saved_catalog.is_loading(state)
+        )
 
     async def _check_loading(self, revision: int) -> None:
-        if not backups.is_loading(await self._mirror.reach(revision)):
-            raise Conflict(backups.NOT_RESTORING)
+        if not saved_catalog.is_loading(await self._metadata.reach(revision)):
+            raise Conflict(saved_catalog.NOT_RESTORING)
 
-    async def _rows(self, request: pb.LoadRowsRequest) -> pb.LoadRowsReply:
+    @rpc(methods.LOAD_ROWS, "admin")
+    async def load_rows(self, request: pb.LoadRowsRequest) -> Empty:
         await self._check_loading(request.revision)
         table, pieces = table_named(request.table), list(map(unpack_keys, request.pieces))
         check_pieces(table, pieces)
         primary = self._partitions.primary(request.partition)
-        await primary.decide(None, lambda: load(primary.ledger, table, pieces, request.will_tell))
-        return pb.LoadRowsReply()
+        await primary.decide(None, lambda: load(primary.ledger, table, pieces))
+        return Empty()
 
-    async def _tell(self, request: pb.TellRequest) -> pb.TellReply:
+    @rpc(methods.TELL_RESTORED, "admin")
+    async def tell(self, request: pb.TellRequest) -> pb.TellReply:
         await self._check_loading(request.revision)
         primary = self._partitions.primary(request.partition)
         if request.HasField("given"):
@@ -166,23 +223,29 @@ class RestoreService(_Service):
             tell = partial(telling.tell_next, primary.ledger, *place, request.mark_bytes)
         return pb.TellReply(next=await primary.decide(None, tell))
 
-    async def _file(self, request: pb.ArchiveFile) -> pb.ArchiveFile:
+    @rpc(methods.LOAD_FILE, "admin")
+    async def load_file(self, request: pb.ArchiveFile) -> Empty:
         await self._check_loading(request.revision)
         await self._with_files(lambda files: files.put(request.name, request.data))
-        return pb.ArchiveFile()
+        return Empty()
 
-    async def _catalog(self, backup: str, part: dict[str, Any]) -> None:
+    @rpc(methods.LOAD_CATALOG, "admin")
+    async def load_catalog(self, request: pb.LoadCatalogRequest) -> Empty:
         """The first definition waits for the bands, so that no read sees a part of a board."""
-        saved = await offload(lambda: SavedCatalog.from_json(part))
-        if backups.is_loading(state := await self._mirror.current(records.CATALOG)):
-            for why in backups.lagging(state, await self._host.peers.reports(state.live)):
+        saved = await offload(lambda: SavedCatalog.from_json(parse_json(request.catalog)))
+        if saved_catalog.is_loading(state := await self._metadata.current(records.CATALOG)):
+            for why in saved_catalog.lagging(state, await self._host.peers.reports(state.live)):
                 raise Busy(why)
-        decide = partial(backups.restore_part, backup=backup, part=saved)
+        decide = partial(saved_catalog.restore_part, backup=request.backup, part=saved)
         while decide(state):
-            state = await self._mirror.change(records.CATALOG, decide)
+            state = await self._metadata.change(records.CATALOG, decide)
+        return Empty()
 
-    async def _finish(self, backup: str, next_id: int) -> None:
-        decide = partial(backups.finish_restore, backup=backup, next_id=next_id)
-        if decide(await self._mirror.current(records.CATALOG)):
-            await self._mirror.change(records.CATALOG, decide)
-            await journal.note(self._mirror, self._host.clock(), [f"restored backup {backup}"])
+    @rpc(methods.FINISH_RESTORE, "admin")
+    async def finish(self, request: pb.FinishRestoreRequest) -> Empty:
+        backup, next_id = request.backup, request.next_id
+        decide = partial(saved_catalog.finish_restore, backup=backup, next_id=next_id)
+        if decide(await self._metadata.current(records.CATALOG)):
+            await self._metadata.change(records.CATALOG, decide)
+            await self._host.note(f"restored backup {backup}")
+        return Empty()

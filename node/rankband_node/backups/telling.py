@@ -8,14 +8,14 @@ import json
 from collections.abc import Mapping
 
 from rankband import limits
+from rankband.admin.definitions import foreign_definition
 from rankband.errors import InvalidArgument
-from rankband.extras import data_of
-from rankband.keys import END_OF_KEYS, TIME_BYTES, after_key, is_time
-from rankband.periods import LEADERBOARD_BYTES
-from rankband.text import SEPARATOR
-from rankband.wire.definitions import foreign_definition
+from rankband.model.checks import SEPARATOR
+from rankband.model.keys import END_OF_KEYS, TIME_BYTES, after_key, is_time
+from rankband.model.periods import LEADERBOARD_BYTES
 from rankband_node.backups.rows import check_undefined
-from rankband_node.ledger.draft import ENTRIES, PATCHES, WITHHELD
+from rankband_node.ledger.entry_overlay import ENTRIES, PATCHES, WITHHELD
+from rankband_node.ledger.extras import data_of
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table

@@ -7,19 +7,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rankband.concurrency.waiting import Signal
 from rankband.errors import InvalidArgument, Moved
-from rankband.map import Band
-from rankband.waiting import Signal
-from rankband_coordinator.mirror import Mirror
+from rankband.model.map import Band
+from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.report import BandReport
-from rankband_coordinator.state import ClusterState
-from rankband_node.bands.follower import Follower
 from rankband_node.bands.replica import BandReplica
+from rankband_node.bands.subscriber import Subscriber
 from rankband_node.bands.undo import Undo
-from rankband_node.offload import offload
-from rankband_node.peers.methods import Peers
-from rankband_node.sorted_set import View
-from rankband_node.storage.shelf import Storage
+from rankband_node.concurrency.threads import offload
+from rankband_node.host import Host
+from rankband_node.storage.sorted_set import View
 from rankband_protos.internal.client_pb2 import CountRequest
 
 
@@ -38,36 +36,28 @@ class Answerable(NamedTuple):
 
 
 class Bands:
-    def __init__(
-        self, node_id: str, storage: Storage, folder: Path, mirror: Mirror, peers: Peers
-    ) -> None:
-        self._node_id = node_id
-        self._storage = storage
+    def __init__(self, host: Host, folder: Path) -> None:
+        self._host = host
         self._folder = folder
-        self._mirror = mirror
-        self._peers = peers
         self._running: dict[int, asyncio.Task[None]] = {}
-        self._on_disk = {int(name) for name in storage.disk.names(folder) if name.isdecimal()}
+        self._on_disk = {int(name) for name in host.storage.disk.names(folder) if name.isdecimal()}
         self._retiring: set[int] = set()
         self.replicas: dict[int, BandReplica] = {}
         self.changed = Signal()
-        self.follower = Follower(self.replicas, mirror, peers, self.changed)
+        self.subscriber = Subscriber(host, self.replicas, self.changed)
         self.before_read: Callable[[], None] = lambda: None  # Feeds them this node's own commits.
 
     def follow(self, state: ClusterState, tasks: asyncio.TaskGroup) -> None:
         if not state.map:
             return
-        wanted = {band.id: band for band in state.all_bands if self._node_id in band.nodes}
+        wanted = {band.id: band for band in state.all_bands if self._host.node_id in band.nodes}
         for band_id in sorted(self._on_disk - wanted.keys() - self._retiring):
             self._retiring.add(band_id)
             tasks.create_task(self._retire(band_id, tasks))
         for band_id, band in wanted.items():
             if band_id not in self.replicas and band_id not in self._retiring:
                 self._on_disk.add(band_id)
-                folder = self._folder / str(band_id)
-                replica = BandReplica(
-                    band, self._storage, folder, self._mirror, self._peers, self.changed
-                )
+                replica = BandReplica(self._host, band, self._folder / str(band_id), self.changed)
                 self.replicas[band_id] = replica
                 self._running[band_id] = tasks.create_task(replica.run())
         self.changed.notify()
@@ -78,11 +68,13 @@ class Bands:
             running = self._running.pop(band_id)
             running.cancel()
             await asyncio.wait([running])
-        with contextlib.suppress(OSError):  # It is tried again at the next start.
-            await offload(lambda: self._storage.disk.remove(self._folder / str(band_id)))
+        with contextlib.suppress(OSError):  # The removal is tried again at the next start.
+            await offload(lambda: self._host.storage.disk.remove(self._folder / str(band_id)))
         self._on_disk.remove(band_id)
         self._retiring.remove(band_id)
-        self.follow(self._mirror.state, tasks)  # The map may have given the band back meanwhile.
+        self.follow(
+            self._host.metadata.state, tasks
+        )  # The map may have given the band back meanwhile.
 
     def at_once(
         self, bands: Sequence[Band], cut: Sequence[int], fixed: Collection[int] | None
@@ -117,7 +109,7 @@ class Bands:
         self, ids: Sequence[int], cut: list[int], fixed: Collection[int], rest: int
     ) -> Answerable:
         """These bands at one cut, no older than `cut`. The arguments are as in `CountRequest`."""
-        if len(cut) != len(self._mirror.state.partitions):
+        if len(cut) != len(self._host.metadata.state.partitions):
             raise InvalidArgument("the cut does not have a position for each partition")
         if len(set(ids)) < len(ids):
             raise InvalidArgument("the request names a band twice")
@@ -147,8 +139,8 @@ class Bands:
     async def _wait_for(
         self, replicas: Sequence[BandReplica], cut: list[int], lacking: set[int]
     ) -> None:
-        """They follow the same feeds, so when one has given up, the others wait no longer."""
-        self.follower.hurry(lacking.union(*(replica.lacks(cut) for replica in replicas)))
+        """The bands follow the same feeds, so when one has given up, the others wait no longer."""
+        self.subscriber.hurry(lacking.union(*(replica.lacks(cut) for replica in replicas)))
         for replica in replicas:
             await replica.reach(cut)
             if replica.lacks(cut):
@@ -164,7 +156,9 @@ class Bands:
 
     @property
     def all_serving(self) -> bool:
-        mine = (band.id for band in self._mirror.state.bands if self._node_id in band.nodes)
+        mine = (
+            band.id for band in self._host.metadata.state.bands if self._host.node_id in band.nodes
+        )
         return all(id_ in self.replicas and self.replicas[id_].serving for id_ in mine)
 
     def reports(self) -> tuple[BandReport, ...]:
@@ -172,7 +166,7 @@ class Bands:
 
     def problems(self) -> Iterator[str]:
         for replica in self.replicas.values():
-            yield replica.trouble or (replica.shelf.trouble if replica.shelf else "")
+            yield replica.trouble or (replica.run_store.trouble if replica.run_store else "")
 
     async def save(self) -> None:
         for replica in self.replicas.values():

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from rankband.map import Band
-from rankband_node.sorted_set import Level
-from rankband_node.sorted_set.level import FEW_KEYS, ListLevel
+from rankband.model.map import Band
+from rankband_node.storage.sorted_set import Level
+from rankband_node.storage.sorted_set.level import FEW_KEYS, ListLevel
 from rankband_protos.internal import peer_pb2 as pb
 
 FOLLOWING, LOST, MOVED = pb.Stretch.STATE_FOLLOWING, pb.Stretch.STATE_LOST, pb.Stretch.STATE_MOVED
@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
     after: int
     position: int
     newest: int  # The partition's newest committed position.
-    changes: Changes  # It may have other bands than the feed is for.
+    changes: Changes  # These may be of other bands than the feed is for.
     state: "pb.Stretch.State.ValueType" = FOLLOWING
 
 

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from rankband.wire.packing import Keys
-from rankband_node.sorted_set import Level, View
-from rankband_node.sorted_set.runs import sort_together
+from rankband.transport import Keys
+from rankband_node.storage.sorted_set import Level, View
+from rankband_node.storage.sorted_set.runs import sort_together
 
 _WINDOW_SECONDS = 10.0
 _SAMPLES = 512
@@ -36,7 +36,7 @@ class Meter:
             for _ in range(count):
                 self._samples.append((bytes(keys[int(random.random() * rows)]), rows / count))
 
-    def forget_keys(self) -> None:
+    def clear_keys(self) -> None:
         self._samples.clear()
 
     def tick(self, now: float) -> None:

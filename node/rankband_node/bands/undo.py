@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import compress, count
 
 from rankband.errors import CutTooOld
-from rankband_node.sorted_set import Level, View
+from rankband_node.storage.sorted_set import Level, View
 
 _JOINED_KEYS = 128  # It costs less to search a larger change by itself than to sort it in.
 

@@ -20,7 +20,7 @@ _SLEW = 200  # A small correction takes this many times its own length.
 
 class Trust(IntEnum):
     UNKNOWN = 0  # The node's time is only a lower bound, so it assigns none.
-    ASSUMED = 1  # It has some evidence, but no majority. Any majority overrules it at once.
+    ASSUMED = 1  # The node has some evidence, but no majority. Any majority overrules it at once.
     CHECKED = 2
 
 

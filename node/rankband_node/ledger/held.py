@@ -4,13 +4,13 @@ import weakref
 
 import numpy as np
 
-from rankband.history import HistoryRow, row_prefix
-from rankband.keys import END_OF_KEYS, TIME_BYTES, after_prefix
-from rankband.periods import LEADERBOARD_BYTES, split_periods
-from rankband.text import SEPARATOR
+from rankband.model.checks import SEPARATOR
+from rankband.model.keys import END_OF_KEYS, TIME_BYTES, after_prefix
+from rankband.model.periods import LEADERBOARD_BYTES, split_periods
+from rankband_node.ledger.history import HistoryRow, row_prefix
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.rows import Table
-from rankband_node.sorted_set import View
+from rankband_node.storage.sorted_set import View
 
 _PIECE_ROWS = 4_096
 
@@ -35,7 +35,7 @@ def held_count(ledger: Ledger, leaderboard: bytes) -> int:
 
 
 def held_after(ledger: Ledger, leaderboard: bytes, place: bytes, size: int) -> list[bytes]:
-    """Their rows of history. `place` is a time received and a player, or empty."""
+    """Held submits' rows of history. `place` is a time received and a player, or empty."""
     start = after_prefix(leaderboard + place) if place else leaderboard
     rows = ledger.view(Table.HELD).walk(start, after_prefix(leaderboard), size).tolist()
     return ledger.view(Table.HISTORY).find([row_prefix(leaderboard, *_parts(r)[:2]) for r in rows])

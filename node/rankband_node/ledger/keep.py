@@ -10,11 +10,11 @@ import struct
 from collections.abc import Callable
 
 from rankband import limits
-from rankband.definition import Definition
 from rankband.errors import InvalidArgument
-from rankband.extras import CANCELLED_OUT, PLAIN
-from rankband.keys import Marks, decode_time
-from rankband.times import SECOND_US
+from rankband.model.definition import Definition
+from rankband.model.keys import Marks, decode_time
+from rankband.model.times import SECOND_US
+from rankband_node.ledger.extras import CANCELLED_OUT, PLAIN
 
 Rule = Callable[[bytes, bytes], bytes]
 

@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
-from rankband.definition import Definition
-from rankband_coordinator.definitions import Definitions
-from rankband_coordinator.state import Catalog
+from rankband.model.definition import Definition
+from rankband_coordinator.metadata.definitions import Definitions
+from rankband_coordinator.metadata.state import Catalog
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
-from rankband_node.sorted_set import Level, SortedSet, View
 from rankband_node.storage.position import START
+from rankband_node.storage.sorted_set import Level, SortedSet, View
 
 
 class Tables(Protocol):

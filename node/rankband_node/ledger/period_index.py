@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankband import limits
-from rankband.periods import ALL_TIME, LEADERBOARD_BYTES, PERIOD_BYTES
-from rankband.text import SEPARATOR
-from rankband.wire.packing import Counts, Keys
-from rankband_node.ledger.draft import ENTRIES, PATCHES
+from rankband.model.checks import SEPARATOR
+from rankband.model.periods import ALL_TIME, LEADERBOARD_BYTES, PERIOD_BYTES
+from rankband.transport import Counts, Keys
+from rankband_node.concurrency.threads import offload
+from rankband_node.ledger.entry_overlay import ENTRIES, PATCHES
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.offload import offload
-from rankband_node.sorted_set import Run, View
-from rankband_node.storage.shelf import Storage
+from rankband_node.storage.run_store import Storage
+from rankband_node.storage.sorted_set import Run, View
 
 Codes = NDArray[np.uint64]  # Prefixes of periods, each as one number.
 

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from rankband.calendars import EARLIEST_US
-from rankband.definition import Definition
 from rankband.errors import quoted
-from rankband.keys import decode_time, encode_time
-from rankband.periods import ALWAYS_US, LEADERBOARD_BYTES, NEVER_US, Span
-from rankband.times import from_us
+from rankband.model.calendars import EARLIEST_US
+from rankband.model.definition import Definition
+from rankband.model.keys import decode_time, encode_time
+from rankband.model.periods import ALWAYS_US, LEADERBOARD_BYTES, NEVER_US, Span
+from rankband.model.times import from_us
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    periods: tuple[bytes, ...] = ()  # Their prefixes, without the leaderboard's.
+    periods: tuple[bytes, ...] = ()  # Prefixes, without the leaderboard's.
     missed: int = 0  # A bit for each window whose period no longer takes submits.
     attempted: Span | None = None  # The period in which it uses up one of `max_attempts`.
     refusal: str = ""

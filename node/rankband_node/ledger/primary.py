@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NoReturn, Protocol, TypeVar
 
-from rankband.definition import Definition
+from rankband.concurrency.waiting import Signal
 from rankband.errors import (
     Error,
     InvalidArgument,
@@ -19,20 +19,20 @@ from rankband.errors import (
     Unreachable,
     quoted,
 )
-from rankband.waiting import Signal
-from rankband.wire.submits import Row, Verdicts
-from rankband_coordinator.state import Catalog
-from rankband_node.ledger.intake import DECISION_ENTRIES, Intake, entries_in
-from rankband_node.ledger.judge import judge_submits
+from rankband.model.definition import Definition
+from rankband.writes.submits import SubmitRow, Verdicts
+from rankband_coordinator.metadata.state import Catalog
+from rankband_coordinator.timing import STALL_SECONDS
+from rankband_node.concurrency.timers import Pace, Watchdog
+from rankband_node.ledger.evaluate import evaluate_submits
 from rankband_node.ledger.recent import Committed, Recent
 from rankband_node.ledger.record import MOST_BYTES, CatalogEdit, Record, most_rows
 from rankband_node.ledger.replica import LedgerReplica
-from rankband_node.ledger.screen import Evidence
+from rankband_node.ledger.submit_checks import Evidence
 from rankband_node.ledger.work import Step, Turn, Work
-from rankband_node.pace import Pace
+from rankband_node.ledger.write_admission import DECISION_ENTRIES, WriteAdmission, entries_in
 from rankband_node.settings import Settings
 from rankband_node.storage.position import index_of, position_of
-from rankband_node.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,6 @@ Result = TypeVar("Result")
 Clock = Callable[[], int]  # Microseconds since 1970.
 
 _HOUSEKEEPING_SECONDS = 1.0
-_STALL_SECONDS = 2.0
 _HUNG_SECONDS = 5.0
 _CATALOG_BURST, _CATALOG_SECONDS = 20, 0.5
 _SLOW_QUEUE_SECONDS = 0.25
@@ -61,7 +60,7 @@ class _Write:
 
     definition: Definition | None  # None for a decision about no one leaderboard.
     result: asyncio.Future[Any]
-    submits: list[Row]
+    submits: list[SubmitRow]
     evidence: Evidence
     decide: Callable[[], tuple[Record | None, Any]] | None
     queued_at: float
@@ -84,7 +83,7 @@ class Primary:
         settings: Settings,
         clock: Clock,
         news: Signal,
-        intake: Intake,
+        write_admission: WriteAdmission,
         committed: Callable[[int], None],
     ) -> None:
         """`committed` is given the position of every commit."""
@@ -107,7 +106,7 @@ class Primary:
         self._in_flight: list[_Write] = []
         self._taken_entries = 0
         self._hung = Watchdog(_HUNG_SECONDS, self._disk_hangs)
-        self._intake = intake
+        self._write_admission = write_admission
         self._changed = Signal()
         self._awaited_revision = 0  # Of the catalog, by a barrier.
         self._loop = asyncio.get_running_loop()
@@ -119,13 +118,13 @@ class Primary:
         return self.refusal or self.stall
 
     def learn(self, catalog: Catalog) -> None:
-        """The catalog goes into the log before the next write is judged."""
+        """The catalog goes into the log before the next write is evaluated."""
         if catalog.revision > self._catalog.revision:
             self._catalog = catalog
             self._changed.notify()
 
     async def submit(
-        self, definition: Definition, submits: list[Row], evidence: Evidence
+        self, definition: Definition, submits: list[SubmitRow], evidence: Evidence
     ) -> Verdicts:
         """Takes more than one record if the rows might not fit in one."""
         self.check_room()
@@ -147,7 +146,7 @@ class Primary:
         self._awaited_revision = max(self._awaited_revision, revision)
         self._changed.notify()
         await self._news.until(
-            lambda: self.ledger.catalog.revision >= revision or not self.serving, _STALL_SECONDS
+            lambda: self.ledger.catalog.revision >= revision or not self.serving, STALL_SECONDS
         )
         if self.ledger.catalog.revision < revision:
             raise Moved(self.trouble or "the partition has not logged the definition yet")
@@ -165,7 +164,7 @@ class Primary:
         answer = None
         try:
             while self.serving:
-                async with self._intake.slice():
+                async with self._write_admission.slice():
                     try:
                         step = work.send(answer)
                     except StopIteration as end:
@@ -184,26 +183,26 @@ class Primary:
 
     def check_room(self) -> None:
         """A partition with no queue takes a write anyway, so that others cannot starve it."""
-        if self._queue and self._intake.queued_entries >= self._settings.queue_entries:
-            raise self._intake.refusal()
+        if self._queue and self._write_admission.queued_entries >= self._settings.queue_entries:
+            raise self._write_admission.refusal()
 
     def check_room_to_begin(self, rows: int) -> None:
         """For a batch that no partition has taken a part of. Under overload it is refused early.
 
         Otherwise every batch would get some of its parts in, and none all.
         """
-        intake, queue = self._intake, self._queue
+        write_admission, queue = self._write_admission, self._queue
         if (
-            intake.queued_entries + intake.taken_entries
+            write_admission.queued_entries + write_admission.taken_entries
         ) * _FRESH_SHARE >= self._settings.queue_entries:
             is_slow = queue and self._loop.time() - queue[0].queued_at > _SLOW_QUEUE_SECONDS
-            if is_slow or (intake.is_overloaded and (queue or rows > _FEW_ROWS)):
-                raise intake.refusal()
+            if is_slow or (write_admission.is_overloaded and (queue or rows > _FEW_ROWS)):
+                raise write_admission.refusal()
 
     def _enqueue(
         self,
         definition: Definition | None,
-        submits: list[Row],
+        submits: list[SubmitRow],
         evidence: Evidence,
         decide: Callable[[], tuple[Record | None, Any]] | None = None,
     ) -> asyncio.Future[Any]:
@@ -213,7 +212,7 @@ class Primary:
             definition, self._loop.create_future(), submits, evidence, decide, self._loop.time()
         )
         self._queue.append(write)
-        self._intake.queued_entries += write.entries
+        self._write_admission.queued_entries += write.entries
         self._changed.notify()
         return write.result
 
@@ -243,8 +242,8 @@ class Primary:
             )
             self._in_flight = writes = self._take()
             try:
-                if self.replica.shelf.is_behind and not await self.replica.shelf.has_room():
-                    raise _Refused(self.replica.shelf.trouble)
+                if self.replica.run_store.is_behind and not await self.replica.run_store.has_room():
+                    raise _Refused(self.replica.run_store.trouble)
                 if self._catalog_is_new():
                     await self._log_catalog()
                 await self._carry_out([write for write in writes if self._is_current(write)])
@@ -259,7 +258,7 @@ class Primary:
 
     def _count_out(self) -> None:
         """The writes in flight are no longer part of the node's load."""
-        self._intake.taken_entries -= self._taken_entries
+        self._write_admission.taken_entries -= self._taken_entries
         self._taken_entries = 0
 
     def _catalog_is_new(self) -> bool:
@@ -291,8 +290,8 @@ class Primary:
             writes.append(self._queue.popleft())
             room -= share
             self._taken_entries += write.entries
-        self._intake.queued_entries -= self._taken_entries
-        self._intake.taken_entries += self._taken_entries
+        self._write_admission.queued_entries -= self._taken_entries
+        self._write_admission.taken_entries += self._taken_entries
         return writes
 
     def _is_current(self, write: _Write) -> bool:
@@ -310,16 +309,16 @@ class Primary:
             return
         entries = DECISION_ENTRIES if writes[0].decide else sum(write.entries for write in writes)
         try:
-            if turn := self._intake.turn(entries):
+            if turn := self._write_admission.turn(entries):
                 async with turn:
-                    record, results = self._judge(writes)
+                    record, results = self._evaluate(writes)
             else:
-                record, results = self._judge(writes)
+                record, results = self._evaluate(writes)
         except Error as error:
             _fail(writes, error)
             return
         except Exception:  # Nothing has changed, and the next primary would fail in the same way.
-            log.exception("a write could not be judged")
+            log.exception("a write could not be evaluated")
             _fail(writes, Error("the node could not handle the request; its log says why"))
             return
         if record:
@@ -328,13 +327,13 @@ class Primary:
             if not write.result.done():
                 write.result.set_result(result)
 
-    def _judge(self, writes: list[_Write]) -> tuple[Record | None, list[tuple[_Write, Any]]]:
+    def _evaluate(self, writes: list[_Write]) -> tuple[Record | None, list[tuple[_Write, Any]]]:
         if decide := writes[0].decide:
             record, result = decide()
             return record, [(writes[0], result)]
         if len(writes) == 1 and (definition := (write := writes[0]).definition):
             batch = definition, write.submits, write.evidence
-            record, verdicts = judge_submits(self.ledger, [batch], self._clock())
+            record, verdicts = evaluate_submits(self.ledger, [batch], self._clock())
             return record, [(write, verdicts[0])]
         groups: dict[Definition, list[_Write]] = {}
         for write in writes:
@@ -344,12 +343,12 @@ class Primary:
             (d, list(chain(*(w.submits for w in g))), Evidence.joined([w.evidence for w in g]))
             for d, g in groups.items()
         ]
-        record, verdicts = judge_submits(self.ledger, batches, self._clock())
+        record, verdicts = evaluate_submits(self.ledger, batches, self._clock())
         results = []
-        for group, judged in zip(groups.values(), verdicts, strict=True):
+        for group, evaluated in zip(groups.values(), verdicts, strict=True):
             start = 0
             for write in group:
-                results.append((write, judged.part(start, write.rows)))
+                results.append((write, evaluated.part(start, write.rows)))
                 start += write.rows
         return record, results
 
@@ -385,7 +384,7 @@ class Primary:
 
     async def _wait_for_commit(self, position: int) -> None:
         """A record that is in the log cannot be taken back, but its callers need not wait."""
-        while not await self._replication.committed(position, _STALL_SECONDS):
+        while not await self._replication.committed(position, STALL_SECONDS):
             self.stall = self._replication.why_waiting(position)
             self._news.notify()
             self._turn_away(self.stall)
@@ -395,7 +394,7 @@ class Primary:
         _fail(self._in_flight, Unreachable(why))
         self._count_out()
         _fail(list(self._queue), Moved(why))
-        self._intake.queued_entries -= sum(write.entries for write in self._queue)
+        self._write_admission.queued_entries -= sum(write.entries for write in self._queue)
         self._queue.clear()
 
     async def log_opening(self, *, alone: Callable[[], bool]) -> None:
@@ -426,7 +425,7 @@ class Primary:
 
 
 class _TooLarge(Exception):
-    """No backup could be sent this record."""
+    """No follower could be sent this record."""
 
 
 class _Refused(Exception):

@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Self
 
+from rankband.concurrency.waiting import Signal
 from rankband.errors import CutTooOld
-from rankband.waiting import Signal
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table, key_of, keys_of
-from rankband_node.sorted_set import EMPTY, Level
+from rankband_node.storage.sorted_set import EMPTY, Level
 
 
 @dataclass

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from rankband import limits
-from rankband.definition import Definition
-from rankband_coordinator.state import Catalog
+from rankband.model.definition import Definition
+from rankband_coordinator.metadata.state import Catalog
 from rankband_node.ledger.rows import Table
-from rankband_node.sorted_set import Level
-from rankband_node.sorted_set.level import FEW_KEYS
+from rankband_node.storage.sorted_set import Level
+from rankband_node.storage.sorted_set.level import FEW_KEYS
 from rankband_protos.internal import record_pb2 as pb
 
 MOST_BYTES = limits.MESSAGE_BYTES * 3 // 4  # A record must fit in a message, with room to spare.
@@ -71,7 +71,7 @@ class Record:
     time_us: int  # The last time that the partition has assigned.
     edits: Mapping[Table, Level] = field(default_factory=dict)
     catalog: CatalogEdit | None = None
-    erased: str = ""  # For the audit stream, as no row may keep her id.
+    erased: str = ""  # For the audit stream, as no row may keep the player's id.
     restored: bool = False  # Its rows come from a backup, and are no events.
     told: pb.Told | None = None  # A restore's events. Only a reader of the log decodes them.
 

@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
-from rankband import history
-from rankband.boards import leaderboard_prefix, scopes_of
-from rankband.definition import Definition
-from rankband.history import HistoryRow
-from rankband.keys import TIME_BYTES, after_key, after_prefix, decode_time
-from rankband.periods import Reach, is_within, period_prefix
-from rankband.text import SEPARATOR
+from rankband.model.boards import leaderboard_prefix, scopes_of
+from rankband.model.checks import SEPARATOR
+from rankband.model.definition import Definition
+from rankband.model.keys import TIME_BYTES, after_key, after_prefix, decode_time
+from rankband.model.periods import Reach, is_within, period_prefix
+from rankband_node.ledger import history
+from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.keep import rule_of, value_of
 from rankband_node.ledger.work import Work
-from rankband_node.sorted_set import View
+from rankband_node.storage.sorted_set import View
 
 REMOVALS = (history.REMOVAL, history.EMPTY_REMOVAL)
 
@@ -115,7 +115,7 @@ class Earnings:
         """Returns about how many entries it looked at. Raises if a sum overflows."""
         values, periods, wanted = self.values, self._slots[row.player], self._wanted
         if row.kind in history.COUNTED:
-            # One that was held may outlast later submits, and then is counted after their base.
+            # A held submit may outlast later submits, and then is counted after their base.
             is_untimed = row.mark.endswith(row.received) and not row.rule
             keep = self._keep_untimed if is_untimed else self._keep
             value, boards = value_of(row.mark, row.data), self.boards.of(row)

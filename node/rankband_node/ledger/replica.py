@@ -5,29 +5,30 @@ import contextlib
 import logging
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
+from rankband.concurrency.waiting import Signal
 from rankband.errors import Busy
-from rankband.waiting import Signal
-from rankband_coordinator.state import Catalog
-from rankband_node.gone import Gone, is_worth_purging
+from rankband_coordinator.metadata.state import Catalog
+from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.period_index import keep_indexing
+from rankband_node.ledger.purge_filter import PurgeFilter, is_worth_purging
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import BY_LEADERBOARD, Table
-from rankband_node.ledger.standing import Standing
-from rankband_node.offload import offload
-from rankband_node.storage.disk import Damaged
+from rankband_node.replication.machine import recovery
+from rankband_node.storage.disk import Damaged, Disk
+from rankband_node.storage.documents import read_document, write_document
 from rankband_node.storage.log_writer import Step
 from rankband_node.storage.position import START, epoch_of, index_of
-from rankband_node.storage.shelf import Shelf, Storage
+from rankband_node.storage.run_store import RunStore, Storage
 from rankband_node.storage.wal import Wal
 
+STATE_FILE = "standing"
 log = logging.getLogger(__name__)
-
 _SYNC_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
 _APPLY_SECONDS = 0.02
@@ -36,10 +37,29 @@ _UNAPPLIED_BYTES = 2**17  # Of one record. Reading a larger one back adds little
 _REPLAY_BYTES = 2**20
 _REPLAY_DEFINITIONS = 16  # Before other tasks get a turn.
 _SNAPSHOT_DEFINITIONS = 4_000  # Logged between snapshots. They are slow to replay for their size.
-_SMALL_DEFINITIONS = 100  # So many add next to nothing to a snapshot.
+_SMALL_DEFINITIONS = 100  # This many definitions add next to nothing to a snapshot.
 _DEFINITION_BYTES = 1_000  # About what one takes in a snapshot.
 _PURGE_REST_SECONDS = 0.5, 10.0  # The least and the most.
 _PURGE_REST = 10  # Times as long as the last purge took.
+
+
+@dataclass(frozen=True)
+class ReplicaState:
+    """What a replica must remember beside its log."""
+
+    epoch: int = 0  # The latest that it has heard of from a primary.
+    # Part of the log's id. It grows when the log may lack records that it had acknowledged.
+    generation: int = 0
+    unsynced: bool = False  # The replica acknowledges records before they are synced.
+    # A torn tail was cut off, which may have been a damaged commit. No peer has settled that yet.
+    torn: bool = False
+
+    @classmethod
+    def load(cls, disk: Disk, folder: Path) -> Self:
+        return cls(**read_document(disk, folder / STATE_FILE, STATE_FILE) or {})
+
+    def save(self, disk: Disk, folder: Path) -> None:
+        write_document(disk, folder / STATE_FILE, STATE_FILE, asdict(self))
 
 
 class LedgerReplica:
@@ -50,28 +70,29 @@ class LedgerReplica:
         self._settings, self._disk, self._folder = storage.settings, storage.disk, folder
         self._storage = storage
         with storage.opening:
-            self.shelf = Shelf(storage, folder, Table)
-            self.ledger = Ledger(self.shelf, saved := self.shelf.saved_state)
+            self.run_store = RunStore(storage, folder, Table)
+            self.ledger = Ledger(self.run_store, saved := self.run_store.saved_state)
             if saved:
-                del saved["definitions"]  # Or each partition would keep a copy of its own.
-        self._standing = Standing.load(self._disk, folder)
+                del saved["definitions"]  # No partition may keep a copy of its own.
+        self._durable = ReplicaState.load(self._disk, folder)
         if not Wal.exists(self._disk, folder):
-            if saved or self._standing != Standing():
+            if saved or self._durable != ReplicaState():
                 raise Damaged(f"the log in {folder} is missing")
             Wal.create(self._disk, folder, START)
-        restarted = self._standing.restarted(self._settings.fsync == "everysec", has_peers)
-        if restarted.generation > self._standing.generation:
+        restarted = replace(self._durable, unsynced=self._settings.fsync == "everysec")
+        if recovery.is_new_replica(was_unsynced=self._durable.unsynced, can_be_checked=has_peers):
+            restarted = replace(restarted, generation=restarted.generation + 1)
             log.warning(
                 "the log in %s was not closed cleanly under --fsync everysec, "
                 "so it is out of sync until it has caught up",
                 folder,
             )
-        self._stand(restarted)
+        self._remember(restarted)
         self.wal = Wal(
             self._disk,
             folder,
             self._settings.segment_bytes,
-            on_torn=lambda: self._stand(replace(self._standing, torn=has_peers)),
+            on_torn=lambda: self._remember(replace(self._durable, torn=has_peers)),
         )
         if not self.wal.holds(self.ledger.position):
             self.wal.close()
@@ -80,11 +101,10 @@ class LedgerReplica:
                 f"{index_of(self.ledger.position)}, where the snapshot ends"
             )
         self.committed = self.ledger.position  # As far as this replica knows.
-        # Until a peer shows otherwise, the disk may have lost the log's last commits.
-        self.in_doubt = has_peers or self.torn
+        self.in_doubt = recovery.starts_in_doubt(is_torn=self.torn, can_be_checked=has_peers)
         self.trouble = ""
         self._newest: tuple[int, int, bytes] | None = None  # Previous, position and payload.
-        # A backup's last records in the same form, so that it need not read them back.
+        # A follower's last records in the same form, so that it need not read them back.
         self._unapplied: deque[tuple[int, int, bytes]] = deque(maxlen=_UNAPPLIED_RECORDS)
         self._purged: int = saved["purged"] if saved else 0  # Deleted leaderboards that are gone.
         self._unsaved_bytes = 0
@@ -95,35 +115,35 @@ class LedgerReplica:
 
     @property
     def log_id(self) -> str:
-        return f"{self.wal.id:016x}.{self._standing.generation}"
+        return f"{self.wal.id:016x}.{self._durable.generation}"
 
     @property
     def promised(self) -> int:
         """The latest epoch that this replica has heard of."""
-        return max(self._standing.epoch, epoch_of(self.wal.last))
+        return max(self._durable.epoch, epoch_of(self.wal.last))
 
-    def _stand(self, standing: Standing) -> None:
-        if standing != self._standing:
-            standing.save(self._disk, self._folder)
-            self._standing = standing
+    def _remember(self, durable: ReplicaState) -> None:
+        if durable != self._durable:
+            durable.save(self._disk, self._folder)
+            self._durable = durable
 
     async def promise(self, epoch: int) -> None:
-        if epoch > self._standing.epoch:
-            await offload(lambda: self._stand(replace(self._standing, epoch=epoch)))
+        if epoch > self._durable.epoch:
+            await offload(lambda: self._remember(replace(self._durable, epoch=epoch)))
 
     @property
     def torn(self) -> bool:
-        return self._standing.torn
+        return self._durable.torn
 
     async def end_doubt(self) -> None:
         self.in_doubt = False
         if self.torn:
-            await offload(lambda: self._stand(replace(self._standing, torn=False)))
+            await offload(lambda: self._remember(replace(self._durable, torn=False)))
 
     async def renounce(self) -> None:
         """Becomes a new replica that happens to have most of the log already."""
-        generation = self._standing.generation + 1
-        await offload(lambda: self._stand(replace(self._standing, generation=generation)))
+        generation = self._durable.generation + 1
+        await offload(lambda: self._remember(replace(self._durable, generation=generation)))
 
     def condemn(self, why: str) -> None:
         """Has the replica set aside, and rebuilt from a peer."""
@@ -133,7 +153,7 @@ class LedgerReplica:
     async def settle(self) -> None:
         """Makes a stop lose nothing, whatever `--fsync` says."""
         await offload(self.wal.sync)
-        await offload(lambda: self._stand(replace(self._standing, unsynced=False)))
+        await offload(lambda: self._remember(replace(self._durable, unsynced=False)))
 
     async def append(self, position: int, payload: bytes, written: Step | None) -> None:
         """As primary. `written` is called once the record is in the log, before it is synced."""
@@ -147,7 +167,7 @@ class LedgerReplica:
         return self.wal.sync if self._settings.fsync == "always" else None
 
     async def store(self, records: Sequence[tuple[int, bytes]], after: int) -> None:
-        """As backup: makes the log go on from `after` with these records."""
+        """As follower: makes the log go on from `after` with these records."""
 
         def write() -> None:
             if records and after != self.wal.last:
@@ -192,7 +212,7 @@ class LedgerReplica:
         self.committed = max(self.committed, position)
         self._unsaved_bytes += size
         self._unsaved_definitions += len(record.catalog.defined) if record.catalog else 0
-        self.wal.roll_soon |= bool(record.erased)  # Then scrubbing drops no later records.
+        self.wal.roll_soon |= bool(record.erased)  # Scrubbing must drop no later records.
         if record.catalog or self._snapshot_is_due():
             self._changed.notify()
 
@@ -201,7 +221,7 @@ class LedgerReplica:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.shelf.keep_merging())
+            tasks.create_task(self.run_store.keep_merging())
             tasks.create_task(self._keep_applying())
             tasks.create_task(self._keep_saving())
             tasks.create_task(self._keep_retrying())
@@ -217,10 +237,10 @@ class LedgerReplica:
         clock = asyncio.get_running_loop().time
         while True:
             await self._committed_more.until(lambda: self.ledger.position < self.committed)
-            # A node's backups all apply at the same moments, which costs far less than one by one.
+            # A node's followers apply at the same moments, which costs less than one by one.
             if self._unapplied:
                 await asyncio.sleep(_APPLY_SECONDS - clock() % _APPLY_SECONDS)
-            await self.shelf.has_room()
+            await self.run_store.has_room()
             committed = self.committed  # What lies beyond it may be cut off during the read.
             read = partial(self.wal.read_after, self.ledger.position, _REPLAY_BYTES)
             records = self._take_unapplied(committed) or await offload(read)
@@ -263,9 +283,9 @@ class LedgerReplica:
     async def _keep_retrying(self) -> NoReturn:
         """Only a write shows that the disk has room again, and none may be due."""
         while True:
-            await self.shelf.troubled()
+            await self.run_store.troubled()
             await asyncio.sleep(_RETRY_SECONDS)
-            if self.shelf.trouble and not self._snapshot_is_due():
+            if self.run_store.trouble and not self._snapshot_is_due():
                 await self.snapshot()
 
     @property
@@ -279,16 +299,16 @@ class LedgerReplica:
         async with self._storage.saving_catalog if is_large else contextlib.nullcontext():
             covered_bytes, covered_definitions = self._unsaved_bytes, self._unsaved_definitions
             # The log is synced first, so that a snapshot is never ahead of it.
-            if not await self.shelf.snapshot(self.state, first=self.wal.sync):
+            if not await self.run_store.snapshot(self.state, first=self.wal.sync):
                 return False
         self._unsaved_bytes = max(0, self._unsaved_bytes - covered_bytes)
         self._unsaved_definitions = max(0, self._unsaved_definitions - covered_definitions)
-        covered = self.shelf.saved_state["position"]
+        covered = self.run_store.saved_state["position"]
         await offload(lambda: self.wal.release(covered, self._settings.kept_log_bytes))
         return True
 
     async def _keep_purging(self) -> NoReturn:
-        """It rests after each look, so that a flood of changes shares a few purges."""
+        """Rests after each look, so that a flood of changes shares a few purges."""
         clock, (least, most) = asyncio.get_running_loop().time, _PURGE_REST_SECONDS
         while True:
             catalog, began = self.ledger.catalog, clock()
@@ -307,7 +327,7 @@ class LedgerReplica:
         if reserve and bool(await offload(reserve.is_disk_full)):
             with contextlib.suppress(OSError):
                 end = await offload(lambda: self.wal.roll_past(self.ledger.position))
-                if await self.snapshot() and self.shelf.saved_state["position"] >= end:
+                if await self.snapshot() and self.run_store.saved_state["position"] >= end:
                     await offload(lambda: self.wal.release(end, 0))
 
     async def _purge(self, catalog: Catalog) -> int:
@@ -316,10 +336,10 @@ class LedgerReplica:
         deleting, purged = deleted > self._purged, 0
         for table in Table:
             if (view := self.ledger.view(table)).runs and (deleting or table not in BY_LEADERBOARD):
-                await Gone.prepare(catalog, table)
-                gone = Gone(catalog, table)
+                await PurgeFilter.prepare(catalog, table)
+                gone = PurgeFilter(catalog, table)
                 if deleting or is_worth_purging(gone.estimate_in(view), view):
-                    await self.shelf.purge(table, gone.spared)
+                    await self.run_store.purge(table, gone.spared)
                     purged += view.nbytes
         self._purged = deleted
         return purged
@@ -331,15 +351,15 @@ class LedgerReplica:
             raise Busy(f"the replica in {self._folder} has not caught up")
         await offload(lambda: self.wal.roll_past(position))
         for table in Table:
-            await Gone.prepare(catalog, table)
-            await self.shelf.purge(table, Gone(catalog, table).spared)
+            await PurgeFilter.prepare(catalog, table)
+            await self.run_store.purge(table, PurgeFilter(catalog, table).spared)
         if not await self.snapshot():
-            raise Busy(self.shelf.trouble)
+            raise Busy(self.run_store.trouble)
 
     async def release_through(self, position: int) -> None:
         """After `scrub`, drops the log up to this position, whoever may still want it."""
         end = await offload(lambda: self.wal.roll_past(position))
-        if (self.shelf.saved_state or {}).get("position", START) >= end:
+        if (self.run_store.saved_state or {}).get("position", START) >= end:
             await offload(lambda: self.wal.release(end, 0))
         if self.wal.earliest < position:
             raise Busy(f"the log in {self._folder} cannot be released yet")

@@ -1,8 +1,8 @@
 """The ledger's tables, and the bytes of their rows.
 
     entries   player 01 board mark
-    extras    as in `rankband.extras`           only for entries that have data, or the rare flag
-    history   as in `rankband.history`
+    extras    as in `extras.py`                 only for entries that have data, or the rare flag
+    history   as in `history.py`
     held      leaderboard received player 01 match-id 01 periods 01
     attempts  player 01 period count
     rates     player 01 leaderboard FE times
@@ -19,9 +19,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from rankband.periods import Ranges, Schedule
-from rankband.text import SEPARATOR
-from rankband.wire.packing import Keys
+from rankband.model.checks import SEPARATOR
+from rankband.model.periods import Ranges, Schedule
+from rankband.transport import Keys
 
 
 class Table(StrEnum):

@@ -1,14 +1,21 @@
-"""The small tables that keep one value for a player: attempts, rates and bans."""
+"""The small tables that keep one value for a player: attempts, rates, bans and the like."""
 
-from collections.abc import Iterable
+import functools
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from rankband.text import SEPARATOR
+from rankband.model.checks import SEPARATOR
+from rankband.model.periods import Reach, Span
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
 from rankband_node.ledger.rows import Table
 
 _WHOLE_LEADERBOARD = b"\xfe"  # Stands in the place of a period.
 _COUNT_BYTES = 4
+_IN_FORCE, _LIFTED = b"!", b"."
+_KEPT_BANS = 16
 
 
 def period_slot(player: bytes, period: bytes) -> bytes:
@@ -20,7 +27,7 @@ def leaderboard_slot(player: bytes, leaderboard: bytes) -> bytes:
 
 
 class Slots:
-    """Like a `Draft`: `values` is read from the table together, and then changed in place."""
+    """Like an overlay: `values` is read from the table together, and then changed in place."""
 
     def __init__(self, ledger: Ledger, table: Table, slots: Iterable[bytes]) -> None:
         self._table = table
@@ -53,3 +60,44 @@ class Attempts(Slots):
     def add(self, slot: bytes, more: int) -> None:
         count = self.count(slot) + more
         self.values[slot] = (count << 1 | 1).to_bytes(_COUNT_BYTES) if count > 0 else b""
+
+
+@dataclass(frozen=True)
+class Bans:
+    # What moderation reached at each ban, and at each unban. Past ones are kept, because a period
+    # that became final during a ban does not include the player.
+    edges: tuple[Reach, ...] = ()
+    # By period, without the leaderboard's prefix. False while the entries are being put back.
+    disqualified: Mapping[bytes, bool] = field(default_factory=dict)
+
+    def encode(self) -> bytes:
+        edges = [(edge.after_us, [period.hex() for period in edge.waiting]) for edge in self.edges]
+        periods = {period.hex(): state for period, state in self.disqualified.items()}
+        value = {"edges": edges, "disqualified": periods} if periods else edges
+        return (
+            json.dumps(value).encode() + (_IN_FORCE if self.in_force else _LIFTED) if value else b""
+        )
+
+    @property
+    def in_force(self) -> bool:
+        return len(self.edges) % 2 == 1
+
+    def toggled(self, reach: Reach) -> Self:
+        if self.in_force:
+            return replace(
+                self, edges=self.edges[:-1] if reach == self.edges[-1] else (*self.edges, reach)
+            )
+        return replace(self, edges=(*self.edges[-2 * _KEPT_BANS :], reach))
+
+    def hide(self, span: Span) -> bool:
+        return sum(edge.includes(span) for edge in self.edges) % 2 == 1
+
+
+@functools.lru_cache(maxsize=1_024)
+def decode_bans(value: bytes) -> Bans:
+    stored = json.loads(value[:-1] or "[]")
+    edges, periods = (stored, {}) if isinstance(stored, list) else stored.values()
+    return Bans(
+        tuple(Reach(us, tuple(map(bytes.fromhex, waiting))) for us, waiting in edges),
+        {bytes.fromhex(period): state for period, state in periods.items()},
+    )

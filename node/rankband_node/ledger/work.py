@@ -8,9 +8,9 @@ wrote as one record, and sends back what it returned.
 from collections.abc import Callable, Generator
 from typing import Any, TypeAlias, TypeVar
 
-from rankband.definition import Definition
 from rankband.errors import Outdated
-from rankband.keys import encode_time
+from rankband.model.definition import Definition
+from rankband.model.keys import encode_time
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits, Record
 

@@ -10,9 +10,9 @@ from itertools import chain, islice
 
 from rankband import limits
 from rankband.errors import InvalidArgument, Outdated
-from rankband.keys import Marks
-from rankband.periods import LEADERBOARD_BYTES, Span
-from rankband_node.ledger.draft import ENTRIES, PATCHES, WITHHELD, Draft
+from rankband.model.keys import Marks
+from rankband.model.periods import LEADERBOARD_BYTES, Span
+from rankband_node.ledger.entry_overlay import ENTRIES, PATCHES, WITHHELD, EntryOverlay
 from rankband_node.ledger.rows import Table, no_entry
 from rankband_node.ledger.work import Turn, Work
 from rankband_node.moderation.orders import Order
@@ -93,8 +93,8 @@ class Disqualification:
         return has_more
 
     def _slots_in(self, tables: tuple[Table, Table]) -> Iterator[bytes]:
-        draft = Draft(self._edit.ledger, self._edit.definition, tables)
-        return draft.slots_of(self._edit.player, self._span.prefix.__eq__)
+        overlay = EntryOverlay(self._edit.ledger, self._edit.definition, tables)
+        return overlay.slots_of(self._edit.player, self._span.prefix.__eq__)
 
     def _shown_slots(self) -> Iterator[bytes]:
         if self._archived is None:
@@ -106,7 +106,9 @@ class Disqualification:
         edit = self._edit
         if self._archived is None:
             return {slot: value for slot, value in edit.entries(slots).values.items() if value}
-        kept, patches = (Draft(edit.ledger, edit.definition, each) for each in (WITHHELD, PATCHES))
+        kept, patches = (
+            EntryOverlay(edit.ledger, edit.definition, each) for each in (WITHHELD, PATCHES)
+        )
         kept.load(slots)
         patches.load(slots)
         absent = no_entry(Marks(edit.definition).mark_bytes)

@@ -4,14 +4,15 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from functools import partial
 
-from rankband.definition import Definition
+from rankband.concurrency.waiting import Signal
 from rankband.errors import Conflict, Error, Moved
-from rankband.periods import Span
-from rankband.rollbacks import RollbackJob
-from rankband.waiting import Signal
-from rankband_coordinator import catalog, records, timeline
-from rankband_coordinator.state import ClusterState
-from rankband_coordinator.store import Transaction
+from rankband.model.definition import Definition
+from rankband.model.periods import Span
+from rankband_coordinator.catalog import leaderboards, period_lifecycle
+from rankband_coordinator.metadata import records
+from rankband_coordinator.metadata.records import RollbackJob
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.metadata.store import Transaction
 from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.work import Work, logged_definition
@@ -19,7 +20,7 @@ from rankband_node.moderation import orders
 from rankband_node.moderation.disqualification import Disqualification
 from rankband_node.moderation.orders import Order
 from rankband_node.moderation.player_edit import PlayerEdit
-from rankband_node.moderation.sweep import Swept, next_players, sweep
+from rankband_node.moderation.rollback.sweep import Swept, next_players, sweep
 from rankband_node.moderation.unfinished import Task, Unfinished, all_unfinished
 
 ACTIONS = ("retract", "approve", "reject", "ban", "unban", "remove", "disqualify", "reinstate")
@@ -53,11 +54,11 @@ class Moderator:
     async def sweep(
         self, primary: Primary, partition: int, job: RollbackJob, cursor: bytes
     ) -> Swept:
-        mirror, settings = self._host.mirror, self._host.storage.settings
+        metadata, settings = self._host.metadata, self._host.storage.settings
 
         def check_job() -> None:
             # A coordinator that was deposed may still be at a rollback that has since been undone.
-            stored = mirror.state.rollbacks.get(job.id)
+            stored = metadata.state.rollbacks.get(job.id)
             if job.state != "dry run" and not (stored and stored.state == job.state):
                 raise Moved(f"rollback {job.id} is not {job.state} in this node's map")
 
@@ -66,10 +67,12 @@ class Moderator:
 
         check_job()
         named = None if job.players is None else [player.encode() for player in job.players]
-        if named and (map_ := mirror.state.map):
+        if named and (map_ := metadata.state.map):
             named = [named[index] for index in map_.by_partition(named).get(partition, ())]
-        players, following = next_players(primary.ledger, job, named, cursor, settings.forget_rows)
-        players = [player for player in players if player not in mirror.state.erased_ids]
+        players, following = next_players(
+            primary.ledger, job, named, cursor, settings.compaction_rows
+        )
+        players = [player for player in players if player not in metadata.state.erased_ids]
         async with self._alone_with(primary, job.leaderboard, players):
             return await primary.perform(sweep(edit_of, job, players, Swept(following), check_job))
 
@@ -77,7 +80,7 @@ class Moderator:
         """What a crash, or a caller that went away, left half done."""
         failure = None
         for mark in all_unfinished(primary.ledger):
-            is_erased = mark.player in self._host.mirror.state.erased_ids
+            is_erased = mark.player in self._host.metadata.state.erased_ids
             if not (is_erased or (mark.leaderboard, mark.player) in self._editing):
                 try:
                     async with self._alone_with(primary, mark.leaderboard, [mark.player]):
@@ -91,7 +94,7 @@ class Moderator:
     async def _alone_with(
         self, primary: Primary, leaderboard: int, players: Collection[bytes]
     ) -> AsyncIterator[None]:
-        """It first finishes what earlier work on these players left."""
+        """Keeps other work off these players, and first finishes what earlier work left."""
         keys = {(leaderboard, player) for player in players}
         await self._released.until(lambda: self._editing.isdisjoint(keys))
         self._editing |= keys
@@ -117,7 +120,7 @@ class Moderator:
             await self._edit(primary, mark.leaderboard, mark.player, work)
 
     def _edit_of(self, primary: Primary, leaderboard: int, player: bytes) -> PlayerEdit:
-        if player in self._host.mirror.state.erased_ids:
+        if player in self._host.metadata.state.erased_ids:
             raise Conflict("the player is being erased")
         size = self._host.storage.settings.edit_rows
         return PlayerEdit(primary.ledger, leaderboard, player, size)
@@ -153,9 +156,11 @@ class Moderator:
             if not (definition := state.catalog.by_id.get(leaderboard)):
                 return None
             cause = f"revision {state.catalog.revision}"
-            return catalog.redefine(state, [timeline.amending(definition, [span.prefix], cause)])
+            return leaderboards.redefine(
+                state, [period_lifecycle.amending(definition, [span.prefix], cause)]
+            )
 
-        await self._host.mirror.change(records.CATALOG, decide)
+        await self._host.metadata.change(records.CATALOG, decide)
 
 
 def _wait_for_turn() -> Work[None]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 
-from rankband import history
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
-from rankband.history import HistoryRow
-from rankband.periods import Reach
+from rankband.model.periods import Reach
+from rankband_node.ledger import history
+from rankband_node.ledger.evaluate import history_horizon
 from rankband_node.ledger.held import held_of
-from rankband_node.ledger.judge import history_horizon
+from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.recount import REMOVALS, as_they_are
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.work import Turn, Work
@@ -62,7 +62,7 @@ def _in_pieces(edit: PlayerEdit, task: Task, first: Callable[[Turn], Slots | Non
 
 
 def _hide(edit: PlayerEdit, turn: Turn, slots: list[bytes]) -> None:
-    """It needs no history, so a ban waits for no other work on the player. It may be lifted."""
+    """Hiding needs no history, so a ban waits for no other work. The ban may have been lifted."""
     span_of = edit.definition.schedule.of
     groups = by_period(slots).items()
     hidden = (each for p, each in groups if edit.is_open(p) and edit.bans.hide(span_of(p)))

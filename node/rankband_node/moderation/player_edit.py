@@ -12,24 +12,38 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Self
 
-from rankband import history
-from rankband.boards import leaderboard_prefix
 from rankband.errors import Busy, InvalidArgument
-from rankband.history import HistoryRow, row_prefix
-from rankband.keys import Marks, after_prefix, encode_time
-from rankband.periods import is_within
-from rankband.text import SEPARATOR
-from rankband_node.ledger.bans import Bans, decode_bans
-from rankband_node.ledger.draft import BASES, ENTRIES, PATCHES, WITHHELD, Draft, Entries, period_of
+from rankband.model.boards import leaderboard_prefix
+from rankband.model.checks import SEPARATOR
+from rankband.model.keys import Marks, after_prefix, encode_time
+from rankband.model.periods import is_within
+from rankband_node.ledger import history
+from rankband_node.ledger.entry_overlay import (
+    BASES,
+    ENTRIES,
+    PATCHES,
+    WITHHELD,
+    Entries,
+    EntryOverlay,
+    period_of,
+)
 from rankband_node.ledger.held import held_row
+from rankband_node.ledger.history import HistoryRow, row_prefix
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.placing import counting_window
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.recount import REMOVALS, Earnings, received_of, rows_in_order
 from rankband_node.ledger.rows import Table, no_entry
-from rankband_node.ledger.slots import Attempts, Slots, leaderboard_slot, period_slot
+from rankband_node.ledger.slots import (
+    Attempts,
+    Bans,
+    Slots,
+    decode_bans,
+    leaderboard_slot,
+    period_slot,
+)
 from rankband_node.ledger.work import Turn, Work, logged_definition
-from rankband_node.sorted_set import View
+from rankband_node.storage.sorted_set import View
 
 _USES_AN_ATTEMPT = (*history.COUNTED, history.HELD)
 _READS_PER_WRITE = 4  # A slice of reading takes so many times the rows of a step that writes.
@@ -107,10 +121,10 @@ class PlayerEdit:
         """
         self.earnings = earnings = Earnings(self.definition, wanted)
         most, kinds = _READS_PER_WRITE * self.size, kinds or {}
-        all_bases = Draft(self._snapshot, self.definition, BASES).slots_of(self.player)
+        all_bases = EntryOverlay(self._snapshot, self.definition, BASES).slots_of(self.player)
         slots = all_bases if wanted is None else iter(wanted)
         while piece := list(islice(slots, most)):
-            bases = Draft(self._snapshot, self.definition, BASES)
+            bases = EntryOverlay(self._snapshot, self.definition, BASES)
             bases.load(piece)
             earnings.start_from(bases.values)
             if len(piece) == most:
@@ -125,7 +139,7 @@ class PlayerEdit:
         while (backlog := len(self._arrived)) > most:
             self._count_arrived(most)
             yield None
-            self._count_arrived(len(self._arrived) - (backlog - most))  # Those that came meanwhile.
+            self._count_arrived(len(self._arrived) - (backlog - most))  # Submits that came since.
         self._keeps_up = True
 
     def _count(self, row: HistoryRow) -> int:
@@ -174,8 +188,10 @@ class PlayerEdit:
 
     def open_slots(self) -> Iterator[bytes]:
         """Where the player has entries in open periods now. It reads them as they are asked for."""
-        drafts = [Draft(self.ledger, self.definition, tables) for tables in (ENTRIES, WITHHELD)]
-        return chain(*(draft.slots_of(self.player, self.is_open) for draft in drafts))
+        overlays = [
+            EntryOverlay(self.ledger, self.definition, tables) for tables in (ENTRIES, WITHHELD)
+        ]
+        return chain(*(overlay.slots_of(self.player, self.is_open) for overlay in overlays))
 
     def entries(self, slots: Iterable[bytes]) -> Entries:
         periods = self.bans.disqualified
@@ -208,7 +224,7 @@ class PlayerEdit:
         old = {s: b"" if s in entries.withheld else v for s, v in entries.values.items()}
         entries.values.update(values)
         shown = entries.write(turn.edits, archived=gone)
-        patches = Draft(self.ledger, self.definition, PATCHES)
+        patches = EntryOverlay(self.ledger, self.definition, PATCHES)
         patches.load(final)
         patches.values = {slot: shown[slot] or no_entry(self._mark_bytes) for slot in final}
         patches.write(turn.edits)

@@ -5,16 +5,16 @@ from itertools import islice, takewhile
 from typing import NamedTuple, Self
 
 from rankband import limits
-from rankband.boards import leaderboard_prefix
-from rankband.keys import END_OF_KEYS
-from rankband.periods import LEADERBOARD_BYTES
-from rankband.text import SEPARATOR
-from rankband_coordinator import rollbacks
-from rankband_coordinator.state import ClusterState
+from rankband.model.boards import leaderboard_prefix
+from rankband.model.checks import SEPARATOR
+from rankband.model.keys import END_OF_KEYS
+from rankband.model.periods import LEADERBOARD_BYTES
+from rankband_coordinator.metadata.state import ClusterState
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.slots import leaderboard_slot
 from rankband_node.ledger.work import Turn
+from rankband_node.moderation.rollback import rollbacks
 
 
 class Task(Enum):

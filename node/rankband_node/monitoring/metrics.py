@@ -14,17 +14,14 @@ from prometheus_client.core import (
     Metric,
 )
 
-from rankband.map import Band, Partition
-from rankband.wire.methods import CLIENTS
-from rankband_coordinator.failover import intact_replicas
-from rankband_coordinator.records import Cluster
+from rankband.model.map import Band, Partition
+from rankband_coordinator.health.status import cluster_status
+from rankband_coordinator.metadata.records import Cluster
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.placement.failover import intact_replicas
 from rankband_coordinator.report import NO_REPORT, Report, Reports, primary_report
-from rankband_coordinator.state import ClusterState
-from rankband_coordinator.status import cluster_status
-from rankband_node.monitoring.calls import BOUNDS_SECONDS, Calls
-from rankband_node.peers.methods import PEERS
+from rankband_node.rpc.call_stats import BOUNDS_SECONDS, Calls
 
-_APIS = {CLIENTS: "client", PEERS: "peer"}
 _CONDITIONS = ("whole", "degraded", "unavailable")
 
 
@@ -47,14 +44,14 @@ def of_calls(calls: Calls) -> Iterator[Metric]:
         "rankband_call_duration_seconds", "How long calls took.", labels=["api", "method"]
     )
     bounds = [*map(str, BOUNDS_SECONDS), "+Inf"]
-    for (service, method), tally in sorted(calls.tallies.items()):
-        labels = [_APIS.get(service, "public"), method]
+    for (api, method), tally in sorted(calls.tallies.items()):
+        labels = [api, method]
         for outcome, count in tally.outcomes.items():
             ended.add_metric([*labels, outcome], count)
         buckets = list(zip(bounds, accumulate(tally.buckets), strict=True))
         durations.add_metric(labels, buckets, tally.seconds)
     submits = CounterMetricFamily(
-        "rankband_submits", "Submits that this node's primaries judged.", labels=["outcome"]
+        "rankband_submits", "Submits that this node's primaries evaluated.", labels=["outcome"]
     )
     for outcome, count in calls.submits.items():
         submits.add_metric([outcome], count)
@@ -65,7 +62,7 @@ def of_calls(calls: Calls) -> Iterator[Metric]:
 def of_node(report: Report) -> Iterator[Metric]:
     partitions, bands = report.partitions, report.bands
     primaries, serving = sum(p.serving for p in partitions), sum(b.serving for b in bands)
-    yield gauge("problems", "Problems that this node has itself.", len(report.problems))
+    yield gauge("problems", "Problems that this node has itself.", len(report.faults))
     yield _gauges(
         "partition_replicas",
         "Replicas of partitions on this node.",

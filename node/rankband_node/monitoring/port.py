@@ -1,94 +1,90 @@
 """The HTTP port for metrics and probes.
 
-It runs on the node's own event loop, so an answer shows that the loop turns. It is not
-aiohttp's, which cannot bound its connections: strangers could take the ledger's file descriptors.
+It runs on the node's own event loop, so an answer shows that the loop turns.
 """
 
 import asyncio
 import contextlib
-import logging
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
-from http import HTTPStatus
+from typing import Any
+
+from aiohttp import web
 
 from rankband import limits
 
-log = logging.getLogger(__name__)
-
-_REPLY = (
-    "HTTP/1.1 {0.value} {0.phrase}\r\n"
-    "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-    "Content-Length: {1}\r\n"
-    "Allow: GET, HEAD\r\n"
-    "Connection: close\r\n\r\n"
-)
+_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_HEADERS = {"Content-Type": _TYPE, "Allow": "GET, HEAD", "Server": "rankband"}
+_OPTIONS: dict[str, Any] = {"access_log": None, "auto_decompress": False, "lingering_time": 0}
 
 
-class MonitoringPort:
-    def __init__(
-        self, why_not_ready: Callable[[], str], scrape: Callable[[bool], Awaitable[bytes]]
-    ) -> None:
-        self._why_not_ready = why_not_ready
-        self._scrape = scrape
-        self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}  # Oldest first.
+@contextlib.asynccontextmanager
+async def serving(
+    listener: socket.socket,
+    why_not_ready: Callable[[], str],
+    scrape: Callable[[bool], Awaitable[bytes]],
+) -> AsyncIterator[None]:
+    async def answer(request: web.BaseRequest) -> web.Response:
+        match request.method in ("GET", "HEAD"), request.path, why_not_ready():
+            case False, _, _:
+                return _reply(405, b"use GET\n")
+            case _, "/livez", _:
+                return _reply(200, b"alive\n")
+            case _, "/readyz", reason:
+                return _reply(503, f"{reason}\n".encode()) if reason else _reply(200, b"ready\n")
+            case _, "/metrics", reason:
+                return _reply(200, await scrape(not reason))
+        return _reply(404, b"the paths are /metrics, /livez and /readyz\n")
 
-    @contextlib.asynccontextmanager
-    async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        server = await asyncio.start_server(
-            self._accept, sock=listener, limit=limits.MONITORING_REQUEST_BYTES
-        )
-        try:
-            yield
-        finally:
-            server.close()
-            for writer in list(self._connections):
-                self._drop(writer)
+    loop, http = asyncio.get_running_loop(), web.Server(answer)
+    server = await loop.create_server(lambda: _Connection(http), sock=listener)
+    try:
+        yield
+    finally:
+        server.close()
+        await http.shutdown(0.01)
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+
+def _reply(status: int, body: bytes) -> web.Response:
+    response = web.Response(status=status, body=body, headers=_HEADERS)
+    response.force_close()
+    return response
+
+
+class _Connection(web.RequestHandler):
+    """aiohttp bounds no connections, so strangers could take the ledger's file descriptors."""
+
+    def __init__(self, http: web.Server) -> None:
+        super().__init__(http, loop=asyncio.get_running_loop(), **_OPTIONS)
+        self._http = http
+        self._room = limits.MONITORING_REQUEST_BYTES
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
         """The oldest gives way. If the newest did, idle connections could fail a probe."""
-        if len(self._connections) >= limits.MONITORING_CONNECTIONS:
-            self._drop(next(iter(self._connections)))
-        self._connections[writer] = asyncio.create_task(self._converse(reader, writer))
+        super().connection_made(transport)
+        self._deadline = self._loop.call_later(limits.MONITORING_SECONDS, self._abort)
+        for oldest in self._http.connections[: -limits.MONITORING_CONNECTIONS]:
+            if isinstance(oldest, _Connection):
+                oldest._abort()
 
-    def _drop(self, writer: asyncio.StreamWriter) -> None:
-        if conversation := self._connections.pop(writer, None):
-            conversation.cancel()
-            writer.transport.abort()
+    def data_received(self, data: bytes) -> None:
+        """aiohttp bounds only each line. Past the limit it is fed a byte that it must refuse."""
+        self._room -= len(data)
+        super().data_received(data if self._room >= 0 else b"\0\r\n\r\n")
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            async with asyncio.timeout(limits.MONITORING_SECONDS):
-                writer.write(await self._reply(reader))
-                writer.close()
-                await writer.wait_closed()
-        except (OSError, EOFError):  # The caller is gone, or too slow.
-            pass
-        except Exception:
-            log.exception("a request for metrics failed")
-        finally:
-            self._drop(writer)
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
 
-    async def _reply(self, reader: asyncio.StreamReader) -> bytes:
-        try:
-            method, target, _ = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
-        except (asyncio.LimitOverrunError, ValueError):
-            most = limits.MONITORING_REQUEST_BYTES
-            method, status = b"GET", HTTPStatus.BAD_REQUEST
-            body = f"expected an HTTP request of at most {most:,} bytes\n".encode()
-        else:
-            status, body = await self._answer(method, target.partition(b"?")[0])
-        return _REPLY.format(status, len(body)).encode() + (b"" if method == b"HEAD" else body)
+    def _abort(self) -> None:
+        if self.transport:
+            self.transport.abort()
 
-    async def _answer(self, method: bytes, path: bytes) -> tuple[HTTPStatus, bytes]:
-        if method not in (b"GET", b"HEAD"):
-            return HTTPStatus.METHOD_NOT_ALLOWED, b"use GET\n"
-        match path, self._why_not_ready():
-            case b"/livez", _:
-                return HTTPStatus.OK, b"alive\n"
-            case b"/readyz", "":
-                return HTTPStatus.OK, b"ready\n"
-            case b"/readyz", reason:
-                return HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}\n".encode()
-            case b"/metrics", reason:
-                return HTTPStatus.OK, await self._scrape(not reason)
-        return HTTPStatus.NOT_FOUND, b"the paths are /metrics, /livez and /readyz\n"
+    def handle_error(self, request: web.BaseRequest, status: int = 500, *details: Any) -> Any:
+        """A stranger's bad request does not belong in the log."""
+        if status != 400:
+            return super().handle_error(request, status, *details)
+        most = limits.MONITORING_REQUEST_BYTES
+        return _reply(
+            400, f"expected a well-formed HTTP request of at most {most:,} bytes\n".encode()
+        )

@@ -13,7 +13,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from rankband.wire.credentials import KeyPair
+from rankband.transport import KeyPair
 from rankband_node.monitoring import metrics
 from rankband_node.monitoring.metrics import gauge
 from rankband_node.node import RankNode
@@ -45,13 +45,13 @@ class Scraper:
     async def scrape(self, ready: bool) -> bytes:
         """In Prometheus's text format."""
         async with self._turn:
-            node, state = self._node, self._node.mirror.state
+            node, state = self._node, self._node.metadata.state
             leads = bool(state.coordinator and state.coordinator.node == node.id)
             families = [
                 *self._constant,
                 gauge("ready", "Whether the node is ready.", ready),
                 gauge("coordinator", "Whether the node is the coordinator.", leads),
-                gauge("map_current", "Whether it follows the map.", not node.mirror.trouble),
+                gauge("map_current", "Whether it follows the map.", not node.metadata.trouble),
                 gauge(
                     "clock_checked", "Whether a majority confirmed its time.", node.time.is_checked
                 ),

@@ -5,7 +5,7 @@ import re
 from google.protobuf.message import DecodeError
 
 from rankband import limits
-from rankband.wire.protocol import NEWEST
+from rankband.transport import VERSION
 from rankband_protos.internal.exchange_pb2 import Frames
 
 _LENGTH_BYTES = 4
@@ -20,7 +20,7 @@ class Malformed(Exception):
 
 def greeting(listener: str) -> bytes:
     """Both ends name the node that listens, as another may have taken over its port."""
-    return b"%b%d %b\n" % (_GREETING_START, NEWEST, listener.encode())
+    return b"%b%d %b\n" % (_GREETING_START, VERSION, listener.encode())
 
 
 def framed(message: Frames) -> bytes:
@@ -29,7 +29,7 @@ def framed(message: Frames) -> bytes:
 
 
 class FrameReader:
-    """It keeps at most one message that is not whole, and no more of it than has arrived."""
+    """Keeps at most one message that is not whole, and no more of it than has arrived."""
 
     def __init__(self, listener: str) -> None:
         self.is_greeted = False
@@ -70,8 +70,8 @@ class FrameReader:
             return 0
         if not (match := _GREETING.match(line + newline)):
             raise Malformed("it does not speak the protocol between rankband nodes")
-        if int(match[1]) != NEWEST:
-            raise Malformed(f"it speaks protocol version {int(match[1])}, and this node {NEWEST}")
+        if int(match[1]) != VERSION:
+            raise Malformed(f"it speaks protocol version {int(match[1])}, and this node {VERSION}")
         if match[2].decode() != self._listener:
             raise Malformed("another node has taken over the port")
         self.is_greeted = True

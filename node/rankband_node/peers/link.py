@@ -7,13 +7,13 @@ from typing import cast
 
 from rankband import limits
 from rankband.errors import Busy, Error, HandshakeFailed, Unreachable
-from rankband.wire.line import Line
-from rankband.wire.methods import CLIENTS, Method, Reply, Request
-from rankband.wire.outbox import Outbox
-from rankband_node.access.caller import NODE
+from rankband.transport import Line, Outbox
+from rankband_node.auth.caller import NODE
 from rankband_node.peers.framing import FrameReader, Malformed, framed, greeting
-from rankband_node.services.dispatch import Dispatcher
-from rankband_node.services.exchange import Exchange
+from rankband_node.rpc.dispatch import Dispatcher
+from rankband_node.rpc.exchange import Exchange
+from rankband_protos import Method, Reply, Request
+from rankband_protos.internal import methods
 from rankband_protos.internal.exchange_pb2 import Frames
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class CallingEnd(_End):
 
     def check_room(self, method: Method[Request, Reply]) -> None:
         """Callers' reads and submits get half of the room, so that they never delay a commit."""
-        share = 2 if method.service == CLIENTS else 1
+        share = 1 if method.service in (methods.APPEND.service, methods.REPORT.service) else 2
         if (
             len(self.line.unanswered) >= limits.LINK_CALLS // share
             or self._outbox.waiting_bytes >= limits.LINK_BYTES // share

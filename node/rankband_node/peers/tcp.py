@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator
 
 from rankband import limits
 from rankband.errors import HandshakeFailed, Unreachable
-from rankband.map import split_address
-from rankband_node.access.security import NODE_NAME, Security
+from rankband.model.map import split_address
+from rankband_node.auth.security import NODE_NAME, Security
 from rankband_node.peers.link import AnsweringEnd
-from rankband_node.services.dispatch import Dispatcher
+from rankband_node.rpc.dispatch import Dispatcher
 
 log = logging.getLogger(__name__)
 

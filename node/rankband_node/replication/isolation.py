@@ -10,23 +10,19 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
+from google.protobuf.empty_pb2 import Empty
+
+from rankband.concurrency.waiting import Signal
 from rankband.errors import Error
-from rankband.map import Partition
-from rankband.waiting import Signal
-from rankband.wire.methods import Method, content, document
-from rankband_coordinator.state import ClusterState
+from rankband.model.map import Partition
+from rankband_coordinator import timing
+from rankband_coordinator.metadata.state import ClusterState
 from rankband_node.host import Host
-from rankband_node.peers.methods import PEERS
-from rankband_protos.internal.client_pb2 import Document
+from rankband_protos.internal.methods import EPOCHS
 
 log = logging.getLogger(__name__)
 
-EPOCHS = Method(PEERS, "epochs", Document, Document)
 
-_ANSWER_SECONDS = 1.0  # A node that takes longer counts as silent.
-_PAUSE_SECONDS = 0.25  # Between rounds of asking.
-_AHEAD_SECONDS = 1.2  # The first round begins this long before the lease ends.
-_FRESH_SECONDS = 2.5  # From a round's start. The next one has ended by then.
 _SUSPICION = "it is cut off from etcd, and other nodes may have gone on without it"
 
 
@@ -61,7 +57,7 @@ class Isolation:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._mirror = host.mirror
+        self._metadata = host.metadata
         self._asked_at = -math.inf  # When the last finished round began.
         self._suspects: frozenset[int] = frozenset()
         self._round_ended = Signal()
@@ -74,51 +70,49 @@ class Isolation:
         if self._is_fresh():
             return partition.number in self._suspects
         alone = {self._host.node_id: Witness()}
-        return may_have_moved(self._mirror.state, partition, alone, patient=False)
+        return may_have_moved(self._metadata.state, partition, alone, patient=False)
 
     async def suspects_any(self) -> bool:
         """After a pause of the process, it first waits for the peers' word."""
-        if self.is_leased() or len(self._mirror.state.nodes) < 2:
+        if self.is_leased() or len(self._metadata.state.nodes) < 2:
             return False
-        await self._round_ended.until(self._is_fresh, _FRESH_SECONDS)
+        await self._round_ended.until(self._is_fresh, timing.WITNESS_FRESH_SECONDS)
         return not self.is_leased() and (bool(self._suspects) or not self._is_fresh())
 
     def is_leased(self) -> bool:
-        return asyncio.get_running_loop().time() < self._mirror.leased_until
+        return asyncio.get_running_loop().time() < self._metadata.leased_until
 
     def _is_fresh(self) -> bool:
-        return asyncio.get_running_loop().time() < self._asked_at + _FRESH_SECONDS
+        return asyncio.get_running_loop().time() < self._asked_at + timing.WITNESS_FRESH_SECONDS
 
     async def run(self) -> NoReturn:
-        mirror, clock = self._mirror, asyncio.get_running_loop().time
+        metadata, clock = self._metadata, asyncio.get_running_loop().time
         all_heard_at = clock()
         while True:
-            if (spare := mirror.leased_until - clock() - _AHEAD_SECONDS) > 0:
-                mirror.suspicion, all_heard_at = "", clock()
-                await asyncio.sleep(max(spare, _PAUSE_SECONDS / 10))
+            if (spare := metadata.leased_until - clock() - timing.WITNESS_AHEAD_SECONDS) > 0:
+                metadata.suspicion, all_heard_at = "", clock()
+                await asyncio.sleep(max(spare, timing.WITNESS_PAUSE_SECONDS / 10))
                 continue
             asked_at, heard = clock(), await self._ask_all()
-            state = mirror.state
+            state = metadata.state
             if all(p.in_sync.keys() <= heard.keys() for p in state.partitions.values()):
                 all_heard_at = asked_at
             patient = asked_at - all_heard_at < self._host.storage.settings.rebuild_after_seconds
-            self._asked_at, self._suspects = (
-                asked_at,
-                frozenset(
-                    number
-                    for number, partition in state.partitions.items()
-                    if may_have_moved(state, partition, heard, patient)
-                ),
+            self._asked_at = asked_at
+            self._suspects = frozenset(
+                number
+                for number, partition in state.partitions.items()
+                if may_have_moved(state, partition, heard, patient)
             )
             self._round_ended.notify()
             lacks_definitions = any(w.catalog > state.catalog.revision for w in heard.values())
             self._note(bool(self._suspects) or lacks_definitions)
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(timing.WITNESS_PAUSE_SECONDS)
 
     def _note(self, is_behind: bool) -> None:
-        mirror = self._mirror
-        mirror.suspicion = _SUSPICION if is_behind else ""
-        was_told, self._is_told = self._is_told, bool(mirror.isolation and mirror.trouble)
+        metadata = self._metadata
+        metadata.suspicion = _SUSPICION if is_behind else ""
+        was_told, self._is_told = self._is_told, bool(metadata.isolation and metadata.trouble)
         if self._is_told and not was_told:
             log.warning("this node no longer answers as current: %s", _SUSPICION)
 
@@ -127,13 +121,13 @@ class Isolation:
 
         async def ask(node: str) -> None:
             try:
-                async with asyncio.timeout(_ANSWER_SECONDS):
-                    reply = content(await self._host.peers.call(node, EPOCHS, document({})))
+                async with asyncio.timeout(timing.WITNESS_ANSWER_SECONDS):
+                    reply = await self._host.peers.call(node, EPOCHS, Empty())
             except (Error, TimeoutError):
                 pass
             else:
-                if reply["node"] == node:  # Another node may have taken over its address.
-                    heard[node] = Witness(reply["epochs"], reply["catalog"])
+                if reply.node == node:  # Another node may have taken over its address.
+                    heard[node] = Witness(reply.epochs[:], reply.catalog)
 
-        await asyncio.gather(*map(ask, self._mirror.state.nodes))
+        await asyncio.gather(*map(ask, self._metadata.state.nodes))
         return heard

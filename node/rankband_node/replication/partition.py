@@ -9,19 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from rankband.concurrency.waiting import Signal
 from rankband.errors import Busy, Retry
-from rankband.map import Partition
-from rankband.waiting import Signal
+from rankband.model.map import Partition
 from rankband_coordinator.report import PartitionReport
+from rankband_coordinator.tasks import contained, first_cause
+from rankband_node.concurrency.threads import offload
 from rankband_node.host import Host
 from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
 from rankband_node.ledger.rows import Table
-from rankband_node.offload import contained, first_cause, offload
-from rankband_node.replication import rules
-from rankband_node.replication.backup import Incoming, take_records
+from rankband_node.replication.follower import Incoming, take_records
 from rankband_node.replication.lead import lead, step_aside
+from rankband_node.replication.machine import catch_up, recovery
 from rankband_node.storage.disk import Damaged, discard
 from rankband_node.storage.position import index_of
 from rankband_node.storage.wal import Wal
@@ -48,7 +49,7 @@ class _Call:
 
 
 class LocalPartition:
-    """One task does all that touches the log, so a primary and a backup never overlap."""
+    """One task does all that touches the log, so a primary and a follower never overlap."""
 
     def __init__(self, host: Host, number: int, folder: Path) -> None:
         self._host = host
@@ -65,7 +66,7 @@ class LocalPartition:
 
     @property
     def _record(self) -> Partition:
-        return self._host.mirror.state.partitions[self._number]
+        return self._host.metadata.state.partitions[self._number]
 
     @property
     def is_named_primary(self) -> bool:
@@ -78,7 +79,7 @@ class LocalPartition:
         if not self.replica:
             raise Busy(f"partition {self._number} is being opened")
         known = max(self.replica.promised, self._record.epoch if self.is_named_primary else 0)
-        if rules.is_fenced(request.epoch, known):
+        if catch_up.is_fenced(request.epoch, known):
             return self._fenced(request)
         call = _Call(request, asyncio.get_running_loop().create_future())
         self._calls.append(call)
@@ -121,8 +122,7 @@ class LocalPartition:
             raise Damaged(f"the log of partition {self._number} is missing from {self._folder}")
         await offload(lambda: self._disk.remove(self._folder.with_suffix(INCOMING)))
         while True:
-            # While its first peers are still being built, a log has none to be checked against.
-            checked = has_peers and list(self._record.in_sync) != [self._host.node_id]
+            checked = has_peers and recovery.can_be_checked(self._record, self._host.node_id)
             try:
                 self.replica = await offload(
                     partial(LedgerReplica, self._host.storage, self._folder, checked)
@@ -180,7 +180,7 @@ class LocalPartition:
         request, installed, was_in_doubt = call.request, False, replica.in_doubt
         outcome: pb.AppendReply | Retry = pb.AppendReply()
         try:
-            if rules.is_fenced(request.epoch, replica.promised):
+            if catch_up.is_fenced(request.epoch, replica.promised):
                 outcome = self._fenced(request)
             elif isinstance(request, pb.AppendRequest):
                 outcome = await take_records(replica, request)
@@ -214,7 +214,7 @@ class LocalPartition:
                 await asyncio.wait([self._incoming[1]])
             self._incoming, folder = None, self._folder.with_suffix(INCOMING)
             incoming = await offload(lambda: Incoming(self._host.storage, folder, request.transfer))
-            self._incoming = incoming, tasks.create_task(incoming.shelf.keep_merging())
+            self._incoming = incoming, tasks.create_task(incoming.run_store.keep_merging())
         if not self._incoming:
             raise Busy("the node restarted while the ledger was being copied")
         return await self._incoming[0].take(request)
@@ -226,7 +226,7 @@ class LocalPartition:
 
     @property
     def is_settled(self) -> bool:
-        """It is in sync beyond doubt, and serves if it is the primary."""
+        """The replica is in sync beyond doubt, and serves if it is the primary."""
         is_sure = self._is_in_sync and self.replica and not self.replica.in_doubt
         return bool(
             is_sure and (not self.is_named_primary or (self.primary and self.primary.serving))
@@ -242,8 +242,8 @@ class LocalPartition:
         """The memory that its entries take."""
         if not self.replica:
             return 0
-        shelf = self._incoming[0].shelf if self._incoming else self.replica.shelf
-        return sum(shelf.sets[table].nbytes for table in (Table.ENTRIES, Table.EXTRAS))
+        run_store = self._incoming[0].run_store if self._incoming else self.replica.run_store
+        return sum(run_store.sets[table].nbytes for table in (Table.ENTRIES, Table.EXTRAS))
 
     def report(self) -> PartitionReport:
         if not self.replica:
@@ -265,7 +265,7 @@ class LocalPartition:
     def problems(self) -> list[str]:
         troubles = [self._opening_trouble, self.primary.trouble if self.primary else ""]
         if replica := self.replica:
-            troubles += [replica.trouble, replica.shelf.trouble]
+            troubles += [replica.trouble, replica.run_store.trouble]
             if replica.in_doubt and self._is_in_sync and not replica.trouble:
                 troubles.append(f"partition {self._number} has not compared its log with a peer's")
         return troubles

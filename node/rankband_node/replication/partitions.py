@@ -4,20 +4,25 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
+
+from google.protobuf.empty_pb2 import Empty
 
 from rankband.errors import Busy, Moved
-from rankband_coordinator.failover import can_commit
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.placement.failover import can_commit
 from rankband_coordinator.report import PartitionReport
-from rankband_coordinator.state import ClusterState
+from rankband_node.concurrency.threads import offload
 from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.replica import LedgerReplica
-from rankband_node.offload import offload
 from rankband_node.replication.isolation import Isolation
 from rankband_node.replication.partition import DAMAGED, INCOMING, LocalPartition
+from rankband_node.rpc.routes import rpc
 from rankband_node.storage.disk import DISCARDED, discard
+from rankband_protos.internal import methods
 from rankband_protos.internal import peer_pb2 as pb
+from rankband_protos.internal.health_pb2 import EpochsReply
 
 
 class Partitions:
@@ -40,45 +45,48 @@ class Partitions:
         """Sends the caller to fetch the map, if the partition may have gone on elsewhere."""
         if self.isolation.is_leased():
             return
-        partition = self._host.mirror.state.partitions.get(number)
+        partition = self._host.metadata.state.partitions.get(number)
         if partition and self.isolation.suspects(partition):
             raise Moved(
                 "the node is cut off from etcd, and cannot tell from its peers that "
                 f"partition {number} has no other primary"
             )
 
-    async def epochs(self) -> dict[str, Any]:
+    @rpc(methods.EPOCHS, "node")
+    async def epochs(self, _: Empty) -> EpochsReply:
         """For a peer that has lost etcd. A new primary may have called before the map shows it."""
-        state = self._host.mirror.state
+        state = self._host.metadata.state
         promised = {n: local.replica.promised for n, local in self.local.items() if local.replica}
         epochs = [max(p.epoch, promised.get(n, 0)) for n, p in state.partitions.items()]
-        return {"node": self._host.node_id, "epochs": epochs, "catalog": state.catalog.revision}
+        return EpochsReply(node=self._host.node_id, epochs=epochs, catalog=state.catalog.revision)
 
     def primary(self, number: int) -> Primary:
         self.check_current(number)
         if primary := self.serving(number):
-            primary.learn(self._host.mirror.state.catalog)
+            primary.learn(self._host.metadata.state.catalog)
             return primary
         if (local := self.local.get(number)) and local.is_named_primary:
             raise Moved(next(filter(None, local.problems()), f"partition {number} is starting"))
-        state = self._host.mirror.state
+        state = self._host.metadata.state
         if (partition := state.partitions.get(number)) and partition.primary not in state.live:
             raise Moved(f"partition {number} has no primary that is up")
         raise Moved(f"this node is not the primary of partition {number}")
 
     def replica(self, number: int) -> LedgerReplica:
-        if replica := self._backup(number).replica:
+        if replica := self._local(number).replica:
             return replica
         raise Busy(f"partition {number} is being opened")
 
+    @rpc(methods.APPEND, "node", eager=True)
     async def append(self, request: pb.AppendRequest) -> pb.AppendReply:
-        return await self._backup(request.partition).call(request)
+        return await self._local(request.partition).call(request)
 
-    async def install(self, request: pb.InstallRequest) -> pb.NoReply:
-        await self._backup(request.partition).call(request)
-        return pb.NoReply()
+    @rpc(methods.INSTALL, "node")
+    async def install(self, request: pb.InstallRequest) -> Empty:
+        await self._local(request.partition).call(request)
+        return Empty()
 
-    def _backup(self, number: int) -> LocalPartition:
+    def _local(self, number: int) -> LocalPartition:
         if local := self.local.get(number):
             return local
         raise Busy(f"this node does not hold partition {number}")
@@ -115,7 +123,7 @@ class Partitions:
         await offload(lambda: self._discard(self._folder / str(number)))
         self._on_disk.remove(number)
         self._dropping.remove(number)
-        self.follow(self._host.mirror.state, tasks)
+        self.follow(self._host.metadata.state, tasks)
 
     def _discard(self, folder: Path) -> None:
         for suffix in (INCOMING, DAMAGED, ""):
@@ -132,7 +140,7 @@ class Partitions:
                 await offload(partial(disk.remove, self._folder / name))
 
     def _mine(self) -> list[LocalPartition | None]:
-        partitions = self._host.mirror.state.partitions.values()
+        partitions = self._host.metadata.state.partitions.values()
         return [self.local.get(p.number) for p in partitions if p.is_on(self._host.node_id)]
 
     @property
@@ -150,7 +158,7 @@ class Partitions:
     @property
     def all_handed_over(self) -> bool:
         """No partition that could go on without this node still counts on it."""
-        state, me = self._host.mirror.state, self._host.node_id
+        state, me = self._host.metadata.state, self._host.node_id
         counting = (p for p in state.partitions.values() if me in p.in_sync or p.primary == me)
         return not any(can_commit(state, partition, without=[me]) for partition in counting)
 

@@ -5,14 +5,14 @@ import logging
 from dataclasses import replace
 from typing import NoReturn
 
-from rankband_coordinator import records
-from rankband_coordinator.decision import rewrite
-from rankband_coordinator.state import ClusterState
-from rankband_coordinator.store import StoreUnavailable, Transaction
-from rankband_node.replication.rules import Member
-from rankband_node.replication.sender import Sender
-from rankband_node.replication.term import Deposed, Term
-from rankband_node.watchdog import Watchdog
+from rankband_coordinator.metadata import records
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.metadata.store import StoreUnavailable, Transaction
+from rankband_coordinator.placement.decision import rewrite
+from rankband_node.concurrency.timers import Watchdog
+from rankband_node.replication.machine.in_sync import Member
+from rankband_node.replication.machine.leadership import Deposed
+from rankband_node.replication.sender import Sender, Term
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +28,18 @@ class Replicator:
         self._notice = Watchdog(_NOTICE_SECONDS, self._announce)
 
     async def log(self, position: int, payload: bytes) -> None:
-        """Raises `OSError` if this node's disk refuses the record. Then no backup has seen it."""
+        """Raises `OSError` if this node's disk refuses the record. Then no follower has seen it."""
         term = self._term
-        is_shared = bool(self._senders)  # The backups sync their copies while this one is synced.
+        is_shared = bool(self._senders)  # The followers sync their copies while this one is synced.
         await term.replica.append(position, payload, term.to_send.notify if is_shared else None)
         if self._senders and not is_shared:  # The first has begun meanwhile.
             term.to_send.notify()
-        term.rules.stored(self._me, position)
+        term.in_sync.stored(self._me, position)
         term.review()
 
     async def committed(self, position: int, seconds: float) -> bool:
         term = self._term
-        if not await term.committed.until(lambda: term.rules.committed >= position, seconds):
+        if not await term.committed.until(lambda: term.in_sync.committed >= position, seconds):
             return False
         if self._senders:
             self._notice.start()
@@ -47,12 +47,12 @@ class Replicator:
 
     def _announce(self) -> None:
         """News of a commit travels with the next record, or by itself if none comes soon."""
-        self._term.announced = self._term.rules.committed
+        self._term.announced = self._term.in_sync.committed
         self._term.to_send.notify()
 
     def why_waiting(self, position: int) -> str:
         term = self._term
-        names = [term.mirror.state.name_of(node) for node in term.rules.holdouts(position)]
+        names = [term.host.metadata.state.name_of(node) for node in term.in_sync.holdouts(position)]
         cause = f"it waits for {' and '.join(names)}" if names else "too few replicas are in sync"
         return f"partition {term.number} cannot commit: {cause}"
 
@@ -61,32 +61,32 @@ class Replicator:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_proposing())
             while True:
-                state = term.mirror.state
+                state = term.host.metadata.state
                 self._follow(state, tasks)
-                await term.mirror.next_state(state)
+                await term.host.metadata.next_state(state)
 
     def _follow(self, state: ClusterState, tasks: asyncio.TaskGroup) -> None:
         term = self._term
         partition = state.partitions[term.number]
         leaving = set(state.live) - set(state.staying)
         self._follow_count(state)
-        term.rules.place([node for node in partition.replicas if node not in leaving])
-        backups = {*partition.replicas, *(m.node for m in term.rules.awaited)} - {self._me.node}
-        for node in sorted(self._senders.keys() - backups):
+        term.in_sync.place([node for node in partition.replicas if node not in leaving])
+        followers = {*partition.replicas, *(m.node for m in term.in_sync.awaited)} - {self._me.node}
+        for node in sorted(self._senders.keys() - followers):
             self._senders.pop(node).cancel()
-        for node in sorted(backups - self._senders.keys()):
+        for node in sorted(followers - self._senders.keys()):
             self._senders[node] = tasks.create_task(Sender(term, node).run())
         term.to_send.notify()
         term.review()
 
     def _follow_count(self, state: ClusterState) -> None:
         if state.cluster:
-            self._term.rules.require(state.cluster.least_in_sync)
+            self._term.in_sync.require(state.cluster.least_in_sync)
 
     async def _keep_proposing(self) -> NoReturn:
         term = self._term
         while True:
-            await term.to_propose.until(term.rules.next_set)
+            await term.to_propose.until(term.in_sync.next_set)
             try:
                 await self._propose()
             except StoreUnavailable:
@@ -102,18 +102,18 @@ class Replicator:
             if partition.epoch != term.epoch:
                 raise Deposed
             self._follow_count(state)
-            if not (in_sync := term.rules.next_set()):
+            if not (in_sync := term.in_sync.next_set()):
                 return None
-            term.rules.proposing(in_sync)
+            term.in_sync.proposing(in_sync)
             # A set of one must not land after the cluster has been raised to two replicas.
             same_count = Transaction(state.revisions(records.CLUSTER))
             changed = replace(partition, in_sync=dict(sorted(in_sync)))
             return rewrite(state, changed).joined(same_count)
 
-        state = await term.mirror.change(f"{records.PARTITIONS}{term.number}", decide)
+        state = await term.host.metadata.change(f"{records.PARTITIONS}{term.number}", decide)
         if in_sync:
-            if in_sync != term.rules.confirmed and len(term.rules.confirmed) > 0:
+            if in_sync != term.in_sync.confirmed and len(term.in_sync.confirmed) > 0:
                 names = ", ".join(state.name_of(member.node) for member in sorted(in_sync))
                 log.info("partition %d is in sync on %s", term.number, names)
-            term.rules.accepted(in_sync)
+            term.in_sync.accepted(in_sync)
         term.review()

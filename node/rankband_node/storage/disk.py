@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Protocol
 
 from rankband.errors import Error
-from rankband_node.storage.disk_threads import DiskThreads
+from rankband_coordinator.tasks import Fatal
+from rankband_node.concurrency.threads import DiskThreads
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,9 @@ PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
 
 _log_threads = DiskThreads(16)
+_MOST_BYTES = 8 * 2**20
+_SHARE_OF_DISK = 64
+_FREE_RESERVES = 8  # The disk counts as full once it has less room than so many reserves.
 
 
 class Damaged(Error):
@@ -32,7 +36,7 @@ class NewerFormat(Error):
         super().__init__(f"{path} has format {found}; this release reads up to {known}")
 
 
-class SyncFailed(Error):
+class SyncFailed(Fatal):
     """What the disk holds is now unknown, and trying again could hide that. The node must stop."""
 
 
@@ -211,3 +215,33 @@ def _fsync(descriptor: int, path: Path) -> None:
         os.fsync(descriptor)
     except OSError as error:
         raise SyncFailed(f"fsync of {path} failed: {error.strerror}") from None
+
+
+class Reserve:
+    """A file that keeps room, so that a node can start and delete on a full disk. Calls block."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._bytes = min(_MOST_BYTES, shutil.disk_usage(path.parent).total // _SHARE_OF_DISK)
+        self.least_free_bytes = _FREE_RESERVES * self._bytes
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._path.parent).free
+
+    def is_disk_full(self) -> bool:
+        return self.free_bytes() < self.least_free_bytes
+
+    def release_if_full(self) -> None:
+        if self.is_disk_full():
+            self._path.unlink(missing_ok=True)
+
+    def refill(self) -> None:
+        """On a disk that is nearly full it takes half of what is left."""
+        with contextlib.suppress(OSError):
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                held = os.fstat(descriptor).st_size
+                if (wanted := min(self._bytes, (held + self.free_bytes()) // 2)) > held:
+                    os.posix_fallocate(descriptor, 0, wanted)
+            finally:
+                os.close(descriptor)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rankband.errors import InvalidArgument
-from rankband.wire.shapes import shaped
+from rankband.model.checks import converted
 from rankband_node.storage.disk import Damaged, Disk, NewerFormat, write_whole
 
-_FORMATS = {"snapshot": 2}  # That of any other kind is 1.
+_FORMATS = {"snapshot": 2}  # Every other kind of document has format 1.
 
 
 def write_document(disk: Disk, path: Path, kind: str, value: object) -> None:
@@ -20,7 +20,7 @@ def write_document(disk: Disk, path: Path, kind: str, value: object) -> None:
 
 
 def read_document(disk: Disk, path: Path, kind: str, shape: object = Any) -> Any:
-    """The value, as `shaped` makes it, or None if there is no such file."""
+    """The value, as `converted` makes it, or None if there is no such file."""
     try:
         first_line, _, body = disk.read(path).partition(b"\n")
     except FileNotFoundError:
@@ -31,6 +31,6 @@ def read_document(disk: Disk, path: Path, kind: str, shape: object = Any) -> Any
     if int(header[2]) > (known := _FORMATS.get(kind, 1)):
         raise NewerFormat(path, int(header[2]), known)
     try:
-        return shaped(json.loads(body), shape, f"the {kind}")
+        return converted(json.loads(body), shape, f"the {kind}")
     except (ValueError, RecursionError, InvalidArgument) as error:
         raise Damaged(f"{path} is damaged: {error}") from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rankband_node.offload import is_fatal
+from rankband_coordinator.tasks import is_fatal
 from rankband_node.storage.disk import Disk
 
 _TRIP_LOGS = 8  # A trip syncs one log after another, which takes long on a slow disk.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rankband.wire.packing import Keys
-from rankband_node.sorted_set import Run
+from rankband.transport import Keys
 from rankband_node.storage.disk import Damaged, Disk, NewerFormat
+from rankband_node.storage.sorted_set import Run
 
 SUFFIX = ".run"
 

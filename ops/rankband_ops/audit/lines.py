@@ -1,17 +1,31 @@
 """Events as JSON Lines, with a line for the cursor after each batch."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 
-from rankband.calls.replaying import check_replayable, definition_in, undefined
+from rankband.admin.replay import check_replayable, definition_in, undefined
+from rankband.blocking import Client, iterate_in
 from rankband.errors import Conflict, InvalidArgument, quoted
-from rankband.events import FORMAT, Event, EventBatch
-from rankband_ops.files.source import LINE_CHARACTERS
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband.model.events import FORMAT, Event, EventBatch
+from rankband.session import Session
+from rankband_node.audit.stream import event_batches
+from rankband_ops.transfer.source import LINE_CHARACTERS
 
 _CURSOR = "cursor"
+
+
+def read_stream(client: Client, after: str | None, follow: bool) -> Iterator[EventBatch]:
+    """As `client.events`, but this process decodes the logs, and so spares the nodes that work."""
+
+    def batches(session: Session) -> AsyncIterator[EventBatch]:
+        looks = event_batches(session.router, after, follow, DEFAULT_TIMEOUT_SECONDS)
+        return (batch async for batch in looks if batch)
+
+    return iterate_in(client, batches)
 
 
 def lines_of(batch: EventBatch) -> str:

@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from rankband.wire.packing import Keys
-from rankband_node.archive import names
-from rankband_node.archive.columns import KEY, PLAYER, from_binary
-from rankband_node.archive.comparing import Summary
-from rankband_node.archive.writer import parquet_writer
+from rankband.transport import Keys
+from rankband_node.archives import names
+from rankband_node.archives.columns import KEY, PLAYER, from_binary
+from rankband_node.archives.comparing import Summary
+from rankband_node.archives.writer import parquet_writer
 from rankband_node.backups.rows import belong_to
 from rankband_node.ledger.rows import Table
-from rankband_node.sorted_set import Level, View
-from rankband_node.sorted_set.digest import digest
 from rankband_node.storage.disk import Damaged
+from rankband_node.storage.sorted_set import Level, View
+from rankband_node.storage.sorted_set.digest import digest
 
 _RANK = "rank"
 
@@ -47,7 +47,7 @@ class TableCopy:
         return name, data
 
     def summary(self, original: Summary) -> Summary:
-        """That of the copy. Only the ranks can tell it."""
+        """The summary of the copy. Only the ranks can tell it."""
         ((count, hashes),) = digest(View([Level.of(self._erased_keys)]), np.copy)
         return Summary(original.entries - count, (original.digest - hashes) % 2**64)
 

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankband.errors import Conflict, Error, InvalidArgument, NotFound
-from rankband.wire.packing import Keys
-from rankband.wire.shapes import shaped
-from rankband_coordinator.backups import SavedCatalog
-from rankband_node.archive.columns import from_binary, to_binary
-from rankband_node.archive.store import ArchiveStore
-from rankband_node.backups.files import check_name
+from rankband.model.checks import converted
+from rankband.transport import Keys
+from rankband_node.archives.columns import from_binary, to_binary
+from rankband_node.archives.store import ArchiveStore
 from rankband_node.backups.rows import table_named
+from rankband_node.backups.saved_catalog import SavedCatalog
+from rankband_node.backups.service import check_name
 from rankband_node.ledger.rows import Table
 from rankband_node.storage.disk import Damaged
 
@@ -83,7 +83,7 @@ class Contents:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        found = shaped(value, _Contents, "it")
+        found = converted(value, _Contents, "it")
         place = found["id"], found["cluster"], found["cut"], found["time_us"]
         contents = cls(*place, SavedCatalog.from_json(value), found["files"])
         for file in contents.archive_files:

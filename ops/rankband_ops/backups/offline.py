@@ -8,25 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
-from rankband.definition import Definition
 from rankband.errors import Conflict, InvalidArgument, NotFound
-from rankband.periods import Span
-from rankband.wire.packing import Keys
-from rankband_coordinator.backups import SavedCatalog
+from rankband.model.definition import Definition
+from rankband.model.periods import Span
+from rankband.transport import Keys
 from rankband_node import identity as names
-from rankband_node.archive.store import ArchiveStore
-from rankband_node.backups.files import ArchiveFiles, archived_spans
+from rankband_node.archives.store import ArchiveStore
 from rankband_node.backups.rows import FrozenLedger
+from rankband_node.backups.saved_catalog import SavedCatalog
+from rankband_node.backups.service import ArchiveFiles, archived_spans
+from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
+from rankband_node.ledger.replica import ReplicaState
 from rankband_node.ledger.rows import Table
-from rankband_node.ledger.standing import Standing
-from rankband_node.offload import offload
 from rankband_node.settings import Settings
-from rankband_node.sorted_set import Level, SortedSet, View
 from rankband_node.storage.disk import Damaged, Disk, LocalDisk, locked
 from rankband_node.storage.documents import read_document
-from rankband_node.storage.shelf import SNAPSHOT, Shelf, Storage
+from rankband_node.storage.run_store import SNAPSHOT, RunStore, Storage
+from rankband_node.storage.sorted_set import Level, SortedSet, View
 from rankband_node.storage.wal import Wal
 from rankband_ops.backups.folder import Contents
 
@@ -123,13 +123,13 @@ class StoppedNodes:
 
     def _log(self, replica: Path) -> contextlib.closing[Wal]:
         def note_torn() -> None:  # In case the node starts on this directory after all.
-            replace(Standing.load(self._disk, replica), torn=True).save(self._disk, replica)
+            replace(ReplicaState.load(self._disk, replica), torn=True).save(self._disk, replica)
 
         segment_bytes = self._storage.settings.segment_bytes
         return contextlib.closing(Wal(self._disk, replica, segment_bytes, note_torn))
 
     def _replay(self, replica: Path, erased: set[bytes]) -> Ledger:
-        """Without its rows. An erasure stays in the log until she is scrubbed out of the files."""
+        """Without its rows. An erasure stays in the log until the files are scrubbed."""
         snapshot = read_document(self._disk, replica / SNAPSHOT, SNAPSHOT)
         ledger = Ledger(_NoTables(), snapshot and snapshot["state"])
         for position, record in self._records(replica, ledger.position):
@@ -150,15 +150,15 @@ class StoppedNodes:
                 position = records[-1][0]
 
     def _freeze(self, partition: int) -> FrozenLedger:
-        shelf = Shelf(self._storage, self._replicas[partition], Table)
-        saved = Ledger(shelf, shelf.saved_state)
+        run_store = RunStore(self._storage, self._replicas[partition], Table)
+        saved = Ledger(run_store, run_store.saved_state)
         records = self._records(self._replicas[partition], saved.position)
         tail = [record.edits for position, record in records if position > saved.position]
         views = {}
         for table in Table:
             added = Level.joined([edits[table] for edits in tail if table in edits])
             views[table] = View([*saved.view(table).levels, added])
-        # An erasure that is in the log has already taken her rows.
+        # An erasure that is in the log has already taken the player's rows.
         return FrozenLedger(self.contents.cut[partition], views, self._catalog, ())
 
     async def batches(self, partition: int) -> AsyncIterator[tuple[Table, list[Keys]]]:

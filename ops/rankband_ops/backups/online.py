@@ -1,36 +1,37 @@
-"""A running cluster as the source of a backup. Each partition's primary keeps its tables pinned."""
+"""A running cluster as the source of a backup. Each partition's primary keeps its tables frozen."""
 
 import asyncio
 import contextlib
+import json
 from collections.abc import AsyncIterator, Collection
 from functools import partial
 from typing import Any, NoReturn
 
-from rankband.calls.gather import settle, unwrap
-from rankband.calls.operating import ask
-from rankband.calls.router import Router
-from rankband.definition import Definition
+from google.protobuf.empty_pb2 import Empty
+
+from rankband.concurrency.batching import settle, unwrap
 from rankband.errors import Busy
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
-from rankband.map import Map
-from rankband.periods import Span
-from rankband.wire.methods import content, document
-from rankband.wire.packing import Keys, unpack_keys
-from rankband_coordinator.backups import SavedCatalog
-from rankband_node.backups import methods
+from rankband.model.definition import Definition
+from rankband.model.map import Map
+from rankband.model.periods import Span
+from rankband.transport import Keys, Router, unpack_keys
+from rankband_node.backups.saved_catalog import SavedCatalog
 from rankband_node.ledger.rows import Table
+from rankband_ops.backups.bounded_map import CALL_SECONDS
 from rankband_ops.backups.folder import Contents
-from rankband_ops.backups.turns import CALL_SECONDS
+from rankband_protos import Method
 from rankband_protos.internal import backup_pb2 as pb
+from rankband_protos.internal import methods
 
-_KEEP_SECONDS = 10.0  # Well within the time after which an unused pin lapses.
+_KEEP_SECONDS = 10.0  # Well within the time after which a node lets an unused ledger go.
 
 
 @contextlib.asynccontextmanager
-async def pinned_cluster(router: Router, backup: str) -> AsyncIterator["PinnedCluster"]:
+async def frozen_cluster(router: Router, backup: str) -> AsyncIterator["FrozenCluster"]:
     await router.retrying(DEFAULT_TIMEOUT_SECONDS, router.map)  # A wrong address shows sooner.
-    cluster = await router.retrying(CALL_SECONDS, partial(_pin, router, backup))
-    keeping = asyncio.create_task(cluster.keep_pinned())
+    cluster = await router.retrying(CALL_SECONDS, partial(_freeze, router, backup))
+    keeping = asyncio.create_task(cluster.keep_frozen())
     try:
         yield cluster
     finally:
@@ -38,52 +39,59 @@ async def pinned_cluster(router: Router, backup: str) -> AsyncIterator["PinnedCl
         await asyncio.wait([keeping])
 
 
-async def _pin(router: Router, backup: str) -> "PinnedCluster":
+async def _freeze(router: Router, backup: str) -> "FrozenCluster":
     """One attempt. It fails if a definition, a rollback or an erasure changes during it."""
     map_ = await router.map()
-    calls = [
-        router.call_primary(
-            map_, n, methods.PIN_LEDGER, document({"backup": backup, "partition": n})
-        )
-        for n in range(len(map_.partitions))
-    ]
-    pins = list(map(content, unwrap(await settle(calls))))
-    changes = {pin["changed"] for pin in pins}
-    parts: list[Any] = []
-    while not parts or len(parts) < parts[0]["parts"]:
-        wanted = {"revision": max(changes), "part": len(parts)}
+    requests = (pb.FreezeRequest(backup=backup, partition=p.number) for p in map_.partitions)
+    calls = [router.call_primary(map_, r.partition, methods.FREEZE_LEDGER, r) for r in requests]
+    ledgers = unwrap(await settle(calls))
+    changes = {ledger.changed for ledger in ledgers}
+    parts: list[pb.ReadCatalogReply] = []
+    while not parts or len(parts) < parts[0].parts:
+        wanted = pb.ReadCatalogRequest(revision=max(changes), part=len(parts))
         parts.append(await router.ask(methods.READ_CATALOG, wanted))
-        if changes != {parts[-1]["changed"]}:
+        if changes != {parts[-1].changed}:
             raise Busy("the definitions keep changing, or a node is cut off from etcd")
-    return PinnedCluster(router, map_, backup, pins, parts)
+    return FrozenCluster(router, map_, backup, ledgers, parts)
 
 
-class PinnedCluster:
-    """A pin stays on the node that made it, whichever node is the primary by then."""
+class FrozenCluster:
+    """A frozen ledger stays on the node that froze it, whichever node is the primary by then."""
 
     def __init__(
-        self, router: Router, map: Map, backup: str, pins: list[Any], parts: list[Any]
+        self,
+        router: Router,
+        map: Map,
+        backup: str,
+        ledgers: list[pb.FreezeReply],
+        parts: list[pb.ReadCatalogReply],
     ) -> None:
         self._router = router
         self._map = map
-        self._revision = parts[0]["changed"]
-        self._unread = set(range(len(pins)))
-        cut, time_us = [pin["position"] for pin in pins], max(pin["time_us"] for pin in pins)
-        catalog = SavedCatalog.joined([SavedCatalog.from_json(part["catalog"]) for part in parts])
+        self._revision = parts[0].changed
+        self._unread = set(range(len(ledgers)))
+        cut = [ledger.position for ledger in ledgers]
+        time_us = max(ledger.time_us for ledger in ledgers)
+        catalog = SavedCatalog.joined(
+            [SavedCatalog.from_json(json.loads(part.catalog)) for part in parts]
+        )
         self.contents = Contents(backup, map.cluster, cut, time_us, catalog)
-        self.erased: Collection[bytes] = {player.encode() for player in parts[0]["erasing"]}
-        self.rows: int | None = sum(pin["rows"] for pin in pins)
+        self.erased: Collection[bytes] = {player.encode() for player in parts[0].erasing}
+        self.rows: int | None = sum(ledger.rows for ledger in ledgers)
 
-    async def keep_pinned(self) -> NoReturn:
+    async def keep_frozen(self) -> NoReturn:
         while True:
             await asyncio.sleep(_KEEP_SECONDS)
-            await self._keep(self._unread, True)
+            await self._tell(methods.KEEP_FROZEN, self._unread)
 
-    async def _keep(self, partitions: Collection[int], keep: bool) -> None:
-        """A failure does no harm here: the pin lapses, and a read that needs it says so."""
-        order, call = {"backup": self.contents.id, "keep": keep}, self._router.call_primary
-        requests = ((n, document({**order, "partition": n})) for n in partitions)
-        await settle([call(self._map, n, methods.KEEP_PIN, request) for n, request in requests])
+    async def _tell(
+        self, method: Method[pb.FreezeRequest, Empty], partitions: Collection[int]
+    ) -> None:
+        """A failure does no harm here: the ledger is let go, and a read that needs it says so."""
+        requests = (pb.FreezeRequest(backup=self.contents.id, partition=n) for n in partitions)
+        await settle(
+            [self._router.call_primary(self._map, r.partition, method, r) for r in requests]
+        )
 
     async def batches(self, partition: int) -> AsyncIterator[tuple[Table, list[Keys]]]:
         router, position = self._router, self.contents.cut[partition]
@@ -100,14 +108,14 @@ class PinnedCluster:
                 if not reply.next:
                     break
         self._unread.remove(partition)
-        await self._keep([partition], False)
+        await self._tell(methods.DROP_FROZEN, [partition])
 
     async def manifest(self, definition: Definition, span: Span) -> dict[str, Any] | None:
-        period = {"id": definition.id, "period": span.prefix.hex(), "revision": self._revision}
-        manifest: dict[str, Any] | None = await ask(
-            self._router, CALL_SECONDS, methods.READ_MANIFEST, **period
+        request = pb.ReadManifestRequest(
+            leaderboard=definition.id, period=span.prefix, revision=self._revision
         )
-        return manifest
+        reply = await self._router.perform(methods.READ_MANIFEST, request, CALL_SECONDS)
+        return dict(json.loads(reply.data)) if reply.data else None
 
     async def file(self, name: str) -> bytes:
         request = pb.ArchiveFile(name=name)

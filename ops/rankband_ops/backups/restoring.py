@@ -1,25 +1,24 @@
 """Checking a backup, and filling an empty cluster from it. Every step can be done again."""
 
 import contextlib
+import json
 from functools import partial
 
-from rankband.calls.barrier import logged_everywhere
-from rankband.calls.gather import settle, unwrap
-from rankband.calls.operating import ask
-from rankband.calls.router import Router
-from rankband.cut import Cut
+from rankband.concurrency.batching import settle, unwrap
 from rankband.errors import Conflict, NotFound, Unreachable
 from rankband.limits import LONG_TIMEOUT_SECONDS
-from rankband.wire.packing import Keys, pack_keys
-from rankband_node.backups import methods
+from rankband.model.cut import Cut
+from rankband.transport import Keys, Router, pack_keys
+from rankband_coordinator.catalog.barrier import logged_everywhere
 from rankband_node.backups.rows import by_partition
+from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.rows import Table
-from rankband_node.offload import offload
+from rankband_ops.backups.bounded_map import CALL_SECONDS, bounded_map
 from rankband_ops.backups.folder import BackupFolder, Contents, File
-from rankband_ops.backups.telling import Telling
-from rankband_ops.backups.turns import CALL_SECONDS, in_turns
-from rankband_ops.files.progress import Progress
+from rankband_ops.backups.telling import RestoreStage, Telling
+from rankband_ops.transfer.progress import Progress
 from rankband_protos.internal import backup_pb2 as pb
+from rankband_protos.internal import methods
 
 
 async def check(folder: BackupFolder, contents: Contents, progress: Progress) -> None:
@@ -32,63 +31,53 @@ async def check(folder: BackupFolder, contents: Contents, progress: Progress) ->
         rows += file.rows
         progress("checking", rows, total)
 
-    await in_turns(contents.files, read)
+    await bounded_map(contents.files, read)
 
 
 async def restore(
     router: Router, folder: BackupFolder, contents: Contents, progress: Progress
 ) -> Cut:
     """Returns a cut that has all the rows."""
-    wish = {"backup": contents.id, "has_archives": bool(contents.archive_files)}
-    await ask(router, CALL_SECONDS, methods.BEGIN_RESTORE, **wish, dry_run=True)
+    request = pb.BeginRestoreRequest(
+        backup=contents.id, has_archives=bool(contents.archive_files), dry_run=True
+    )
+    await router.perform(methods.BEGIN_RESTORE, request, CALL_SECONDS)
     await check(folder, contents, progress)
-    begun = await ask(router, CALL_SECONDS, methods.BEGIN_RESTORE, **wish, dry_run=False)
-    if begun["loading"]:
-        await _Loading(router, folder, contents, begun["revision"], progress).run()
-        await Telling(router, folder, contents, begun["revision"], progress).run()
+    request.dry_run = False
+    begun = await router.perform(methods.BEGIN_RESTORE, request, CALL_SECONDS)
+    if begun.loading:
+        await _Loading(router, folder, contents, begun.revision, progress).run()
+        await Telling(router, folder, contents, begun.revision, progress).run()
     barrier = await router.retrying(CALL_SECONDS, lambda: logged_everywhere(router, 0))
     progress("waiting for the bands", contents.rows, None)
     for part in contents.catalog.moved(barrier.cut, contents.time_us).parts():
-        order = {"backup": contents.id, "part": part.to_json()}
-        await ask(router, LONG_TIMEOUT_SECONDS, methods.LOAD_CATALOG, **order)
-    last = {"backup": contents.id, "next_id": contents.catalog.next_id}
-    await ask(router, CALL_SECONDS, methods.FINISH_RESTORE, **last)
+        load = pb.LoadCatalogRequest(backup=contents.id, catalog=json.dumps(part.to_json()))
+        await router.perform(methods.LOAD_CATALOG, load, LONG_TIMEOUT_SECONDS)
+    last = pb.FinishRestoreRequest(backup=contents.id, next_id=contents.catalog.next_id)
+    await router.perform(methods.FINISH_RESTORE, last, CALL_SECONDS)
     return Cut(router.known.cluster, barrier.cut)
 
 
-class _Loading:
-    def __init__(
-        self,
-        router: Router,
-        folder: BackupFolder,
-        contents: Contents,
-        revision: int,
-        progress: Progress,
-    ) -> None:
-        self._router = router
-        self._folder = folder
-        self._contents = contents
-        self._revision = revision
-        self._progress = progress
-        self._rows, self._total = 0, contents.rows
+class _Loading(RestoreStage):
+    _rows = 0  # Loaded so far.
 
     async def run(self) -> None:
-        if archived := self._contents.archive_files:
-            await in_turns(_by_folder(archived), self._load_period)
+        if archived := self.contents.archive_files:
+            await bounded_map(_by_folder(archived), self._load_period)
             await self._check_shared(archived[-1].name_in_archive)
-        await in_turns((file for file in self._contents.files if file.table), self._load_rows)
+        await bounded_map((file for file in self.contents.files if file.table), self._load_rows)
 
     async def _load_period(self, files: list[File]) -> None:
-        router = self._router
-        self._progress("restoring archives", 0, None)
+        router = self.router
+        self.progress("restoring archives", 0, None)
         for file in files:
-            data = await offload(partial(self._folder.read, self._contents.id, file))
-            request = pb.ArchiveFile(name=file.name_in_archive, data=data, revision=self._revision)
+            data = await offload(partial(self.folder.read, self.contents.id, file))
+            request = pb.ArchiveFile(name=file.name_in_archive, data=data, revision=self.revision)
             put = partial(router.call_any, await router.map(), 0, methods.LOAD_FILE, request)
             await router.retrying(CALL_SECONDS, put)
 
     async def _check_shared(self, name: str) -> None:
-        router, request = self._router, pb.ArchiveFile(name=name)
+        router, request = self.router, pb.ArchiveFile(name=name)
         map = await router.map()
         for node in map.nodes.values():
             try:
@@ -101,27 +90,18 @@ class _Loading:
                 ) from None
 
     async def _load_rows(self, file: File) -> None:
-        table, map = Table(file.table or ""), await self._router.map()
-        pieces = await offload(partial(self._folder.read_rows, self._contents.id, file))
+        table, map = Table(file.table or ""), await self.router.map()
+        pieces = await offload(partial(self.folder.read_rows, self.contents.id, file))
         groups = await offload(partial(by_partition, map, table, pieces))
         unwrap(await settle([self._send(table, *group) for group in groups.items()]))
         self._rows += file.rows
-        self._progress("restoring", self._rows, self._total)
+        self.progress("restoring", self._rows, self.contents.rows)
 
     async def _send(self, table: Table, partition: int, pieces: list[Keys]) -> None:
-        router = self._router
         request = pb.LoadRowsRequest(
-            revision=self._revision,
-            partition=partition,
-            table=table,
-            pieces=map(pack_keys, pieces),
-            will_tell=True,
+            revision=self.revision, partition=partition, table=table, pieces=map(pack_keys, pieces)
         )
-
-        async def attempt() -> None:
-            await router.call_primary(await router.map(), partition, methods.LOAD_ROWS, request)
-
-        await router.retrying(CALL_SECONDS, attempt)
+        await self.call(partition, methods.LOAD_ROWS, request)
 
 
 def _by_folder(files: list[File]) -> list[list[File]]:

@@ -9,20 +9,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from rankband.definition import Definition
 from rankband.errors import Error, NotFound, Unavailable, quoted
-from rankband.periods import Span
-from rankband.wire.packing import Keys
-from rankband_coordinator.timeline import with_timeline
-from rankband_node.archive import names
-from rankband_node.archive.comparing import Summary
-from rankband_node.backups.files import archived_spans, folder_of
+from rankband.model.definition import Definition
+from rankband.model.periods import Span
+from rankband.transport import Keys
+from rankband_coordinator.catalog.period_lifecycle import with_timeline
+from rankband_node.archives import names
+from rankband_node.archives.comparing import Summary
+from rankband_node.backups.service import archived_spans, folder_of
+from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.rows import Table
-from rankband_node.offload import offload
 from rankband_ops.backups.archives import TableCopy
+from rankband_ops.backups.bounded_map import bounded_map
 from rankband_ops.backups.folder import BackupFolder, Contents, File
-from rankband_ops.backups.turns import in_turns
-from rankband_ops.files.progress import Progress
+from rankband_ops.transfer.progress import Progress
 
 
 class Source(Protocol):
@@ -36,7 +36,7 @@ class Source(Protocol):
         """Every row that is to be kept, a few megabytes at a time."""
 
     async def manifest(self, definition: Definition, span: Span) -> dict[str, Any] | None:
-        """That of an archived period as it is now, or None if it has expired since the cut."""
+        """An archived period's manifest as it is now, or None if it has expired since the cut."""
 
     async def file(self, name: str) -> bytes:
         """Raises `NotFound` if it is gone."""
@@ -77,9 +77,9 @@ class _Saving:
 
     async def copy(self) -> Contents:
         contents, catalog = self._source.contents, self._source.contents.catalog
-        await in_turns(range(len(contents.cut)), self._copy_partition)
+        await bounded_map(range(len(contents.cut)), self._copy_partition)
         periods = (_Period(d, span) for d in catalog.definitions for span in archived_spans(d))
-        await in_turns(periods, self._copy_period)
+        await bounded_map(periods, self._copy_period)
         definitions = [
             with_timeline(d, expired_us=self._expired_us[d.id]) if d.id in self._expired_us else d
             for d in catalog.definitions
@@ -124,10 +124,8 @@ class _Saving:
             arguments = self._id, f"{folder}/{name}", data
             return await offload(partial(self._folder.put_archive_file, *arguments))
 
-        files, copies = (
-            [],
-            {t: TableCopy(t, self._source.erased) for t in (names.RANKS, names.INDEX)},
-        )
+        files = []
+        copies = {t: TableCopy(t, self._source.erased) for t in (names.RANKS, names.INDEX)}
         for table, copy in copies.items():
             for listed in manifest[table]["files"]:
                 data = await self._source.file(path := f"{folder}/{listed['name']}")

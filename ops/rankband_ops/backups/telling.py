@@ -1,87 +1,87 @@
 """Putting all that a restore has loaded into the audit stream, so that it can be replayed."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankband.calls.router import Router
-from rankband.keys import Marks
-from rankband.map import Map
-from rankband.text import SEPARATOR
-from rankband_node.archive import names
-from rankband_node.archive.columns import DATA, KEY
-from rankband_node.backups import methods
+from rankband.model.checks import SEPARATOR
+from rankband.model.keys import Marks
+from rankband.model.map import Map
+from rankband.transport import Router
+from rankband_node.archives import names
+from rankband_node.archives.columns import DATA, KEY
 from rankband_node.backups.telling import MOST_ROWS, TABLES
-from rankband_node.offload import offload
+from rankband_node.concurrency.threads import offload
+from rankband_ops.backups.bounded_map import CALL_SECONDS, bounded_map
 from rankband_ops.backups.folder import BackupFolder, Contents, File
-from rankband_ops.backups.turns import CALL_SECONDS, in_turns
-from rankband_ops.files.progress import Progress
+from rankband_ops.transfer.progress import Progress
+from rankband_protos import Method, Reply, Request
 from rankband_protos.internal import backup_pb2 as pb
+from rankband_protos.internal import methods
 from rankband_protos.internal.record_pb2 import Told
 
 _STAGE = "writing the event stream"
 _DEFINITIONS_AT_ONCE = 100
 
 
-class Telling:
-    """It runs between the rows and the definitions, while nothing else can change the ledger."""
+@dataclass
+class RestoreStage:
+    router: Router
+    folder: BackupFolder
+    contents: Contents
+    revision: int  # Of the metadata that has the restore.
+    progress: Progress
 
-    def __init__(
-        self,
-        router: Router,
-        folder: BackupFolder,
-        contents: Contents,
-        revision: int,
-        progress: Progress,
-    ) -> None:
-        self._router = router
-        self._folder = folder
-        self._contents = contents
-        self._revision = revision
-        self._progress = progress
-        definitions = contents.catalog.definitions
-        # The old cluster's revisions would outrank those that this one is about to give.
-        self._defined = [json.dumps(replace(each, revision=0).to_json()) for each in definitions]
-        self._mark_bytes = {each.id: Marks(each).mark_bytes for each in definitions}
+    async def call(self, partition: int, method: Method[Request, Reply], request: Request) -> Reply:
+        async def attempt() -> Reply:
+            return await self.router.call_primary(
+                await self.router.map(), partition, method, request
+            )
+
+        return await self.router.retrying(CALL_SECONDS, attempt)
+
+
+class Telling(RestoreStage):
+    """Runs between the rows and the definitions, while nothing else can change the ledger."""
 
     async def run(self) -> None:
-        partitions = range(len((await self._router.map()).partitions))
-        await in_turns(partitions, self._tell_definitions)
-        await in_turns(filter(_is_index, self._contents.archive_files), self._tell_archived)
-        await in_turns(partitions, self._tell_tables)
+        partitions = range(len((await self.router.map()).partitions))
+        # The old cluster's revisions would outrank those that this one is about to give.
+        defined = [
+            json.dumps(replace(d, revision=0).to_json()) for d in self.contents.catalog.definitions
+        ]
+        await bounded_map(partitions, partial(self._tell_definitions, defined))
+        await bounded_map(filter(_is_index, self.contents.archive_files), self._tell_archived)
+        await bounded_map(partitions, self._tell_tables)
 
-    async def _tell_definitions(self, partition: int) -> None:
-        for start in range(0, len(self._defined), _DEFINITIONS_AT_ONCE):
-            told = Told(defined=self._defined[start : start + _DEFINITIONS_AT_ONCE])
+    async def _tell_definitions(self, defined: list[str], partition: int) -> None:
+        for start in range(0, len(defined), _DEFINITIONS_AT_ONCE):
+            told = Told(defined=defined[start : start + _DEFINITIONS_AT_ONCE])
             await self._send(pb.TellRequest(partition=partition, given=told))
 
     async def _tell_archived(self, file: File) -> None:
-        data = await offload(partial(self._folder.read, self._contents.id, file))
+        data = await offload(partial(self.folder.read, self.contents.id, file))
         batches = pq.ParquetFile(pa.BufferReader(data)).iter_batches(
             MOST_ROWS, columns=[KEY, DATA], use_threads=False
         )
         for batch in batches:
-            for partition, told in _by_partition(await self._router.map(), batch).items():
+            for partition, told in _by_partition(await self.router.map(), batch).items():
                 await self._send(pb.TellRequest(partition=partition, given=told))
 
     async def _tell_tables(self, partition: int) -> None:
+        widths = {each.id: Marks(each).mark_bytes for each in self.contents.catalog.definitions}
         for table in TABLES:
-            request = pb.TellRequest(partition=partition, table=table, mark_bytes=self._mark_bytes)
+            request = pb.TellRequest(partition=partition, table=table, mark_bytes=widths)
             while following := await self._send(request):
                 request.start = following
 
     async def _send(self, request: pb.TellRequest) -> bytes:
-        router, request.revision = self._router, self._revision
-
-        async def attempt() -> pb.TellReply:
-            map = await router.map()
-            return await router.call_primary(map, request.partition, methods.TELL_RESTORED, request)
-
-        self._progress(_STAGE, self._contents.rows, None)
-        return (await router.retrying(CALL_SECONDS, attempt)).next
+        request.revision = self.revision
+        self.progress(_STAGE, self.contents.rows, None)
+        return (await self.call(request.partition, methods.TELL_RESTORED, request)).next
 
 
 def _is_index(file: File) -> bool:

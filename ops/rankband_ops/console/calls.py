@@ -5,16 +5,19 @@ Scores are text, as JavaScript rounds numbers above 2^53.
 
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict
+from itertools import pairwise
 from typing import Any, Self
+
+import msgspec
 
 from rankband import limits
 from rankband.aio import Board, Client, Leaderboard
-from rankband.errors import InvalidArgument, quoted
-from rankband.events import Event
-from rankband.results import Page, Period
-from rankband_ops.command.entries import entry_json
-from rankband_ops.console.distribution import band_json
+from rankband.errors import InvalidArgument
+from rankband.model.events import Event
+from rankband.model.scores import format_score, from_steps, to_steps
+from rankband.results import BandInfo, Page, Period
+from rankband_ops.cli.output import entry_json
 
 READ_SECONDS = 5.0  # Enough to give up on a frozen node, and short enough to show an outage.
 PAGE_ENTRIES = 10
@@ -22,14 +25,13 @@ NEIGHBOURS = 2
 LISTED_EVENTS = 25
 
 
-@dataclass(frozen=True)
-class Arguments:
-    """Of any call. What is empty is not given; the client library judges the rest."""
+class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Of any call. What is empty is not given; the client library checks the rest."""
 
     name: str = ""
     window: str = ""
     period: str = ""
-    scope: dict[str, str] = field(default_factory=dict)
+    scope: dict[str, str] = msgspec.field(default_factory=dict)
     start: int = 1
     player: str = ""
     match_id: str = ""
@@ -39,18 +41,11 @@ class Arguments:
     @classmethod
     def parse(cls, body: bytes) -> Self:
         try:
-            given = json.loads(body)
-        except (ValueError, RecursionError):
-            given = None
-        if not isinstance(given, dict):
-            raise InvalidArgument("a call's body must be a JSON object")
-        kinds = {each.name: type(getattr(cls(), each.name)) for each in fields(cls)}
-        for name, value in given.items():
-            if name not in kinds:
-                raise InvalidArgument(f"unknown argument {quoted(name)}")
-            if type(value) is not kinds[name]:
-                raise InvalidArgument(f"{name} must be of type {kinds[name].__name__}")
-        return cls(**given)
+            return msgspec.convert(json.loads(body), cls)
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise InvalidArgument(
+                f"a call's body must be a JSON object of its arguments: {error}"
+            ) from None
 
     def leaderboard(self, client: Client) -> Leaderboard:
         return client.leaderboard(self.name)
@@ -162,3 +157,19 @@ CALLS: dict[str, Callable[[Client, Arguments], Awaitable[object]]] = {
     "ban": lambda c, a: a.leaderboard(c).ban(a.player, reason=a.required_reason()),
     "unban": lambda c, a: a.leaderboard(c).unban(a.player, reason=a.required_reason()),
 }
+
+
+def band_json(band: BandInfo, decimals: int) -> dict[str, Any]:
+    """Its `bars` go from the lowest score up. JavaScript could not compute their ends exactly."""
+    bars = []
+    if band.best_score is not None and band.worst_score is not None:
+        best, worst = to_steps(band.best_score, decimals), to_steps(band.worst_score, decimals)
+        way, span, count = 1 if best <= worst else -1, abs(worst - best) + 1, len(band.distribution)
+        edges = [span * part // count for part in range(count + 1)]
+        for entries, (start, end) in zip(band.distribution, pairwise(edges), strict=True):
+            ends = sorted((best + way * start, best + way * (end - 1)))
+            low, high = (format_score(from_steps(steps, decimals)) for steps in ends)
+            bars.append({"low": low, "high": high, "steps": float(end - start), "entries": entries})
+        bars = bars[::way]
+    shown = ("id", "entries", "nodes", "held", "lag")
+    return {name: value for name, value in asdict(band).items() if name in shown} | {"bars": bars}

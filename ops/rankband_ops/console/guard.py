@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from rankband.errors import InvalidArgument, PermissionDenied, quoted
-from rankband.map import split_address
-from rankband.wire.credentials import is_loopback
+from rankband.model.map import split_address
+from rankband.transport import is_loopback
 
 _EVERY_INTERFACE = ("0.0.0.0", "[::]")
 

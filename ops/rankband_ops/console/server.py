@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from rankband import errors
-from rankband.map import split_address
+from rankband.model.map import split_address
 from rankband_ops.console.calls import CALLS, Arguments
 from rankband_ops.console.clients import Clients
 from rankband_ops.console.guard import RESPONSE_HEADERS, Guard
@@ -110,11 +110,7 @@ async def running_console(
     # aiohttp would log a malformed header as it came, and that may be a token.
     logging.getLogger("aiohttp.server").disabled = True
     runner = web.AppRunner(
-        app,
-        access_log=None,
-        auto_decompress=False,
-        handler_cancellation=True,
-        shutdown_timeout=0.5,
+        app, access_log=None, auto_decompress=False, handler_cancellation=True, shutdown_timeout=0.5
     )
     await runner.setup()
     forgetting = asyncio.create_task(clients.forget_idle())

@@ -32,9 +32,9 @@ class Verdict:
 def fault_in_standing(
     standing: Standing | None, number: int, least: int | None, population: Population
 ) -> str | None:
-    """On the all-time board, `least` is her best that had been acknowledged when the read began.
+    """On the all-time board, `least` is the best score acknowledged when the read began.
 
-    On a season's board it is None: she may have no entry there, or a worse one.
+    On a season's board it is None: the player may have no entry there, or a worse one.
     """
     player, most = player_id(number), population.sent[number]
     if standing is None:
@@ -61,7 +61,7 @@ def fault_in_page(
     if around is None and (len(page) != min(size, page.total) or (page and page[0].rank != 1)):
         return f"the top {size} of {page.total} is not whole"
     if around is not None and around not in players and (page or is_all_time):
-        return f"the page around {around} lacks her"
+        return f"the page around {around} lacks that player"
     return _fault_in_total(page.total, is_all_time, population)
 
 

@@ -36,7 +36,7 @@ class Arena:
     connect: Mapping[str, Any]  # The arguments of `connect`.
     name: str
     population: Population
-    cut: str | None  # It holds every player's first score.
+    cut: str | None  # This cut holds every player's first score.
 
 
 def arrivals(plan: Plan, process: int) -> Iterator[tuple[str, list[float], list[str]]]:

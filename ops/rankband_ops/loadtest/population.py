@@ -29,7 +29,7 @@ def region_of(number: int) -> str:
 class Population:
     """What is known of each player's best score, in memory that all the generators share.
 
-    Her best on the cluster is at least `acknowledged` and at most `sent`. They differ only while a
+    The best on the cluster is from `acknowledged` to `sent`. Those two differ only while a
     submit's outcome is not known. Each player belongs to one generator, so none needs a lock.
     """
 
@@ -47,13 +47,13 @@ class Population:
         return int(draw.random() ** _SKEW * (self.size // shares)) * shares + share
 
     def play(self, draw: random.Random, number: int) -> int:
-        """The score of her next match, which counts as sent."""
+        """The score of the player's next match, which counts as sent."""
         score = int(self.first[number] * draw.lognormvariate(0, _LUCK_SIGMA)) // _STEP * _STEP
         self.sent[number] = max(self.sent[number], score)
         return score
 
     def set_record(self, number: int) -> int:
-        """As `play`, but she beats her best, which is the most work for the cluster."""
+        """As `play`, but the player beats their best, which is the most work for the cluster."""
         self.sent[number] += _STEP
         return int(self.sent[number])
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from rankband_ops.command.output import print_table, printable
+from rankband_ops.cli.output import print_table, printable
 from rankband_ops.loadtest.checks import Verdict
 from rankband_ops.loadtest.tally import Outcomes, Tally, combined
 from rankband_ops.loadtest.workloads import OPERATIONS, Plan

@@ -14,8 +14,7 @@ from typing import Any
 
 import rankband
 from rankband import Error, InvalidArgument, NotFound, Submit, limits
-from rankband.checks import check_whole
-from rankband_ops.files.progress import progress_bar
+from rankband.model.checks import check_whole
 from rankband_ops.loadtest.checks import RankBounds, Verdict, fault_in_standing
 from rankband_ops.loadtest.game_server import Findings
 from rankband_ops.loadtest.generator import Arena, generate
@@ -23,7 +22,8 @@ from rankband_ops.loadtest.population import Population, player_id, region_of
 from rankband_ops.loadtest.results import Results
 from rankband_ops.loadtest.tally import Tally
 from rankband_ops.loadtest.workloads import MOST_PLAYERS, Plan
-from rankband_ops.processes import STOP_SIGNALS, uninterrupted
+from rankband_ops.local.processes import STOP_SIGNALS, uninterrupted
+from rankband_ops.transfer.progress import progress_bar
 
 _LEAD_SECONDS = 0.2  # From telling the generators when to start, to that start.
 _PATIENT_SECONDS = 60.0  # For the calls around a run.

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from rankband.checks import check_number, check_whole
 from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband.model.checks import check_number, check_whole
 
 OPERATIONS = ("submit", "submit-rank", "submit-batch", "rank", "around", "top", "cached-top")
 
@@ -18,6 +18,10 @@ MOST_PROCESSES = 64
 MOST_CLIENTS = 256
 MOST_SERVERS = 2_000  # In each process.
 MOST_IN_FLIGHT = 100_000
+_PLAY = {"submit": 45, "submit-rank": 5, "rank": 25, "around": 2, "top": 1, "cached-top": 22}
+_RUSH = {"submit": 50, "submit-rank": 35, "rank": 10, "cached-top": 5}
+_RESULTS = {"submit": 5, "rank": 55, "around": 4, "top": 1, "cached-top": 35}
+_STORM = {"submit": 5, "rank": 20, "around": 0.5, "top": 0.5, "cached-top": 74}
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,6 @@ class Workload:
         mix = {operation: int(weight) for operation, weight in weights.items()}
         return replace(self, phases=tuple(replace(p, mix=mix or p.mix) for p in self.phases))
 
-
-_PLAY = {"submit": 45, "submit-rank": 5, "rank": 25, "around": 2, "top": 1, "cached-top": 22}
-_RUSH = {"submit": 50, "submit-rank": 35, "rank": 10, "cached-top": 5}
-_RESULTS = {"submit": 5, "rank": 55, "around": 4, "top": 1, "cached-top": 35}
-_STORM = {"submit": 5, "rank": 20, "around": 0.5, "top": 0.5, "cached-top": 74}
 
 WORKLOADS = {
     workload.name: workload
@@ -116,7 +115,7 @@ class Plan:
 
     @property
     def servers(self) -> int:
-        """Each has a client of its own, with its own connections."""
+        """Each game server has a client of its own, with its own connections."""
         return self.game_servers or self.processes * self.clients
 
     def servers_in(self, process: int) -> range:

@@ -41,8 +41,8 @@ class Server:
 
     def __enter__(self) -> Self:
         import rankband
-        from rankband_ops.lifeline import temporary_directory
-        from rankband_ops.local_cluster import temporary_node
+        from rankband_ops.local.cluster import temporary_node
+        from rankband_ops.local.lifeline import temporary_directory
 
         if self._parts:
             raise rankband.Error("the server is already running")
@@ -83,14 +83,14 @@ class Server:
 
     @property
     def now(self) -> datetime:
-        from rankband.times import from_us
+        from rankband.model.times import from_us
 
         return from_us(self._running.clock())
 
     def advance(self, duration: timedelta | str) -> None:
         """Moves the clock on by a `timedelta`, or a duration such as "7d". As `move_to`."""
         from rankband import InvalidArgument
-        from rankband.times import parse_duration
+        from rankband.model.times import parse_duration
 
         try:
             if not isinstance(duration, timedelta):
@@ -114,8 +114,8 @@ class Server:
 
 def _set(clock: FileClock, now: datetime) -> None:
     from rankband import InvalidArgument
-    from rankband.calendars import LATEST_US
-    from rankband.times import from_us, to_us
+    from rankband.model.calendars import LATEST_US
+    from rankband.model.times import from_us, to_us
 
     if not clock() <= (now_us := to_us(now, "the time")) < LATEST_US:
         raise InvalidArgument(

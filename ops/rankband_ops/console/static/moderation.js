@@ -33,7 +33,7 @@ export function history(route, signal) {
   return card("History", live("history", { name, player, after }, 3, signal, (listed) => {
     const verdict = listed.events.find(({ kind }) => kind === "ban" || kind === "unban");
     const banned = verdict?.kind === "ban";
-    // Her last ban or unban may be on another page.
+    // The player's last ban or unban may be on another page.
     const unsure = after || (listed.next && !verdict);
     const columns = [
       ["Received", (event) => time(event.time), "time"],

@@ -1,0 +1,1 @@
+"""Moderators' and operators' calls, which the nodes carry out."""

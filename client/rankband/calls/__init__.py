@@ -1,1 +1,0 @@
-"""How the client library carries out each call: routing, batching, cuts and retries."""

@@ -1,0 +1,116 @@
+"""Events: what history, the list of held submits and the audit stream are made of."""
+
+import base64
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, Self
+
+from rankband.errors import InvalidArgument, quoted
+from rankband.model.checks import encode_text
+from rankband.model.keys import encode_datetime
+from rankband.model.scores import Score, as_decimal, format_score, to_steps
+
+FORMAT = 1
+_JSON_TYPES = {
+    "leaderboard_id": int,
+    "subscores": list,
+    "improved": bool,
+    **dict.fromkeys(("scope", "periods", "definition"), dict),
+}
+_ENCODERS: dict[str, Any] = {
+    **dict.fromkeys(("time", "at"), lambda instant: instant.isoformat(timespec="microseconds")),
+    "score": format_score,
+    "subscores": lambda subscores: list(map(str, subscores)),
+    "data": lambda data: base64.b64encode(data).decode(),
+}
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    """One thing that happened. Fields that its `kind` has no use for are None.
+
+    The kinds are "submit"; "approve", "reject", "retract", "restore", "ban", "unban", "remove",
+    "disqualify", "reinstate" and "erase"; and, only in the stream, "entry", "withheld", "define",
+    "delete" and "gap".
+    """
+
+    id: str
+    kind: str
+    time: datetime | None = None  # When the cluster received it.
+    leaderboard: str | None = None
+    leaderboard_id: int | None = None  # Unlike a name, it is never used again.
+    player: str | None = None
+    match_id: str | None = None
+    # A submit, or an entry as it has become. An entry that is gone has no score.
+    score: Score | None = None
+    subscores: tuple[int, ...] | None = None
+    at: datetime | None = None
+    scope: dict[str, str] | None = None
+    periods: dict[str, str] | None = None  # By window.
+    data: bytes | None = None
+    status: str | None = None  # Of a submit: "applied", "held", "rejected" or "retracted".
+    improved: bool | None = None
+    rule: str | None = None  # The one that held it.
+    # Moderation.
+    by: str | None = None
+    reason: str | None = None
+    rollback: str | None = None
+    definition: dict[str, Any] | None = field(default=None, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """Leaves out what is None. Numbers that may pass 2^53 are text, and data is base64."""
+        values = ((name, getattr(self, name)) for name in _FIELDS)
+        plain = {n: _ENCODERS[n](v) if n in _ENCODERS else v for n, v in values if v is not None}
+        return {"format": FORMAT, **plain}
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        """Passes over fields that it does not know."""
+        if not isinstance(value, Mapping) or type(value.get("format")) is not int:
+            raise InvalidArgument(f"{quoted(value)} is not an event")
+        if value["format"] > FORMAT:
+            raise InvalidArgument(
+                f"the event has format {quoted(value['format'])}; this release reads up to {FORMAT}"
+            )
+        given = (name for name in _FIELDS if value.get(name) is not None or name in ("id", "kind"))
+        return cls(**{name: _decoded(name, value.get(name)) for name in given})
+
+
+def _decoded(name: str, value: Any) -> Any:
+    if type(value) is _JSON_TYPES.get(name, str):
+        with contextlib.suppress(ValueError, TypeError, InvalidArgument):
+            return _DECODERS[name](value) if name in _DECODERS else value
+    raise InvalidArgument(f"an event's {name} cannot be {quoted(value)}")
+
+
+def _instant(text: str) -> datetime:
+    instant = datetime.fromisoformat(text)
+    encode_datetime(instant)
+    return instant
+
+
+def _texts(value: dict[str, Any]) -> dict[str, str]:
+    return {key: encode_text(text, key).decode() for key, text in value.items()}
+
+
+_FIELDS = [each.name for each in fields(Event)]
+_DECODERS: dict[str, Any] = {
+    **dict.fromkeys(("time", "at"), _instant),
+    **dict.fromkeys(("scope", "periods"), _texts),
+    "score": lambda text: as_decimal(text, "score") if "." in text else int(text),
+    "subscores": lambda subscores: tuple(to_steps(each, 0) for each in subscores),
+    "data": lambda text: base64.b64decode(text, validate=True),
+}
+
+
+@dataclass(slots=True)
+class EventBatch:
+    """Some of the stream. One player's events are in the order in which they happened.
+
+    It may have no events, and only move the cursor on.
+    """
+
+    events: list[Event]
+    cursor: str  # Pass it on as `after`, once these have been dealt with.

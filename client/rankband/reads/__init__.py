@@ -1,0 +1,1 @@
+"""Reads at one cut: ranks, pages, caches, histograms and watchers."""

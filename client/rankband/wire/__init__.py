@@ -1,1 +1,0 @@
-"""How calls travel between the client library and nodes. Protobuf messages stop here."""

@@ -1,0 +1,1 @@
+"""Submits, and their delivery to each player's partition."""

@@ -1,0 +1,1 @@
+"""Leaderboards' definitions, the life cycle of their periods, access tokens and imports."""

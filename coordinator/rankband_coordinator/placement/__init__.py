@@ -1,0 +1,1 @@
+"""Which node holds what: failover, repair, balancing and operators' requests."""

@@ -1,0 +1,1 @@
+"""The handlers of the calls that a node serves."""

@@ -1,0 +1,1 @@
+"""Administrative calls that no feature folder owns. Callers make each through `Perform`."""

@@ -1,0 +1,1 @@
+"""The calls with which the client library writes, reads and finds its way."""

@@ -1,0 +1,195 @@
+"""Turning the records of a log into events. A record gives the same ones whenever it is read."""
+
+import hashlib
+import json
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from rankband.model.boards import scope_of
+from rankband.model.checks import SEPARATOR
+from rankband.model.definition import Definition
+from rankband.model.events import Event
+from rankband.model.keys import TIME_BYTES, marks_of
+from rankband.model.periods import LEADERBOARD_BYTES, period_prefix
+from rankband.model.times import from_us
+from rankband.transport import unpack_keys
+from rankband_node.audit.events import event_of, period_of, set_mark
+from rankband_node.ledger.extras import data_of
+from rankband_node.ledger.history import HistoryRow
+from rankband_protos.internal.record_pb2 import Record, Told
+
+_Tables = defaultdict[tuple[str, bool], list[bytes]]  # By name, and whether the rows are removed.
+
+# For each kind of event about an entry: the rows that tell it, of which the later prevail.
+_ENTRY_TABLES = {
+    "entry": (("entries", True), ("entries", False), ("patches", False)),
+    "withheld": (("withheld", True), ("withheld", False)),
+}
+_EXTRA_TABLES = {"entry": ("extras", "patch-extras"), "withheld": ("withheld-extras",)}
+
+
+class _Undefined(Exception):
+    pass
+
+
+class Decoder:
+    """Windows and scopes only grow, so any definition that is no older than a record decodes it."""
+
+    def __init__(self) -> None:
+        self._newest: dict[int, Definition] = {}
+        # The ids of the definitions that are surely new enough: for all partitions, and for each.
+        self._listed: set[int] = set()
+        self._logged: defaultdict[int, set[int]] = defaultdict(set)
+        self._restored: set[int] = set()  # One gap stands for all a partition's untold rows.
+
+    def listed(self, definitions: Sequence[Definition]) -> None:
+        self._listed = {self._keep(definition) for definition in definitions}
+
+    def learn(self, partition: int, record: Record) -> None:
+        for text in (*record.catalog.defined, *record.told.defined):
+            self._logged[partition].add(self._keep(Definition.from_json(json.loads(text))))
+
+    def skipped(self, partition: int) -> None:
+        """The records in a gap may have changed any definition."""
+        self._logged[partition].clear()
+
+    def _keep(self, new: Definition) -> int:
+        if new.id not in self._newest or new.revision > self._newest[new.id].revision:
+            self._newest[new.id] = new
+        return new.id
+
+    def events(self, partition: int, position: int, record: Record) -> list[Event] | None:
+        """None if it lacks a definition."""
+        self.learn(partition, record)
+        try:
+            events = list(self._events(partition, record))
+        except _Undefined:
+            return None
+        is_timed = record.time_us and not (record.HasField("catalog") or record.restored)
+        time = from_us(record.time_us) if is_timed else None
+        for number, event in enumerate(events):
+            event.id = event.id or f"{partition}-{position}-{number}"
+            event.time = event.time or time
+        return events
+
+    def _events(self, partition: int, record: Record) -> Iterator[Event]:
+        if record.erased:
+            if "more" not in (told := json.loads(record.erased)):  # Only its last record tells it.
+                yield Event(id="", kind="erase", **told)
+            return
+        if record.HasField("told"):
+            yield from self._told(partition, record.told)
+            return
+        if record.restored:
+            if partition not in self._restored:
+                self._restored.add(partition)
+                reason = (
+                    f"partition {partition} was restored by release 0.1.0, which logs no events"
+                )
+                yield Event(id="", kind="gap", reason=reason)
+            return
+        tables: _Tables = defaultdict(list)
+        for edit in record.edits:
+            for run in edit.runs:
+                tables[edit.table, run.removed] += unpack_keys(run.keys).tolist()
+        yield from _catalog_events(record)
+        yield from self._history(partition, tables)
+        yield from self._entries(partition, tables)
+
+    def _told(self, partition: int, told: Told) -> Iterator[Event]:
+        """A restore that was run again tells things twice, so an id goes by what it tells."""
+
+        def id_of(content: bytes) -> str:
+            return f"{partition}-restored-{hashlib.blake2b(content, digest_size=16).hexdigest()}"
+
+        for text in told.defined:
+            yield _define(json.loads(text), id_of(text.encode()))
+        for row in told.history:
+            yield from self._history_event(partition, row, id_of(row))
+        for row, data in zip(told.entries, told.data, strict=True):
+            kind = "withheld" if told.withheld else "entry"
+            event = self._entry(partition, kind, *self._split(partition, row), data)
+            event.id = id_of(b"withheld " * told.withheld + row + data)
+            yield event
+
+    def _definition(self, partition: int, key: bytes) -> Definition:
+        id_ = int.from_bytes(key[:LEADERBOARD_BYTES])
+        if id_ not in self._listed and id_ not in self._logged[partition]:
+            raise _Undefined
+        return self._newest[id_]
+
+    def _history(self, partition: int, tables: _Tables) -> Iterator[Event]:
+        # A row that was only edited keeps the time at which it was received.
+        edited = {row[-TIME_BYTES:] for row in tables["history", True]}
+        for row in sorted(tables["history", False], key=lambda row: row[-TIME_BYTES:]):
+            if row[-TIME_BYTES:] not in edited:
+                yield from self._history_event(partition, row)
+
+    def _history_event(self, partition: int, row: bytes, id_: str = "") -> Iterator[Event]:
+        definition = self._definition(partition, row)
+        parsed = HistoryRow.parse(row, marks_of(definition).mark_bytes)
+        if event := event_of(definition, parsed, id_):
+            yield event
+
+    def _entries(self, partition: int, tables: _Tables) -> Iterator[Event]:
+        for kind, sources in _ENTRY_TABLES.items():
+            marks: dict[bytes, bytes] = {}
+            for table, removed in sources:
+                for row in tables[table, removed]:
+                    slot, mark = self._split(partition, row)
+                    marks[slot] = b"" if removed else mark
+            extras = sorted(row for table in _EXTRA_TABLES[kind] for row in tables[table, False])
+            slots = sorted(marks)
+            for slot, data in zip(slots, data_of(slots, partial(_find, extras)), strict=True):
+                yield self._entry(partition, kind, slot, marks[slot], data)
+
+    def _split(self, partition: int, row: bytes) -> tuple[bytes, bytes]:
+        """An entry's slot, and its mark. That is empty for a patch that takes the entry away."""
+        width = marks_of(self._definition(partition, row.partition(SEPARATOR)[2])).mark_bytes
+        return row[:-width], row[-width:] if any(row[-TIME_BYTES:-1]) else b""
+
+    def _entry(self, partition: int, kind: str, slot: bytes, mark: bytes, data: bytes) -> Event:
+        player, _, board = slot.partition(SEPARATOR)
+        definition = self._definition(partition, board)
+        event = Event(
+            id="",
+            kind=kind,
+            leaderboard=definition.name,
+            leaderboard_id=definition.id,
+            player=player.decode(),
+            scope=scope_of(definition, board),
+            periods=dict([period_of(definition, period_prefix(board))]),
+        )
+        if mark:
+            set_mark(event, definition, mark)
+            event.data = data
+        return event
+
+
+def _find(rows: Sequence[bytes], prefixes: Sequence[bytes]) -> list[bytes]:
+    """Among sorted rows, the one that starts with each prefix, or b""."""
+    found = (b"".join(rows[(place := bisect_left(rows, each)) : place + 1]) for each in prefixes)
+    return [row if row.startswith(each) else b"" for row, each in zip(found, prefixes, strict=True)]
+
+
+def precedes_all_events(record: Record) -> bool:
+    """Whether it loads rows for a restore that will tell them afterwards."""
+    return bool(record.edits) and record.HasField("told")
+
+
+def _catalog_events(record: Record) -> Iterator[Event]:
+    """Deletions come first, as they free a name."""
+    values = {value["id"]: value for value in map(json.loads, record.catalog.defined)}
+    for id_ in record.catalog.deleted:
+        yield Event(id="", kind="delete", leaderboard=values.pop(id_)["name"], leaderboard_id=id_)
+    yield from map(_define, values.values())
+
+
+def _define(value: dict[str, Any], id_: str = "") -> Event:
+    name, leaderboard_id = value["name"], value["id"]
+    return Event(
+        id=id_, kind="define", leaderboard=name, leaderboard_id=leaderboard_id, definition=value
+    )

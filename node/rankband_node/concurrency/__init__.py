@@ -1,0 +1,1 @@
+"""Threads, timers and bounds on work. Nothing here knows of leaderboards."""

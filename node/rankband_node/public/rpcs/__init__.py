@@ -1,1 +1,0 @@
-"""The RPCs, each a method under its own name in snake case. The .proto files explain them."""

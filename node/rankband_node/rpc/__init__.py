@@ -1,0 +1,1 @@
+"""How a call reaches its handler, whichever connection it came on."""

@@ -1,0 +1,81 @@
+"""Counting and timing calls. The work is the same for a batch of any size, but for a byte count."""
+
+import asyncio
+import time
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from rankband import errors
+from rankband.writes.submits import Outcome
+from rankband_protos.internal import client_pb2 as pb
+
+BOUNDS_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
+
+# The nearest base class of an error decides.
+_FAILURES: dict[type, str] = {
+    errors.InvalidArgument: "invalid",
+    errors.NotFound: "invalid",
+    errors.Conflict: "invalid",
+    errors.Rejected: "invalid",
+    errors.PermissionDenied: "denied",
+    errors.Moved: "redirected",
+    errors.Outdated: "redirected",
+    errors.CutTooOld: "redirected",
+    errors.Pending: "ok",
+    errors.Unavailable: "unavailable",
+    asyncio.CancelledError: "cancelled",
+    BaseException: "failed",
+}
+_OUTCOMES = tuple(dict.fromkeys(("ok", *_FAILURES.values())))
+
+_SUBMITS: dict[int, str] = {
+    Outcome.APPLIED: "applied",
+    Outcome.IMPROVED: "applied",
+    Outcome.DUPLICATE: "duplicate",
+    Outcome.DUPLICATE_OF_IMPROVED: "duplicate",
+    Outcome.REFUSED: "rejected",
+    Outcome.HELD: "held",
+}
+
+
+@dataclass(slots=True)
+class Tally:
+    """Of one method. Every outcome starts at zero, so that its first occurrence shows as a rise."""
+
+    outcomes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_OUTCOMES, 0))
+    buckets: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS_SECONDS) + 1))
+    seconds: float = 0.0
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)
+        self.submits = Counter(dict.fromkeys(_SUBMITS.values(), 0))
+        self.lookups = 0
+
+    def timing(self, api: str, method: str) -> "_Timing":
+        """Both names must be the node's own, never a caller's, or the labels would be unbounded."""
+        return _Timing(self.tallies[api, method])
+
+    def count_rows(self, reply: object) -> None:
+        if isinstance(reply, pb.SubmitReply):
+            outcomes = reply.outcomes
+            for outcome in set(outcomes):
+                self.submits[_SUBMITS[outcome]] += outcomes.count(outcome)
+
+
+class _Timing:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        seconds, tally, outcome = time.perf_counter() - self._began, self._tally, "ok"
+        if failure:
+            outcome = next(_FAILURES[kind] for kind in failure.__mro__ if kind in _FAILURES)
+        tally.outcomes[outcome] += 1
+        tally.buckets[bisect_left(BOUNDS_SECONDS, seconds)] += 1
+        tally.seconds += seconds

@@ -1,1 +1,0 @@
-"""What a node does with each call that reaches it."""

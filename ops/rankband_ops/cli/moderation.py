@@ -1,0 +1,199 @@
+"""The commands about one player or one submit: `retract`, `ban`, `history` and the like."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from rankband_ops.cli.command import Cli, command
+from rankband_ops.cli.options import Name, Period, Player, Reason, Window, flag, option
+from rankband_ops.cli.output import (
+    complain,
+    without_empty_columns,
+)
+
+if TYPE_CHECKING:
+    import rankband
+    from rankband import Event
+
+_MatchId = Annotated[str, option("M", "The submit's match id.", "--match-id")]
+_Size = Annotated[int, option("N", "The most to show, up to 1,000.", "-n")]
+
+
+@command("retract")
+def retract(cli: Cli, name: Name, player: Player, match_id: _MatchId, reason: Reason = "") -> None:
+    """Take one submit back, as if it had never been made."""
+    with cli.leaderboard(name) as leaderboard:
+        changed = leaderboard.retract(player, match_id, reason=reason)
+    _print_outcome("retracted", changed, player, match_id, cli)
+
+
+@command("held approve")
+def approve(cli: Cli, name: Name, player: Player, match_id: _MatchId, reason: Reason = "") -> None:
+    """Let a held submit count, with its original time."""
+    with cli.leaderboard(name) as leaderboard:
+        changed = leaderboard.approve(player, match_id, reason=reason)
+    _print_outcome("approved", changed, player, match_id, cli)
+
+
+@command("held reject")
+def reject(cli: Cli, name: Name, player: Player, match_id: _MatchId, reason: Reason = "") -> None:
+    """Decide that a held submit never counts."""
+    with cli.leaderboard(name) as leaderboard:
+        changed = leaderboard.reject(player, match_id, reason=reason)
+    _print_outcome("rejected", changed, player, match_id, cli)
+
+
+@command("ban")
+def ban(cli: Cli, name: Name, player: Player, reason: Reason = "") -> None:
+    """Hide a player from a leaderboard's open boards, and reject their submits."""
+    with cli.leaderboard(name) as leaderboard:
+        changed = leaderboard.ban(player, reason=reason)
+    sentence = f"banned {player}" if changed else f"{player} was already banned"
+    cli.print({"player": player, "changed": changed}, sentence)
+
+
+@command("unban")
+def unban(cli: Cli, name: Name, player: Player, reason: Reason = "") -> None:
+    """Put a banned player back on the boards that are still open."""
+    with cli.leaderboard(name) as leaderboard:
+        changed = leaderboard.unban(player, reason=reason)
+    sentence = f"unbanned {player}" if changed else f"{player} was not banned"
+    cli.print({"player": player, "changed": changed}, sentence)
+
+
+@command("disqualify")
+def disqualify(
+    cli: Cli,
+    name: Name,
+    player: Player,
+    window: Window = None,
+    period: Period = None,
+    reason: Reason = "",
+) -> None:
+    """Take a player off all boards of one period, open or final. By default, the current one."""
+    import rankband
+
+    with cli.leaderboard(name) as leaderboard:
+        found, is_absent = leaderboard.board(window, period=period).period(), False
+        with contextlib.suppress(rankband.Error):  # A read that fails must not stop the order.
+            is_absent = not leaderboard.standings(player, found.window, period=period)
+        changed = leaderboard.disqualify(player, window, period=period, reason=reason)
+    sentence = f"disqualified {player}" if changed else f"{player} was already disqualified"
+    _print_in_period(f"{sentence} from", player, found, changed, cli)
+    if changed and is_absent:
+        complain(f"{player} had no entry in that period; check the id, --window and --period")
+
+
+@command("reinstate")
+def reinstate(
+    cli: Cli,
+    name: Name,
+    player: Player,
+    window: Window = None,
+    period: Period = None,
+    reason: Reason = "",
+) -> None:
+    """Put a disqualified player back on a period's boards."""
+    with cli.leaderboard(name) as leaderboard:
+        found = leaderboard.board(window, period=period).period()
+        changed = leaderboard.reinstate(player, window, period=period, reason=reason)
+    sentence = f"reinstated {player} in" if changed else f"{player} was not disqualified from"
+    _print_in_period(sentence, player, found, changed, cli)
+
+
+@command("erase")
+def erase(
+    cli: Cli,
+    player: Player,
+    reason: Reason = "",
+    wait: Annotated[
+        bool, flag("--wait", "Clean the files now, and return when that is done.")
+    ] = False,
+) -> None:
+    """Hide a player everywhere now, and an hour later remove them from every file. For good."""
+
+    with cli.connect() as client:
+        client.erase(player, reason=reason, wait=wait)
+    sentence = (
+        f"erased {player}"
+        if wait
+        else f"{player} is hidden; `rankband cluster status` shows the erasure until it has ended"
+    )
+    cli.print({"player": player, "hidden": True, "scrubbed": wait}, sentence)
+
+
+def _print_outcome(done: str, changed: bool, player: str, match_id: str, cli: Cli) -> None:
+    submit = f"{match_id} of {player}"
+    sentence = f"{done} {submit}" if changed else f"{submit} was already {done}"
+    cli.print({"player": player, "match_id": match_id, "changed": changed}, sentence)
+
+
+def _print_in_period(
+    sentence: str, player: str, period: "rankband.Period", changed: bool, cli: Cli
+) -> None:
+    result = {"player": player, "window": period.window, "period": period.id, "changed": changed}
+    cli.print(result, f"{sentence} period {period.id} of window {period.window}")
+
+
+@command("history")
+def history(
+    cli: Cli,
+    name: Name,
+    player: Player,
+    size: _Size = 100,
+    before: Annotated[
+        str | None, option("ID", "Go on from the last event of an earlier list.")
+    ] = None,
+) -> None:
+    """Show a player's submits and what moderators did, the newest first."""
+    with cli.leaderboard(name) as leaderboard:
+        events = leaderboard.history(player, before=before, size=size)
+    empty = f"{player} has no {'earlier ' * bool(before)}history"
+    _print_events(cli, events, size, "--before", empty, "player")
+
+
+@command("held list")
+def list_held(
+    cli: Cli,
+    name: Name,
+    size: _Size = 100,
+    after: Annotated[
+        str | None, option("ID", "Go on from the last submit of an earlier list.")
+    ] = None,
+) -> None:
+    """List the submits that await review, the oldest first."""
+    with cli.leaderboard(name) as leaderboard:
+        events = leaderboard.held(after=after, size=size)
+    empty = f"no {'later ' * bool(after)}submit is held"
+    _print_events(cli, events, size, "--after", empty, "event", "status", "improved")
+
+
+def _print_events(
+    cli: Cli, events: Sequence["Event"], size: int, flag: str, if_empty: str, *hidden: str
+) -> None:
+    rows = without_empty_columns([_row(event) | dict.fromkeys(hidden) for event in events])
+    cli.print_list([event.to_json() for event in events], rows, if_empty, "score")
+    if len(events) == size and not cli.as_json:
+        print(f"there may be more: add {flag}={events[-1].id}")
+
+
+def _row(event: "Event") -> dict[str, object]:
+    from rankband.model.scores import format_score
+
+    return {
+        "received": event.time,
+        "event": event.kind,
+        "player": event.player,
+        "match_id": event.match_id,
+        "score": None if event.score is None else format_score(event.score),
+        "subscores": event.subscores,
+        "scope": event.scope,
+        "period": None if event.kind == "submit" else event.periods,
+        "at": event.at,
+        "status": event.status,
+        "improved": event.improved,
+        "rule": event.rule,
+        "rollback": event.rollback,
+        "by": event.by,
+        "reason": event.reason or None,
+    }
