@@ -9,7 +9,7 @@ TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 PACKAGES := client coordinator node ops protos
 
 .PHONY: run quick test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
-.PHONY: bench-failover bench-split bench-live bench-limits chaos simulate release-samples
+.PHONY: bench-failover bench-split bench-live bench-features bench-limits chaos simulate release-samples
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -70,6 +70,9 @@ bench-split: .venv/installed etcd
 bench-live: .venv/installed
 	$(BIN)/python -m benchmarks.live
 
+bench-features: .venv/installed etcd
+	$(BIN)/python -m benchmarks.features $(FLAGS)
+
 bench-limits: .venv/installed etcd
 	$(BIN)/python -m benchmarks.limits $(FLAGS)
 
@@ -78,6 +81,7 @@ chaos: .venv/installed-dev etcd
 
 simulate: .venv/installed-dev
 	$(BIN)/python -m tests.simulation.faults 0 10000
+	$(BIN)/python -m tests.simulation.faults 0 2000 clubs
 
 release-samples: .venv/installed-dev etcd
 	$(BIN)/python -m tests.compatibility

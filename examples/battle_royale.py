@@ -1,9 +1,9 @@
-"""A battle royale: points by region, and season rewards. docs/battle-royale.md explains it."""
+"""A battle royale: regions and season rewards. docs/battle-royale.md explains it."""
 
 import random
 from datetime import UTC, datetime
 
-from rankband import Submit
+from rankband import Submit, Teams
 from rankband_ops.testing import Server
 
 PLAYERS = [f"player-{number}" for number in range(1_000)]
@@ -48,10 +48,12 @@ with Server(datetime(2030, 1, 7, 12, tzinfo=UTC)) as server:
         keep="sum",
         windows=["season", "daily", "weekly"],
         scopes=["region"],
+        follow=["region"],
         timezone="America/New_York",
         reset_at="04:00",
         tiers={"champion": "top 1%", "gold": "top 10%"},
     )
+    regions = server.client.create("regions", teams=Teams("points", by="region", combine="best 50"))
     for day in range(3):
         for match in range(40):
             play_match(points, f"{day}-{match}")
@@ -60,6 +62,7 @@ with Server(datetime(2030, 1, 7, 12, tzinfo=UTC)) as server:
         print(f"{today.period().id}: {leader.player} leads eu with {leader.score}")
         server.advance("1d")
 
+    points.move("player-0", scope={"region": "us"})  # The season's points go along.
     points.end_season(1)
     server.advance("5m")  # The grace for matches that were still running.
     pay_rewards(points)
@@ -68,5 +71,8 @@ with Server(datetime(2030, 1, 7, 12, tzinfo=UTC)) as server:
 
     last_season = points.board("season", periods_ago=1)
     standing = last_season.rank("player-0")
-    print(f"player-0 finished {standing.rank} of {standing.total}")
+    in_us = points.board("season", scope={"region": "us"}, periods_ago=1).rank("player-0")
+    print(f"player-0 finished {standing.rank} of {standing.total}, and {in_us.rank} in us")
     print(f"the top 10% took {last_season.score_at(90)} points")
+    for region in regions.board("season", periods_ago=1).top():
+        print(f"the best 50 of {region.player} took {region.score}")

@@ -1,5 +1,6 @@
 """The Python examples in the docs run, and the links between pages lead somewhere."""
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import rankband
 from rankband_ops.local.cluster import temporary_node
 
 ROOT = Path(__file__).parent.parent
@@ -17,9 +19,28 @@ def examples(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_python_examples_run(page, tmp_path):
+@pytest.fixture(scope="module")
+def shared_node():
     with temporary_node() as node:
+        yield node
+
+
+@contextlib.contextmanager
+def empty_node(program, shared_node):
+    """A node without leaderboards. It is a new one if the program concerns the whole cluster."""
+    if re.search(r"\.(events|erase|cluster)\(", program):
+        with temporary_node() as node:
+            yield node
+        return
+    with rankband.connect(shared_node.address) as client:
+        for definition in sorted(client.leaderboards(), key=lambda each: not each.teams):
+            client.delete(definition.name)
+    yield shared_node
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_python_examples_run(page, shared_node, tmp_path):
+    with empty_node(examples(page), shared_node) as node:
         program = examples(page).replace("127.0.0.1:7400", node.address)
         done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stderr.decode()) == (0, "")

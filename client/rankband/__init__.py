@@ -1,7 +1,7 @@
 """The client library of rankband, a sharded leaderboard database with exact ranks."""
 
 from rankband import aio
-from rankband.blocking import Board, Client, Cluster, Leaderboard, connect
+from rankband.blocking import Board, Client, Cluster, Leaderboard, League, connect
 from rankband.errors import (
     Conflict,
     Error,
@@ -14,7 +14,9 @@ from rankband.errors import (
 )
 from rankband.model.definition import Definition
 from rankband.model.events import Event, EventBatch
+from rankband.model.leagues import Leagues
 from rankband.model.signing import sign
+from rankband.model.teams import Teams
 from rankband.results import (
     BandInfo,
     BoardInfo,
@@ -29,6 +31,7 @@ from rankband.results import (
     NewToken,
     Page,
     Period,
+    Profile,
     RankUpdate,
     Receipt,
     Rollback,
@@ -57,18 +60,22 @@ __all__ = [
     "FriendEntry",
     "InvalidArgument",
     "Leaderboard",
+    "League",
+    "Leagues",
     "Move",
     "NewToken",
     "NotFound",
     "Page",
     "Period",
     "PermissionDenied",
+    "Profile",
     "RankUpdate",
     "Receipt",
     "Rejected",
     "Rollback",
     "Standing",
     "Submit",
+    "Teams",
     "TokenInfo",
     "Unauthenticated",
     "Unavailable",

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -140,6 +141,19 @@ class Board(_Blocking[aio.Board]):
     merge = _blocking(aio.Board.merge)
 
 
+@dataclass(frozen=True)
+class League:
+    id: str  # Unique in its period, such as "bronze-17".
+    division: str
+    period: str  # The period's id.
+    board: Board = field(repr=False, compare=False)
+
+
+def _await_league(call: Coroutine[Any, Any, aio.League | None]) -> League | None:
+    found = _thread.run(call)
+    return League(found.id, found.division, found.period, Board(found.board)) if found else None
+
+
 class Leaderboard(_Blocking[aio.Leaderboard]):
     __doc__ = aio.Leaderboard.__doc__
 
@@ -148,6 +162,10 @@ class Leaderboard(_Blocking[aio.Leaderboard]):
     update = _blocking(aio.Leaderboard.update)
     submit = _blocking(aio.Leaderboard.submit)
     submit_many = _blocking(aio.Leaderboard.submit_many)
+    move = _blocking(aio.Leaderboard.move)
+    league = _immediate(aio.Leaderboard.league, _await_league)
+    catch_up = _blocking(aio.Leaderboard.catch_up)
+    merge_players = _blocking(aio.Leaderboard.merge_players)
     remove = _blocking(aio.Leaderboard.remove)
     retract = _blocking(aio.Leaderboard.retract)
     ban = _blocking(aio.Leaderboard.ban)
@@ -213,6 +231,11 @@ class Client(_Blocking[aio.Client]):
     leaderboards = _blocking(aio.Client.leaderboards)
     delete = _blocking(aio.Client.delete)
     cluster = _immediate(aio.Client.cluster, Cluster)
+    set_profile = _blocking(aio.Client.set_profile)
+    set_profiles = _blocking(aio.Client.set_profiles)
+    set_names = _blocking(aio.Client.set_names)
+    profile = _blocking(aio.Client.profile)
+    profiles = _blocking(aio.Client.profiles)
     erase = _blocking(aio.Client.erase)
     events = _immediate(aio.Client.events, _iterate)
     close = _blocking(aio.Client.close)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import Literal, overload
+from typing import Literal, get_args, overload
 
 from rankband.errors import Error
-from rankband.model.scores import Score, ScoreLike
+from rankband.model.leagues import Zone
+from rankband.model.scores import Score, ScoreLike, Subscores
 
-Ties = Literal["ordinal", "shared"]
+Ties = Literal["ordinal", "shared", "dense"]
 Status = Literal["applied", "duplicate", "held", "rejected", "unknown"]
 State = Literal["running", "done", "undoing", "undone", "dry run"]
-Role = Literal["read", "submit", "admin"]
-ROLES: tuple[Role, ...] = ("read", "submit", "admin")  # Each may do all that those before it may.
+Role = Literal["read", "submit", "moderate", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)  # Each may do all that those before it may.
 
 
 @dataclass(slots=True)
@@ -25,11 +26,19 @@ class Submit:
     match_id: str | None = None
     at: datetime | None = None
     scope: Mapping[str, str] | None = None
-    subscores: Sequence[int] | None = None
+    subscores: Sequence[ScoreLike] | None = None
     data: bytes | None = None
     windows: Sequence[str] | None = None
     signature: str | None = None
     skip_rules: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What a player shows on every leaderboard."""
+
+    name: str | None = None
+    data: bytes | None = None
 
 
 @dataclass(slots=True)
@@ -39,10 +48,13 @@ class Entry:
     rank: int
     player: str
     score: Score
-    subscores: tuple[int, ...]
+    subscores: Subscores
     at: datetime
     data: bytes | None  # None unless the read asked for data; then empty if there is none.
     tier: str | None = field(default=None, kw_only=True)  # The first that it qualifies for.
+    zone: Zone | None = field(default=None, kw_only=True)  # Only on a league's board.
+    # None unless the read asked for profiles, and the player has one.
+    profile: Profile | None = field(default=None, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -60,11 +72,12 @@ class Standing(Entry):
     exact: bool
     cut: str
     rank_error: int = 0  # For an approximate rank, how far off it can be.
+    _shared_rank: int = field(default=0, kw_only=True, repr=False)  # If `rank` is dense.
 
     @property
     def percentile(self) -> float:
         """The share of the board that is at the player's rank or worse: 100 for the leader."""
-        return 100 * (self.total - self.rank + 1) / self.total
+        return 100 * (self.total - (self._shared_rank or self.rank) + 1) / self.total
 
 
 @dataclass(slots=True, kw_only=True)
@@ -152,7 +165,7 @@ class ChangedEntry:
 
     player: str
     score: Score
-    subscores: tuple[int, ...]
+    subscores: Subscores
     at: datetime
     rank: int | None = None  # Only from `submit(ranks=True)`.
     _mark: bytes = field(default=b"", repr=False, compare=False)

@@ -18,6 +18,7 @@ from rankband_coordinator.tasks import contained, first_cause, is_fatal
 
 log = logging.getLogger(__name__)
 
+IDLE_SECONDS = 10.0  # A lane that ticks often may wait so long while no leaderboard needs it.
 _TICK_SECONDS = 1.0
 _URGENT_TICK_SECONDS = 0.1
 _REST_SECONDS = 0.05  # After a look that got nothing done, however often the map changes.

@@ -53,6 +53,7 @@ class Report:
     time_us: int = 0
     archive: str = ""  # Its folder or S3 prefix, if it has one.
     jobs: tuple[str, ...] = ()  # The jobs that the coordinator is running, with their progress.
+    overdue: tuple[str, ...] = ()  # What time has made due on its primaries, and is not done yet.
 
     def of_kind(self, *kinds: ProblemKind) -> list[str]:
         return [problem.text for problem in self.problems if problem.kind in kinds]

@@ -51,6 +51,11 @@ class Capacity:
             raise Unavailable(why)
         return shortages.why_no_entries(state, memories, state.partitions[partition], leaderboard)
 
+    def check_growth(self, partition: int) -> None:
+        """Raises if the partition has no room for rows that belong to no board."""
+        if why := self.check_submit(partition, 0):
+            raise Unavailable(why)
+
     async def make_room(self) -> None:
         """Before a write that an operator needs, such as a deletion, on a disk that may be full."""
         if self._reserve:

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from rankband import aio, limits
@@ -44,19 +45,27 @@ from rankband_node.clock.service import Clocks, TimeService
 from rankband_node.concurrency.threads import offload
 from rankband_node.host import Host
 from rankband_node.identity import Identity
+from rankband_node.leagues.seating import Seating
+from rankband_node.leagues.service import LeagueService, settling_jobs
 from rankband_node.ledger.primary import Clock
 from rankband_node.moderation.erasure.job import Eraser
 from rankband_node.moderation.erasure.service import ErasureService
-from rankband_node.moderation.moderator import Moderator
+from rankband_node.moderation.merge.service import MergeService, merge_jobs
+from rankband_node.moderation.moderator import Moderator, ReadArchive
 from rankband_node.moderation.rollback.job import rollback_jobs
 from rankband_node.moderation.rollback.service import RollbackService
 from rankband_node.moderation.service import ModerationService
 from rankband_node.peers.peers import Connect, NodeNetwork, Peers
 from rankband_node.period_job import period_lane
+from rankband_node.players.moves import MoveService
+from rankband_node.players.profiles import ProfileService
 from rankband_node.replication.partitions import Partitions
 from rankband_node.rpc.attempts import AttemptService
 from rankband_node.rpc.dispatch import Dispatcher
 from rankband_node.storage.run_store import Storage
+from rankband_node.teams.feeds import Feeds
+from rankband_node.teams.recount import recount_jobs
+from rankband_node.teams.service import TeamService
 from rankband_node.upkeep import Upkeep
 
 
@@ -118,16 +127,24 @@ class RankNode:
         self._probe = Probe(self.id, metadata, archive) if archive else None
         archives = ArchiveService(host, archive, self.dispatcher.calls)
         moderator = Moderator(host, archives.entries_of)
-        self.dispatcher.add(archives, *self._services(archive, moderator))
-        self._upkeep = Reconciler(metadata, Upkeep(host, self.partitions, moderator).lanes())
+        feeds = Feeds(host, self.partitions)
+        self.dispatcher.add(archives, *self._services(archive, moderator, feeds))
+        self._chores = upkeep = Upkeep(host, self.partitions, moderator)
+        self._upkeep = Reconciler(metadata, [*upkeep.lanes(), *feeds.lanes()])
         self._coordinator = Reconciler(
-            metadata, self._lanes(archive), lambda: self._membership.is_coordinator, self.time.known
+            metadata,
+            self._lanes(archive, archives.entries_of),
+            lambda: self._membership.is_coordinator,
+            self.time.known,
         )
 
-    def _services(self, archive: ArchiveStore | None, moderator: Moderator) -> list[object]:
+    def _services(
+        self, archive: ArchiveStore | None, moderator: Moderator, feeds: Feeds
+    ) -> list[object]:
         """Everything that has handlers of calls."""
         host, partitions, bands = self._host, self.partitions, self.bands
-        data = DataService(host, partitions, bands, self.dispatcher.calls)
+        seating = Seating(host)
+        data = DataService(host, partitions, bands, self.dispatcher.calls, seating, feeds)
         moderation = ModerationService(host, partitions, moderator)
         return [
             *(data, moderation, partitions, bands.subscriber),
@@ -142,6 +159,11 @@ class RankNode:
             VerifyService(host, partitions, bands),
             RollbackService(host, moderation),
             ErasureService(host, partitions, bands),
+            MergeService(host, partitions, moderator, seating),
+            ProfileService(host, partitions),
+            MoveService(host, partitions),
+            LeagueService(host, partitions, seating.promotion),
+            TeamService(host, partitions, feeds),
             AuditService(host, partitions),
             BackupService(host, partitions, archive),
             RestoreService(host, partitions, archive),
@@ -149,7 +171,7 @@ class RankNode:
             CopySource(partitions, host.storage.settings),
         ]
 
-    def _lanes(self, archive: ArchiveStore | None) -> list[Lane]:
+    def _lanes(self, archive: ArchiveStore | None, read_archive: ReadArchive) -> list[Lane]:
         """All the work of the elected coordinator."""
         host = self._host
         placement = PlacementJobs(
@@ -161,11 +183,14 @@ class RankNode:
             host.storage.settings.rebuild_after_seconds,
         )
         archivist = Archivist(host, archive, self._folder / names.SCRATCH) if archive else None
-        eraser = Eraser(host, archivist)
+        eraser = Eraser(host, archivist, read_archive)
         return [
             *placement.lanes(),
             period_lane(host),
-            Lane(partial(rollback_jobs, host)),
+            *(
+                Lane(partial(jobs, host))
+                for jobs in (rollback_jobs, merge_jobs, settling_jobs, recount_jobs)
+            ),
             Lane(eraser.hiding_jobs),
             Lane(eraser.scrubbing_jobs),
             *([Lane(archivist.jobs)] if archivist else []),
@@ -253,6 +278,7 @@ class RankNode:
             self._host.clock(),
             self._archive,
             self._coordinator.progress(),
+            tuple(islice(self._chores.untidy(), limits.LISTED)),
         )
 
     def _used_bytes(self) -> int:

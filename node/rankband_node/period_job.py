@@ -54,7 +54,7 @@ class _PeriodJobs:
             return leaderboards.redefine(state, self._changed(state, ids, failures))
 
         if not any(self._changed(metadata.state, ids, failures)):
-            raise Outdated("they all wait for a partition or a moderator")
+            raise Outdated("they all wait for a partition, a moderator or their teams")
         with contextlib.suppress(StoreUnavailable):  # The status already says that etcd is away.
             await self._host.commit_as_leader(decide)
 
@@ -67,7 +67,7 @@ class _PeriodJobs:
             with failures.of(old.id):
                 if period_lifecycle.due_us(old) <= now_us:
                     new = period_lifecycle.advanced(
-                        old, now_us, self._barrier, may_seal=old.id not in busy
+                        state.catalog, old, now_us, self._barrier, may_seal=old.id not in busy
                     )
             if new != old:
                 yield new

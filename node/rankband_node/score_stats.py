@@ -39,10 +39,8 @@ class ScoreStatsCache:
         """For the widest board of each submit, in the first window's current period."""
         if not any(rule.test == "outlier>" for rule in definition.fair_play):
             return {}
-        span = definition.schedule.at(0, now_us)
-        endings = (
-            scopes_of(definition, scope, len(definition.scopes))[:1] for scope in set(scopes)
-        )
+        span = definition.schedule.at(definition.schedule.places[0], now_us)
+        endings = (scopes_of(definition, scope)[:1] for scope in set(scopes))
         boards = sorted({span.prefix + ending for widest in endings for ending in widest})
         score_stats = unwrap(await settle([self._get(Target(definition, span, b)) for b in boards]))
         return {board: spread for board, spread in zip(boards, score_stats, strict=True) if spread}

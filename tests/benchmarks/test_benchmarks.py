@@ -88,6 +88,13 @@ def test_the_comparison_with_valkey_runs_to_its_end_and_both_sides_rank_alike(tm
     assert "Both rank 110 players alike" in done.stdout
 
 
+def test_profiles_teams_and_leagues_are_measured(tmp_path):
+    flags = "--nodes=1", "--players=1000", "--seconds=1"
+    done = run_in(tmp_path, [sys.executable, "-m", "benchmarks.features", *flags])
+    assert done.returncode == 0, done.stderr
+    assert all(figure in done.stdout for figure in ("with profiles", "trail by", "usual rate"))
+
+
 def test_every_limit_is_measured_at_a_tiny_share(tmp_path):
     flags = "--share=0.002", "--partitions=2", "--json=figures.json"
     command = [sys.executable, "-m", "benchmarks.limits", *flags]

@@ -11,6 +11,7 @@ from tests.chaos import faults
 from tests.chaos.cluster import Cluster
 from tests.chaos.load import Load
 from tests.chaos.steering import Operator
+from tests.support.clubs import Clubs
 
 _PAST_THE_LEASE_SECONDS = LEASE_SECONDS + 1.5
 
@@ -54,15 +55,22 @@ async def run(folder, rounds, seed):
     async with Cluster(folder, nodes=4) as cluster:
         load = Load(cluster, seed)
         operator = Operator(cluster, random.Random(seed))
+        clubs = Clubs([cluster.client() for _ in range(2)], random.Random(seed), players=40)
         async with load.playing(), asyncio.TaskGroup() as tasks:
             policy = tasks.create_task(operator.run())
+            await clubs.create(windows=["* * * * *"], retain="1h")
+            playing = tasks.create_task(clubs.play(pause_seconds=0.1))
             for strikes in rounds:
                 when = f"{time.strftime('%H:%M:%S')} {time.monotonic() - start:4.0f} s"
                 print(when, " and ".join(map(str, strikes)), end=": ", flush=True)
                 print(await _strike(cluster, load, strikes), flush=True)
                 struck += len(strikes)
             policy.cancel()
+            playing.cancel()
+            await asyncio.wait([playing])
+            await clubs.check()
     print(f"{struck} faults, {operator.summary()}, {load.summary()}; P1 to P4 held")
+    print(f"Moves, merges, teams and leagues were right after {dict(clubs.done)}")
 
 
 async def _strike(cluster, load, strikes):

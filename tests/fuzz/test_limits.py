@@ -11,7 +11,7 @@ import grpc
 import pytest
 
 import rankband
-from rankband import InvalidArgument, Rejected, Unavailable, limits
+from rankband import InvalidArgument, Leagues, Rejected, Unavailable, limits
 from rankband.transport import grpc_network, outbox
 from rankband_node.api.public import Capacity
 from rankband_node.api.streams import add_streams
@@ -61,8 +61,17 @@ async def test_a_size_is_taken_at_its_limit_and_refused_at_once_past_it(scene):
     def create(**options):
         return client.create(next(fresh), **options)
 
+    def leagues(*options):
+        return create(windows=["season"], leagues=Leagues(*options))
+
     for limit, call in [
         (limits.TEXT_BYTES, lambda n: arena.submit("x" * n, 1)),
+        (limits.TEXT_BYTES, lambda n: client.set_profile("ana", name="x" * n)),
+        (limits.DATA_BYTES, lambda n: client.set_profile("ana", data=bytes(n))),
+        (limits.BEST_COUNT, lambda n: create(keep=f"best {n}")),
+        (limits.LEAGUE_SEATS, leagues),
+        (limits.DIVISIONS, lambda n: leagues(2, names(n))),
+        (limits.DIVISION_BYTES, lambda n: leagues(2, ["x" * n])),
         (limits.TEXT_BYTES, lambda n: create(rules={"r": "hold score >".ljust(n - 1) + "1"})),
         (
             limits.TEXT_BYTES,

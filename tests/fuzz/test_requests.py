@@ -31,7 +31,7 @@ LAST = [
     *(methods.RESHAPE, methods.MOVE_BAND, methods.SET_REPLICAS, methods.REPLAY),
     *(v1.DELETE_LEADERBOARD, methods.PERFORM),
 ]
-LIMITED = Caller("game", "admin", frozenset(["arena", "copy"]))
+LIMITED = Caller("game", "admin", frozenset(["arena", "copy", "xp", "clans"]))
 BACKUPS = methods.LOAD_ROWS.service  # tests/ops/backups spoils these.
 MOST_BYTES = 32 * 2**20
 MOST_SECONDS = 10
@@ -60,7 +60,7 @@ async def send(scene, address, method, request, caller=ROOT):
     finally:
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        assert peak < MOST_BYTES
+        assert peak < max(MOST_BYTES, 3 * request.ByteSize())  # Each end takes a copy.
         assert not scene.cluster.failures, scene.cluster.failures
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import timedelta
 
 import rankband
-from rankband import Submit
+from rankband import Leagues, Submit, Teams
 from rankband_coordinator.catalog.imports import End
 from rankband_coordinator.metadata.import_records import Fingerprint, encode_sketch
 from rankband_node.audit.stream import event_batches
@@ -19,6 +19,18 @@ OPTIONS = {
     "subscores": ["low"],
     "tiers": {"gold": "top 5%"},
     "rules": {"leap": "hold score > 900", "flood": "reject rate > 50/1m"},
+}
+COPIES = {"arena": "copy", "xp": "xp copy"}
+XP_OPTIONS = {
+    "keep": "best 2",
+    "unit": "seconds",
+    "windows": ["weekly"],
+    "scopes": ["clan", "mode"],
+    "follow": ["clan"],
+    "inactive_after": "30d",
+    "subscores": ["high"],
+    "subscore_decimals": [1],
+    "leagues": Leagues(2, ["bronze", "gold"], promote=1),
 }
 
 
@@ -35,6 +47,7 @@ async def record_tour(scene):
 
     scene.cluster.wires.watch = watch
     arena = await _play(scene)
+    await _cross_players(scene)
     await _moderate(scene, arena)
     await _import(scene)
     await _operate(scene, arena)
@@ -58,6 +71,24 @@ async def _play(scene):
     await scene.client.delete("spare")
     await scene.client.leaderboards()
     return arena
+
+
+async def _cross_players(scene):
+    client = scene.client
+    xp = await client.create("xp", **XP_OPTIONS)
+    clans = await client.create("clans", teams=Teams("xp", "clan", "best 2"))
+    await client.create("idle", decimals="float", windows=["last 2d"])
+    await client.set_profile("p1", name="Ana", data=b"x")
+    await client.set_names({"p2": "Bo"})
+    rest = {"scope": {"clan": "wolves", "mode": "duel"}, "subscores": ["0.5"]}
+    await xp.submit_many([Submit(f"p{n % 3}", f"1:0{n}", **rest) for n in range(4)])
+    await xp.move("p1", scope={"clan": "bears"})
+    await xp.move("p2", scope={"clan": None})
+    await xp.merge_players("p0", into="p1", reason="signed up")
+    await xp.update(remove_scopes=["mode"], inactive_after="20d")
+    await clans.catch_up()
+    await (await xp.league("p1")).board.top(3, ties="dense", with_profile=True)
+    await xp.board().rank("p2", ties="dense")
 
 
 async def _read(arena):
@@ -95,10 +126,10 @@ async def _moderate(scene, arena):
     await anext(event_batches(scene.client._router, None, False, 10))
 
     events = [e async for batch in scene.client.events(follow=False) for e in batch.events]
-    events = [e for e in events if e.leaderboard == "arena"]
+    events = [e for e in events if e.leaderboard in COPIES]
     for event in (e for e in events if e.kind == "define"):
-        event.definition["name"] = "copy"
-    # It stops at the gap, so "copy" goes on taking entries.
+        event.definition["name"] = COPIES[event.leaderboard]
+    # It stops at the gap, so the copies go on taking entries.
     many = [*events, rankband.Event(id="", kind="erase", player="ana")]
     with contextlib.suppress(rankband.InvalidArgument):
         await scene.client.replay([*many, rankband.Event(id="", kind="gap")])

@@ -1,6 +1,8 @@
 """One seeded run: game servers play while faults strike, and then the checker has its turn.
 
-python -m tests.simulation.faults FIRST_SEED COUNT
+python -m tests.simulation.faults FIRST_SEED COUNT [clubs]
+
+With "clubs", the players move, merge, form teams and play in leagues.
 """
 
 import asyncio
@@ -11,6 +13,7 @@ import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import rankband
 from rankband.concurrency.waiting import Signal
@@ -19,6 +22,7 @@ from tests.simulation.cluster import START, SimulatedCluster, now, tiny
 from tests.simulation.loop import simulate
 from tests.simulation.network import ETCD, LONGEST_DELAY_SECONDS
 from tests.support.checker import Truth
+from tests.support.clubs import Clubs
 from tests.support.workload import GameServer, introduce
 
 PLAYERS = 12
@@ -297,8 +301,7 @@ class Faults:
                 await asyncio.sleep(self.pick.expovariate(0.7))
 
 
-async def play_through_faults(seed):
-    pick = random.Random(seed)
+async def _cluster_before_the_reset(pick):
     nodes, replicas = pick.choice([(3, 3), (3, 3), (4, 3), (3, 2), (4, 2)])
     settings = tiny(
         rebuild_after_seconds=pick.choice([2, 300]),
@@ -311,9 +314,30 @@ async def play_through_faults(seed):
         feed_bytes=1_000,
     )
     cluster = SimulatedCluster(nodes, pick.randint(1, 2), replicas, settings)
-    cluster.wires.watch = tap = LogTap()
+    cluster.wires.watch = LogTap()
     await asyncio.sleep((_RESET - now()).total_seconds() - pick.uniform(2, 12))
-    async with cluster:
+    return cluster
+
+
+async def play_in_clubs(seed):
+    pick = random.Random(f"clubs {seed}")
+    async with await _cluster_before_the_reset(pick) as cluster:
+        clubs = Clubs([cluster.client() for _ in range(3)], pick, PLAYERS, "arena")
+        await clubs.create(windows=["daily"], reset_at=f"{_RESET:%H:%M}")
+        faults = Faults(cluster, pick)
+        async with asyncio.TaskGroup() as tasks:
+            playing = tasks.create_task(clubs.play(pause_seconds=0.4))
+            await faults.run(count=6)
+            await faults.recovered()
+            playing.cancel()
+        await clubs.check()
+    return faults.struck + clubs.done
+
+
+async def play_through_faults(seed):
+    pick = random.Random(seed)
+    async with await _cluster_before_the_reset(pick) as cluster:
+        tap = cluster.wires.watch
         clients = [cluster.client() for _ in range(3)]
         arena = await clients[0].create(
             "arena",
@@ -364,14 +388,14 @@ async def play_through_faults(seed):
     )
 
 
-def run_seed(seed):
-    return simulate(lambda: play_through_faults(seed), seed)
+def run_seed(seed, play=play_through_faults):
+    return simulate(lambda: play(seed), seed)
 
 
-def _try_seed(seed):
+def _try_seed(play, seed):
     logging.disable()
     try:
-        return run_seed(seed)
+        return run_seed(seed, play)
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
@@ -379,14 +403,16 @@ def _try_seed(seed):
         return collections.Counter(failed=1)
 
 
-def main(first, count):
+def main(first, count, play):
     with ProcessPoolExecutor() as pool:
         totals = sum(
-            pool.map(_try_seed, range(first, first + count), chunksize=5), collections.Counter()
+            pool.map(partial(_try_seed, play), range(first, first + count), chunksize=5),
+            collections.Counter(),
         )
     print(f"{count} seeds, {totals['failed']} failed:", dict(sorted(totals.items())))
     return totals["failed"] > 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    play = play_in_clubs if sys.argv[3:] == ["clubs"] else play_through_faults
+    sys.exit(main(*map(int, sys.argv[1:3]), play))

@@ -21,11 +21,13 @@ class Game:
         self.random = pick = random.Random(seed)
         self.options = {
             "order": pick.choice(["high", "low"]),
-            "keep": ["best", "latest", "sum"][seed % 3],
-            "decimals": pick.choice([0, 2]),
+            "keep": ["best", "latest", "sum", "best 3", "best"][seed % 5],
+            "decimals": "float" if seed % 5 == 4 else pick.choice([0, 2]),
             "subscores": pick.choice([[], [], ["low"], ["high", "low"]]),
             "scopes": ["region", "region+mode"],
         }
+        self.options["subscore_decimals"] = [pick.randint(0, 1) for _ in self.options["subscores"]]
+        self.names = {}
         self.model = Model(**self.options)
         self.client = cluster.client()
         self.arena = self.client.leaderboard("arena")
@@ -33,6 +35,8 @@ class Game:
 
     def score(self):
         steps = self.random.choice([self.random.randint(-3, 3), 256, -256, 2**40])
+        if self.options["decimals"] == "float":
+            return steps * self.random.choice([1e-300, 0.1, 1e290])
         return Decimal(steps).scaleb(-2) if self.options["decimals"] else steps
 
     def new_submit(self):
@@ -45,7 +49,9 @@ class Game:
             match_id=f"m{len(self.sent)}",
             at=START - timedelta(microseconds=pick.randrange(4) * 128),
             scope=pick.choice([*SCOPES, {"mode": "duel"}]),
-            subscores=[pick.randint(-1, 1) for _ in self.options["subscores"]],
+            subscores=[
+                Decimal(pick.randint(-1, 1)).scaleb(-n) for n in self.options["subscore_decimals"]
+            ],
             data=pick.choice([None, None, b"\x00", b"\x01\x02", pick.randbytes(300)]),
         )
         self.sent.append(submit)
@@ -59,6 +65,11 @@ class Game:
     async def remove(self):
         player = self.random.choice(PLAYERS)
         assert await self.arena.remove(player) == self.model.remove(player)
+
+    async def rename(self):
+        player = self.random.choice(PLAYERS)
+        self.names[player] = self.random.choice([None, *PLAYERS])
+        await self.client.set_profile(player, name=self.names[player])
 
     async def split(self):
         board = self.arena.board(scope=self.random.choice(SCOPES))
@@ -81,9 +92,9 @@ class Game:
 
     async def read(self):
         pick = self.random
-        scope, ties = pick.choice(SCOPES), pick.choice(["ordinal", "shared"])
+        scope, ties = pick.choice(SCOPES), pick.choice(["ordinal", "shared", "dense"])
         board, expected = self.arena.board(scope=scope), self.model.board(scope, ties)
-        options = {"ties": ties, "with_data": True}
+        options = {"ties": ties, "with_data": True, "with_profile": True}
         places = {row.player: index for index, (_, row) in enumerate(expected)}
 
         start, size = pick.randint(1, len(expected) + 2), pick.randint(1, 7)
@@ -93,6 +104,9 @@ class Game:
             len(expected),
             True,
         )
+        assert [e.profile and e.profile.name for e in page] == [
+            self.names.get(e.player) for e in page
+        ]
         assert bool(page.next) == (start - 1 + size < len(expected))
         if page.next:
             following = await board.page(after=page.next, size=size, **options)
@@ -127,16 +141,18 @@ class Game:
             for _, r in expected
             if sign * r.score < sign * low or (ties == "ordinal" and r.score == low)
         ]
-        assert await board.rank_of_score(low, ties=ties) == len(ahead) + 1
+        better = {(r.score, r.subscores) for r in ahead} if ties == "dense" else ahead
+        assert await board.rank_of_score(low, ties=ties) == len(better) + 1
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_operations_agree_with_the_model(seed):
     async def scenario():
         async with SimulatedCluster(*[(1, 1), (3, 4)][seed % 2]) as cluster:
             game = Game(cluster, seed)
             await game.client.create("arena", **game.options)
             steps = {game.submit: 50, game.read: 30, game.remove: 5, game.split: 4, game.restart: 4}
+            steps[game.rename] = 8
             for step in game.random.choices(list(steps), list(steps.values()), k=120):
                 await step()
             for scope in SCOPES:

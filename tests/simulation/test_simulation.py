@@ -1,5 +1,6 @@
 """Seeded faults against the real nodes, and proof that the checker sees planted bugs."""
 
+import itertools
 import logging
 import os
 import subprocess
@@ -8,13 +9,18 @@ import sys
 import pytest
 
 from rankband import aio
+from rankband.errors import Retry
+from rankband.transport import Router
 from rankband_coordinator.placement import failover
 from rankband_node.api.internal.reads import ReadService
 from rankband_node.clock.service import TimeService
-from rankband_node.ledger import evaluate, primary
+from rankband_node.leagues.counter import Counter
+from rankband_node.ledger import evaluate, homes, primary, roster
 from rankband_node.replication import lead
 from rankband_node.replication.machine import catch_up, in_sync, recovery
-from tests.simulation.faults import Faults, run_seed
+from rankband_node.teams.feed import Feed
+from rankband_protos.internal import methods
+from tests.simulation.faults import Faults, play_in_clubs, run_seed
 from tests.support.checker import Violation
 
 
@@ -123,6 +129,10 @@ def believe_the_wall_clock(patch):
     strike_only_with(patch, "wrong_clock")
 
 
+# About one seed in 40 exposes this bug, so the search starts where one is known to.
+FIRST_SEEDS = {elect_a_replica_that_is_out_of_sync: 94}
+
+
 @pytest.mark.parametrize(
     "plant",
     [
@@ -138,7 +148,8 @@ def believe_the_wall_clock(patch):
 def test_the_checker_catches_a_planted_bug(plant, monkeypatch):
     plant(monkeypatch)
     caught = []
-    for seed in range(150):
+    first = FIRST_SEEDS.get(plant, 0)
+    for seed in range(first, first + 150):
         try:
             run_seed(seed)
         except* Violation as violations:
@@ -148,3 +159,63 @@ def test_the_checker_catches_a_planted_bug(plant, monkeypatch):
         if caught:
             break
     assert caught, "no seed broke a promise"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_moves_merges_teams_and_leagues_come_through(seed):
+    assert run_seed(seed, play_in_clubs)["merge"] > 0
+
+
+def leave_the_old_entries_where_they_were(patch):
+    def copied(values, moves, keep):
+        return {slot: value for slot, value in homes.renamed(values, moves, keep).items() if value}
+
+    patch.setattr(roster, "renamed", copied)
+
+
+def end_a_merge_that_the_other_player_never_got(patch):
+    call_partition = Router.call_partition
+
+    async def hopeful(self, partition, method, *rest, **options):
+        try:
+            return await call_partition(self, partition, method, *rest, **options)
+        except Retry:
+            if method is not methods.MERGE_INTO:
+                raise
+
+    strike_only_with(patch, "crash", "cut")
+    patch.setattr(Router, "call_partition", hopeful)
+
+
+def resume_teams_without_reading_the_log(patch):
+    async def hasty(self):
+        self.stage = "follow"
+
+    strike_only_with(patch, "crash")
+    patch.setattr(Feed, "_resume", hasty)
+
+
+def count_seats_only_in_memory(patch):
+    async def take(self, primary, leaderboard, period, division, count):
+        numbers = vars(self).setdefault(repr((period, division)), itertools.count())
+        return list(itertools.islice(numbers, count))
+
+    strike_only_with(patch, "crash")
+    patch.setattr(Counter, "take", take)
+
+
+@pytest.mark.parametrize(
+    ("plant", "promise"),
+    [
+        (leave_the_old_entries_where_they_were, "moves"),
+        (end_a_merge_that_the_other_player_never_got, "merges"),
+        (resume_teams_without_reading_the_log, "teams"),
+        (count_seats_only_in_memory, "leagues"),
+    ],
+)
+def test_the_check_of_clubs_catches_a_planted_bug(plant, promise, monkeypatch):
+    plant(monkeypatch)
+    broken = pytest.RaisesExc(Violation, match=promise)
+    with pytest.RaisesGroup(broken, flatten_subgroups=True, allow_unwrapped=True):
+        for seed in range(150):
+            run_seed(seed, play_in_clubs)

@@ -21,6 +21,7 @@ class Model:
     def __init__(self, order="high", keep="best", subscores=(), scopes=(), **_):
         self.signs = [-1 if each == "high" else 1 for each in (order, *subscores)]
         self.keep = keep
+        self.least = int(keep.partition(" ")[2] or 1)  # The N of "best N".
         self.scopes = [[], *(scope.split("+") for scope in scopes)]
         self.submits = {}
         self.seen = set()
@@ -51,6 +52,11 @@ class Model:
             return min(rows, key=lambda row: (self.points(row), row.at))
         if self.keep == "latest":
             return max(reversed(rows), key=lambda row: row.at)
+        if self.keep != "sum":
+            best = sorted(rows, key=lambda row: (self.points(row), row.at))[: self.least]
+            subscores = tuple(map(sum, zip(*(row.subscores for row in best), strict=True)))
+            score, at = sum(row.score for row in best), max(row.at for row in best)
+            return best[0]._replace(score=score, subscores=subscores, at=at)
         moving = [row for row in rows if any(self.points(row))]
         setter = (
             max(reversed(moving), key=lambda r: r.at) if moving else min(rows, key=lambda r: r.at)
@@ -61,13 +67,16 @@ class Model:
     def board(self, scope=None, ties="ordinal"):
         """Pairs of rank and row, the best first."""
         players = self.submits.get(frozenset((scope or {}).items()), {})
+        needed = self.least if self.signs[0] > 0 else 1
         rows = sorted(
-            map(self.entry, players.values()),
+            (self.entry(own) for own in players.values() if len(own) >= needed),
             key=lambda r: (self.points(r), r.at, r.player.encode()),
         )
         points = [self.points(row) for row in rows]
-        shared = ties == "shared"
-        return [(1 + (points.index(points[i]) if shared else i), row) for i, row in enumerate(rows)]
+        if ties == "ordinal":
+            return list(enumerate(rows, 1))
+        better = sorted(set(map(tuple, points))) if ties == "dense" else list(map(tuple, points))
+        return [(1 + better.index(tuple(own)), row) for own, row in zip(points, rows, strict=True)]
 
 
 def ranked(entries):

@@ -1,18 +1,18 @@
 """Values to and from the messages of administrative calls, most of which are of `rankband.v1`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from rankband.errors import InvalidArgument, quoted
 from rankband.model.checks import checked_text
-from rankband.model.definition import Definition
+from rankband.model.definition import FIXED, Definition
 from rankband.model.events import Event
-from rankband.model.scores import Score
+from rankband.model.scores import FLOAT, Subscores, format_score, parse_typed
 from rankband.model.times import SECOND_US, to_us
 from rankband.results import Move, NewToken, Period, Rollback, TokenInfo
 from rankband.transport.messages import to_message
@@ -43,15 +43,19 @@ def timestamp(at: datetime, what: str = "at") -> Timestamp:
 
 
 def definition_message(source: Definition) -> pb.Definition:
-    return pb.Definition(name=source.name, **_option_fields(source.options()))
+    options = source.options()
+    message = pb.Definition(name=source.name, **_option_fields(options, ("keep", "decimals")))
+    message.keep = pb.KEEP_BEST_N if source.best_count else numbers(pb.Keep)[source.keep]
+    message.best_count, message.float_scores = source.best_count, source.decimals == FLOAT
+    message.decimals = 0 if source.decimals == FLOAT else source.decimals
+    return message
 
 
 def update_request(name: str, changes: Mapping[str, Any]) -> pb.UpdateLeaderboardRequest:
     """`changes` have been checked. Those that can never change are left out."""
-    fields = _option_fields(changes)
-    request = pb.UpdateLeaderboardRequest(
-        leaderboard=name, add_windows=fields.pop("windows", ()), add_scopes=fields.pop("scopes", ())
-    )
+    fields = _option_fields(changes, FIXED)
+    request = pb.UpdateLeaderboardRequest(leaderboard=name)
+    fields |= {f"add_{each}": fields.pop(each, ()) for each in ("windows", "scopes", "follow")}
     fields |= {each: {each: fields[each]} for each in ("tiers", "rules") if each in fields}
     # An option that is present but empty is cleared.
     fields |= {"max_attempts": 0} if fields.get("max_attempts", 1) is None else {}
@@ -60,11 +64,11 @@ def update_request(name: str, changes: Mapping[str, Any]) -> pb.UpdateLeaderboar
     return request
 
 
-def _option_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+def _option_fields(options: Mapping[str, Any], left_out: Container[str]) -> dict[str, Any]:
     def field(option: str, value: Any) -> Any:
         match option:
-            case "order" | "keep" | "week_start":
-                enum = {"order": pb.Order, "keep": pb.Keep, "week_start": pb.Weekday}[option]
+            case "order" | "week_start":
+                enum = {"order": pb.Order, "week_start": pb.Weekday}[option]
                 return numbers(enum)[value]
             case "subscores":
                 return [numbers(pb.Order)[order] for order in value]
@@ -72,9 +76,12 @@ def _option_fields(options: Mapping[str, Any]) -> dict[str, Any]:
                 return [{"name": name, "rule": rule} for name, rule in value]
             case "starts" | "ends":
                 return value and timestamp(value)
-        return (value or "") if option in ("retain", "dump_every") else value
+            case "teams" | "leagues":
+                return value and asdict(value)
+        can_be_empty = option in ("retain", "dump_every", "inactive_after", "unit")
+        return (value or "") if can_be_empty else value
 
-    return {option: field(option, value) for option, value in options.items()}
+    return {each: field(each, value) for each, value in options.items() if each not in left_out}
 
 
 def setting_message(name: str, value: object) -> Tuning.Setting:
@@ -89,6 +96,13 @@ def setting_message(name: str, value: object) -> Tuning.Setting:
 
 def settings_of(message: Tuning) -> dict[str, Any]:
     return {s.name: getattr(s, s.WhichOneof("value") or "name") for s in message.settings}
+
+
+def subscore_fields(subscores: Subscores | None) -> dict[str, Any]:
+    """Messages have whole subscores as numbers, and all as text if any has decimals."""
+    if all(type(subscore) is int for subscore in subscores or ()):
+        return {"subscores": subscores}
+    return {"decimal_subscores": map(format_score, subscores or ())}
 
 
 def period_of(message: pb.Period) -> Period:
@@ -118,11 +132,21 @@ def event_of(message: events_pb2.Event) -> Event:
         by=message.by or None,
         reason=message.reason if kind == "erase" else message.reason or None,
         rollback=message.rollback or None,
+        merge=message.merge or None,
+        name=message.name or None,
+        state=message.state or None,
     )
     if kind in ("submit", "entry", "withheld"):
         event.scope, event.periods = _ordered(message.scope), _ordered(message.periods)
+    if kind in ("move", "seat"):
+        event.scope = _ordered(message.scope)
+    if kind == "active":
+        event.at = _instant(message, "at")
+    if kind == "profile":
+        event.data = message.data or None
     if message.HasField("score"):
-        event.score, event.subscores = _score(message.score), tuple(message.subscores)
+        event.score = parse_typed(message.score)
+        event.subscores = (*message.subscores, *map(parse_typed, message.decimal_subscores))
         event.at, event.data = _instant(message, "at"), message.data
     if kind == "submit":
         event.status = word_for(events_pb2.SubmitState, message.status, "status")
@@ -134,8 +158,8 @@ def rollback_of(message: moderation_pb2.Rollback) -> Rollback:
     moves = [
         Move(
             *(move.player, move.window, move.period, _ordered(move.scope), move.rank),
-            _score(move.old_score),
-            _score(move.new_score) if move.HasField("new_score") else None,
+            parse_typed(move.old_score),
+            parse_typed(move.new_score) if move.HasField("new_score") else None,
         )
         for move in message.moves
     ]
@@ -157,8 +181,3 @@ def _ordered(pairs: Mapping[str, str]) -> dict[str, str]:
 
 def _instant(message: Any, field: str) -> datetime | None:
     return getattr(message, field).ToDatetime(UTC) if message.HasField(field) else None
-
-
-def _score(text: str) -> Score:
-    """A leaderboard with decimals always writes them."""
-    return Decimal(text) if "." in text else int(text)

@@ -1,6 +1,7 @@
 """Building the same boards in another cluster from the audit stream."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -8,20 +9,24 @@ from rankband import limits
 from rankband.admin.definitions import foreign_definition
 from rankband.concurrency.batching import settle, unwrap
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
+from rankband.limits import LONG_TIMEOUT_SECONDS
 from rankband.model.boards import scope_for
-from rankband.model.checks import check_reason, encode_text
+from rankband.model.checks import NOBODY, check_reason, encode_text
 from rankband.model.definition import Definition
 from rankband.model.events import Event
 from rankband.model.keys import encode_datetime, marks_of
-from rankband.model.periods import LEADERBOARD_BYTES
+from rankband.model.periods import LEADERBOARD_BYTES, PERIOD_BYTES
 from rankband.model.times import to_us
+from rankband.results import Profile
 from rankband.transport.messages import pack_definition, reference, unpack_definition
 from rankband.transport.router import Router
+from rankband.writes.profiles import write_profiles
 from rankband_protos.internal import audit_pb2 as pb
 from rankband_protos.internal import methods
+from rankband_protos.internal.audit_pb2 import PutRequest as Put
 from rankband_protos.internal.moderation_pb2 import ModerateRequest
 from rankband_protos.v1 import methods as v1
-from rankband_protos.v1.leaderboard_pb2 import DeleteLeaderboardRequest
+from rankband_protos.v1.leaderboard_pb2 import CatchUpRequest, DeleteLeaderboardRequest
 
 # The kinds that replay acts on, and the fields that they need.
 _NEEDED = {
@@ -34,6 +39,10 @@ _NEEDED = {
     "disqualify": ("leaderboard_id", "player", "periods"),
     "reinstate": ("leaderboard_id", "player", "periods"),
     "erase": ("player",),
+    "move": ("leaderboard_id", "player", "state"),
+    "seat": ("leaderboard_id", "player", "state"),
+    "active": ("leaderboard_id", "player", "at"),
+    "profile": ("player",),
 }
 
 
@@ -78,8 +87,11 @@ class _Copy:
 
     definition: Definition
     revision: int  # In the old cluster.
-    entries: dict[tuple[bytes, bytes], tuple[bytes, bytes]] = field(default_factory=dict)
-    withheld: dict[tuple[bytes, bytes], tuple[bytes, bytes]] = field(default_factory=dict)
+    expired_us: int  # There, before the events begin.
+    # By player, board and whether it is withheld.
+    entries: dict[tuple[bytes, bytes, bool], Put.Entry] = field(default_factory=dict)
+    players: dict[bytes, Put.Player] = field(default_factory=dict)
+    last_seats: dict[bytes, bytes] = field(default_factory=dict)  # By period and division.
     # The last ban or unban of each player, and disqualification or reinstatement in each period.
     orders: dict[tuple[str, bytes], Event] = field(default_factory=dict)
 
@@ -88,9 +100,38 @@ class _Copy:
         ((window, period),) = (event.periods or {}).items()
         return schedule.named(schedule.window_named(window), period).prefix
 
+    def note_player(self, event: Event) -> None:
+        player = encode_text(event.player, "a player id")
+        known, state = (
+            self.players.setdefault(player, Put.Player(player=player)),
+            event.state or b"",
+        )
+        if event.kind == "move":
+            known.home = state
+        elif event.kind == "seat":
+            known.seat, counter = state, state[: PERIOD_BYTES + 1]
+            self.last_seats[counter] = max(self.last_seats.get(counter, b""), state)
+        elif time := event.at if event.kind == "active" else event.time:
+            known.active = max(known.active, encode_datetime(time))
+
+    def is_derived(self, entry: Event) -> bool:
+        """Teams are counted from their members, but an old period's members may have expired."""
+        schedule = self.definition.schedule
+        return bool(self.definition.teams) and (
+            schedule.of(self.period_of(entry)).end_us > schedule.timeline.as_of_us
+        )
+
+    def has_lost(self, period: bytes) -> bool:
+        schedule = self.definition.schedule
+        return bool(period) and schedule.of(period).window not in schedule.places
+
     def note(self, order: Event) -> None:
         """The orders of a restored cluster come in no order."""
-        period = b"" if order.kind in ("ban", "unban") else self.period_of(order)
+        is_ban = order.kind in ("ban", "unban")
+        removed = set(self.definition.schedule.names).difference(self.definition.windows)
+        if removed.intersection(order.periods or ()):
+            return
+        period = b"" if is_ban else self.period_of(order)
         last = self.orders.get(key := (order.player or "", period))
         if not (last and last.time and order.time and order.time < last.time):
             self.orders[key] = order
@@ -104,6 +145,7 @@ class Replay:
         self._timeout = timeout
         self._copies: dict[int, _Copy] = {}  # By their ids in the old cluster.
         self._deleted: set[int] = set()
+        self._profiles: dict[str, Profile] = {}  # Yet to be sent.
 
     async def take(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -113,13 +155,22 @@ class Replay:
                 await self._erase(event)
             elif event.kind == "delete":
                 await self._delete(id_)
+            elif event.kind == "profile":
+                await self._set_profile(event)
+            elif event.kind == "submit":
+                if (
+                    (copy := self._copies.get(id_))
+                    and copy.definition.tracks_activity
+                    and event.status != "held"
+                ):
+                    await self._put(copy, event)
             elif id_ in self._deleted or event.kind not in _NEEDED:
                 continue
             elif event.kind == "define":
                 await self._define(id_, event)
             elif id_ not in self._copies:
                 raise undefined(event)
-            elif event.kind in ("entry", "withheld"):
+            elif event.kind in ("entry", "withheld", "move", "seat", "active"):
                 await self._put(self._copies[id_], event)
             else:
                 self._copies[id_].note(event)
@@ -134,8 +185,10 @@ class Replay:
             if is_doomed(
                 await router.retrying(self._timeout, lambda: router.fresh_definition(name))
             ):
-                request = DeleteLeaderboardRequest(leaderboard=name)
-                await router.perform(v1.DELETE_LEADERBOARD, request, self._timeout)
+                listed = await router.retrying(self._timeout, router.definitions)
+                for each in (*(d.name for d in listed if d.teams and d.teams.of == name), name):
+                    request = DeleteLeaderboardRequest(leaderboard=each)
+                    await router.perform(v1.DELETE_LEADERBOARD, request, self._timeout)
 
     async def _define(self, id_: int, event: Event) -> None:
         source = definition_in(event)
@@ -148,8 +201,10 @@ class Replay:
         if id_ not in self._deleted:
             if id_ not in self._copies:  # What an earlier replay left would mix with this one.
                 await self._drop(source.name, lambda left: left.timeline.replaying)
+            else:
+                await self._flush(self._copies[id_])  # Its scopes may be about to go.
             made = await self._copy(source, done=False)
-            copy = self._copies.setdefault(id_, _Copy(source, 0))
+            copy = self._copies.setdefault(id_, _Copy(source, 0, source.timeline.expired_us))
             copy.definition, copy.revision = made, source.revision
 
     async def _delete(self, id_: int) -> None:
@@ -157,60 +212,92 @@ class Replay:
         if copy := self._copies.pop(id_, None):
             await self._drop(copy.definition.name, lambda found: found.id == copy.definition.id)
 
+    async def _set_profile(self, event: Event) -> None:
+        self._profiles[event.player or ""] = Profile(event.name, event.data)
+        if len(self._profiles) >= limits.SUBMIT_ROWS:
+            await self._flush_profiles()
+
+    async def _flush_profiles(self) -> None:
+        await write_profiles(self._router, self._profiles, self._timeout, with_data=True)
+        self._profiles.clear()
+
     async def _put(self, copy: _Copy, event: Event) -> None:
-        definition = copy.definition
-        board = copy.period_of(event) + scope_for(definition, event.scope)
-        mark = b""
-        if event.score is not None and event.at:
-            points = marks_of(definition).points(event.score, event.subscores)
-            mark = points + encode_datetime(event.at)
-        entries = copy.entries if event.kind == "entry" else copy.withheld
-        entries[encode_text(event.player, "a player id"), board] = mark, event.data or b""
-        if len(copy.entries) >= limits.SUBMIT_ROWS:
+        if event.kind not in ("entry", "withheld"):
+            copy.note_player(event)
+        elif not copy.is_derived(event):
+            definition, is_withheld = copy.definition, event.kind == "withheld"
+            board = copy.period_of(event) + scope_for(
+                definition, event.scope, allow_nowhere=is_withheld
+            )
+            entry = Put.Entry(
+                player=encode_text(event.player, "a player id"), board=board, withheld=is_withheld
+            )
+            if event.score is not None and event.at:
+                points = marks_of(definition).points(event.score, event.subscores)
+                entry.mark = points + encode_datetime(event.at)
+                entry.data, entry.state = event.data or b"", event.state or b""
+            copy.entries[entry.player, board, is_withheld] = entry
+        if max(len(copy.entries), len(copy.players)) >= limits.SUBMIT_ROWS:
             await self._flush(copy)
 
     async def _flush(self, copy: _Copy, cleared: bytes = b"") -> None:
-        """Also drops every entry of the player `cleared`."""
-        router, rows = self._router, [(*slot, *value) for slot, value in copy.entries.items()]
-        if cleared:
-            rows = [*(row for row in rows if row[0] != cleared), (cleared, b"", b"", b"")]
+        """Also drops all that the leaderboard has of the player `cleared`."""
+        entries = [entry for entry in copy.entries.values() if entry.player != cleared]
+        entries += [Put.Entry(player=cleared)] if cleared else []
+        await self._send(copy.definition, entries, list(copy.players.values()))
+        copy.entries.clear()
+        copy.players.clear()
+
+    async def _send(
+        self, to: Definition, entries: list[Put.Entry], players: list[Put.Player]
+    ) -> None:
+        router = self._router
 
         async def attempt() -> None:
-            definition, map_ = await router.definition(copy.definition.name), await router.map()
-            if definition.id != copy.definition.id:
+            definition, map_ = await router.definition(to.name), await router.map()
+            if definition.id != to.id:
                 raise Conflict(f"another replay has taken over {quoted(definition.name)}")
-            calls = []
-            for number, places in map_.by_partition([row[0] for row in rows]).items():
-                request = pb.PutRequest(definition=reference(definition), partition=number)
-                for player, board, mark, data in map(rows.__getitem__, places):
-                    request.entries.add(player=player, board=board, mark=mark, data=data)
-                calls.append(router.call_partition(number, methods.PUT, request))
-            unwrap(await settle(calls))
+            requests = defaultdict[int, Put](lambda: Put(definition=reference(definition)))
+            for entry in entries:
+                requests[map_.partition_of(entry.player)].entries.append(entry)
+            for player in players:
+                requests[map_.partition_of(player.player)].players.append(player)
+            for number, request in requests.items():
+                request.partition = number
+            unwrap(
+                await settle(
+                    [router.call_partition(n, methods.PUT, r) for n, r in requests.items()]
+                )
+            )
 
         await router.retrying(self._timeout, attempt)
-        copy.entries.clear()
 
     async def _erase(self, event: Event) -> None:
         player = encode_text(event.player, "a player id")
-        for copy in self._copies.values():
+        await self._set_profile(Event(id="", kind="profile", player=event.player))
+        for copy in (copy for copy in self._copies.values() if not copy.definition.teams):
             copy.orders = {key: each for key, each in copy.orders.items() if key[0] != event.player}
-            copy.withheld = {key: each for key, each in copy.withheld.items() if key[0] != player}
             await self._flush(copy, player)
 
     async def finish(self) -> list[str]:
         """Returns the names of the leaderboards."""
+        await self._flush_profiles()
         for copy in self._copies.values():
-            # Withheld entries go onto their boards, and the disqualifications then take them off.
-            for slot, value in copy.withheld.items():
-                copy.entries |= {slot: value} if value[0] else {}
-                if len(copy.entries) >= limits.SUBMIT_ROWS:
-                    await self._flush(copy)
             await self._flush(copy)
+            seats = [Put.Player(player=NOBODY, seat=seat) for seat in copy.last_seats.values()]
+            for start in range(0, len(seats), limits.SUBMIT_ROWS):  # For the divisions' counters.
+                await self._send(copy.definition, [], seats[start : start + limits.SUBMIT_ROWS])
             for (player, period), order in copy.orders.items():
-                if order.kind in ("ban", "disqualify"):
+                if order.kind in ("ban", "disqualify") and not copy.has_lost(period):
                     await self._order(copy.definition.name, player, period, order)
         for copy in self._copies.values():
-            await self._copy(copy.definition, done=True)
+            await self._copy(copy.definition.with_timeline(expired_us=copy.expired_us), done=True)
+        for name in (
+            copy.definition.name for copy in self._copies.values() if copy.definition.teams
+        ):
+            await self._router.perform(
+                v1.CATCH_UP, CatchUpRequest(leaderboard=name), LONG_TIMEOUT_SECONDS
+            )
         return sorted(copy.definition.name for copy in self._copies.values())
 
     async def _order(self, name: str, player: str, period: bytes, event: Event) -> None:

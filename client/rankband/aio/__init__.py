@@ -3,6 +3,6 @@
 from rankband.aio.board import Board
 from rankband.aio.client import Client, connect
 from rankband.aio.cluster import Cluster
-from rankband.aio.leaderboard import Leaderboard
+from rankband.aio.leaderboard import Leaderboard, League
 
-__all__ = ["Board", "Client", "Cluster", "Leaderboard", "connect"]
+__all__ = ["Board", "Client", "Cluster", "Leaderboard", "League", "connect"]

@@ -13,6 +13,7 @@ from rankband.model.scores import Score, ScoreLike
 from rankband.reads import bands, pages, watching
 from rankband.reads.bands import Shape
 from rankband.reads.cache import cached
+from rankband.reads.labels import dense_ranks
 from rankband.reads.pages import Place, TopQuery
 from rankband.reads.ranks import RankQuery, encode_players
 from rankband.reads.reading import (
@@ -41,8 +42,9 @@ _WATCH_SECONDS = 0.25
 class Board:
     """One ranking. Its reads share these options:
 
-    `ties`: "ordinal" ranks 1, 2, 3, 4; "shared" ranks equal scores and subscores 1, 2, 2, 4.
-    `with_data`: also fetch each entry's `data`.
+    `ties`: "ordinal" ranks 1, 2, 3, 4; "shared" ranks equal scores and subscores 1, 2, 2, 4;
+    and "dense" ranks them 1, 2, 2, 3.
+    `with_data`, `with_profile`: also fetch each entry's `data`, or each player's `profile`.
     `min_cut`: the `cut` of any receipt or answer, from any client. This answer is no older.
     `max_age`: the age in seconds of an answer that the caller would still accept. Callers share
     a cached answer, so none may change it.
@@ -72,13 +74,15 @@ class Board:
         *,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         min_cut: str | None = None,
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Page:
         """The best `n` entries."""
         check_whole("n", n, 0, limits.PAGE_ENTRIES)
-        options, read = ReadOptions.of(ties, min_cut, with_data), self._session.tops.read
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
+        read = self._session.tops.read
         return await self._retrying(timeout, lambda target: read(TopQuery(target, n, options)))
 
     @cached
@@ -93,6 +97,7 @@ class Board:
         size: int = 50,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         min_cut: str | None = None,
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
@@ -109,7 +114,7 @@ class Board:
         token = after if before is None else before
         back, forth = (0, size) if before is None else (size, 0)
 
-        options = ReadOptions.of(ties, min_cut, with_data)
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
 
         def read(target: Target) -> Awaitable[Page]:
             place = Place.first(target, min_score, max_score)
@@ -128,6 +133,7 @@ class Board:
         *,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         approximate: bool = False,
         min_cut: str | None = None,
         max_age: float | None = None,
@@ -135,7 +141,7 @@ class Board:
     ) -> Standing | None:
         """The player's standing, or None if they have no entry."""
         players = [encode_text(player, "a player id")]
-        options = ReadOptions.of(ties, min_cut, with_data)
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
         age = _histogram_age(approximate, max_age)
         read = self._session.ranks.read
         (standing,) = await self._retrying(
@@ -150,6 +156,7 @@ class Board:
         *,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         approximate: bool = False,
         min_cut: str | None = None,
         max_age: float | None = None,
@@ -161,7 +168,8 @@ class Board:
         `max_age` old, by default 10 s. It is within `rank_error` of the true rank at that time.
         """
         age = _histogram_age(approximate, max_age)
-        options, encoded = ReadOptions.of(ties, min_cut, with_data), encode_players(players)
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
+        encoded = encode_players(players)
         standings: list[Standing | None] = []
 
         async def attempt(target: Target) -> list[Standing | None]:
@@ -181,6 +189,7 @@ class Board:
         *,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         min_cut: str | None = None,
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
@@ -188,7 +197,7 @@ class Board:
         """Up to `k` better entries, the player's, and up to `k` worse. Empty without an entry."""
         check_whole("k", k, 0, (limits.PAGE_ENTRIES - 1) // 2)
         encoded = encode_text(player, "a player id")
-        options = ReadOptions.of(ties, min_cut, with_data)
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
 
         def read(target: Target) -> Awaitable[Page]:
             request = Place.first(target).request(back=k, forth=k + 1)
@@ -204,6 +213,7 @@ class Board:
         *,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         min_cut: str | None = None,
         max_age: float | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
@@ -212,7 +222,8 @@ class Board:
         distinct = list(dict.fromkeys(encode_players(players)))
         if len(distinct) > limits.READ_PLAYERS:
             raise InvalidArgument(f"a friends list holds at most {limits.READ_PLAYERS:,} players")
-        options, read = ReadOptions.of(ties, min_cut, with_data), self._session.ranks.friends
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
+        read = self._session.ranks.friends
         return await self._retrying(
             timeout, lambda target: read(RankQuery(target, options), distinct)
         )
@@ -229,7 +240,7 @@ class Board:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> int:
         """How many entries have a score in the range, both ends included. Always exact."""
-        options = ReadOptions.of(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut)._replace(dense=False)
 
         def read(target: Target) -> Awaitable[int]:
             place = Place.first(target, min_score, max_score)
@@ -242,7 +253,7 @@ class Board:
         self,
         score: ScoreLike,
         *,
-        subscores: Sequence[int] | None = None,
+        subscores: Sequence[ScoreLike] | None = None,
         ties: Ties = "ordinal",
         min_cut: str | None = None,
         max_age: float | None = None,
@@ -259,6 +270,11 @@ class Board:
             points = (
                 marks.score_prefix(score) if subscores is None else marks.points(score, subscores)
             )
+            if options.dense:
+                reading = await start_reading(self._router, target, options)
+                (rank,) = await dense_ranks(reading, board, [board + points])
+                require_exact(reading.protocol)
+                return rank
             end = board + points if ties == "shared" else after_prefix(board + points)
             return 1 + await pages.count_between(
                 self._router, target, options, Place(board, board, end)
@@ -288,6 +304,7 @@ class Board:
         *,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         every: float = _WATCH_SECONDS,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> AsyncIterator[Page]:
@@ -297,7 +314,14 @@ class Board:
         """
         return watching.changes(
             self._session.watching,
-            lambda age: self.top(n, ties=ties, with_data=with_data, max_age=age, timeout=timeout),
+            lambda age: self.top(
+                n,
+                ties=ties,
+                with_data=with_data,
+                with_profile=with_profile,
+                max_age=age,
+                timeout=timeout,
+            ),
             lambda page: page.entries,
             every,
             timeout,
@@ -308,13 +332,14 @@ class Board:
         player: str,
         *,
         ties: Ties = "ordinal",
+        with_profile: bool = False,
         every: float = _WATCH_SECONDS,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> AsyncIterator[RankUpdate]:
         """A player's standing, and again when its rank, score or tier changes. As `watch_top`."""
 
         async def attempt(target: Target) -> watching.PeriodStanding:
-            query = RankQuery(target, ReadOptions.of(ties))
+            query = RankQuery(target, ReadOptions.of(ties, with_profile=with_profile))
             (standing,) = await self._session.ranks.read(query, encode_players([player]))
             return watching.PeriodStanding(target.span.prefix, standing)
 
@@ -327,6 +352,7 @@ class Board:
         *,
         size: int = limits.PAGE_ENTRIES,
         ties: Ties = "ordinal",
+        with_profile: bool = False,
         min_cut: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> AsyncIterator[Page]:
@@ -335,7 +361,7 @@ class Board:
         Take each page within a minute of the last. `timeout` is for each page.
         """
         check_whole("size", size, 1, limits.PAGE_ENTRIES)
-        options = ReadOptions.of(ties, min_cut)
+        options = ReadOptions.of(ties, min_cut, with_profile=with_profile)
 
         async def begin(target: Target) -> Reading:
             reading = await start_reading(self._router, target, options, secrets.token_hex(12))
@@ -344,20 +370,8 @@ class Board:
             return reading
 
         reading = await self._retrying(timeout, begin)
-        place = Place.first(reading.target)
-
-        async def read() -> Page:
-            request = place.request(forth=size)
-            reply = await pages.find_page(reading, request)
-            return pages.page_of(self._router, reading.target, options, request, reply)
-
-        while True:
-            page = await self._router.retrying(timeout, read)
-            following = page.next
+        async for page in pages.scan(self._router, reading, size, timeout):
             yield page
-            if following is None:
-                return
-            place = Place.parse(following, reading.board)
 
     async def bands(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[BandInfo]:
         """The bands that hold this board, the best scores first."""

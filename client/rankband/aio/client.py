@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self, TypeVar
 
 from rankband.admin.events import event_batches
 from rankband.admin.messages import definition_message
@@ -11,19 +11,38 @@ from rankband.aio.cluster import Cluster
 from rankband.aio.leaderboard import Leaderboard
 from rankband.errors import InvalidArgument, quoted
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
-from rankband.model.checks import check_reason, checked_text
-from rankband.model.definition import OPTIONS, Definition, Keep, Order
+from rankband.model.checks import check_reason, checked_text, encode_text
+from rankband.model.cut import Cut
+from rankband.model.definition import OPTIONS, Definition, Order
 from rankband.model.events import Event, EventBatch
+from rankband.model.leagues import Leagues
 from rankband.model.map import split_address
+from rankband.model.scores import Decimals
+from rankband.model.teams import Teams
+from rankband.reads.profiles import decode_profile, fetch_profiles
+from rankband.reads.ranks import encode_players
+from rankband.results import Profile
 from rankband.session import Session
 from rankband.transport.credentials import Credentials, Tls
 from rankband.transport.grpc_network import GrpcNetwork
 from rankband.transport.protocol import Network
+from rankband.writes.profiles import write_profiles
 from rankband_protos.v1 import methods as v1
 from rankband_protos.v1.leaderboard_pb2 import CreateLeaderboardRequest, DeleteLeaderboardRequest
 from rankband_protos.v1.moderation_pb2 import EraseRequest
 
+Value = TypeVar("Value")
+
 DEFAULT_ADDRESS = "127.0.0.1:7400"
+
+
+class _Default(str):
+    """An argument's default, which can be told from the same text that a caller has given."""
+
+    __slots__ = ()
+
+
+_USUAL_GRACE = _Default(Definition.grace)  # Leagues have none.
 
 
 def connect(
@@ -79,8 +98,8 @@ class Client:
         name: str,
         *,
         order: Order = "high",
-        keep: Keep = "best",
-        decimals: int = 0,
+        keep: str = "best",
+        decimals: Decimals = 0,
         subscores: Sequence[Order] = (),
         windows: Sequence[str] = ("all",),
         scopes: Sequence[str] = (),
@@ -89,7 +108,7 @@ class Client:
         timezone: str = "UTC",
         reset_at: str = "00:00",
         week_start: str = "monday",
-        grace: str = "5m",
+        grace: str = _USUAL_GRACE,
         retain: str | None = None,
         starts: datetime | None = None,
         ends: datetime | None = None,
@@ -98,6 +117,12 @@ class Client:
         dump_every: str | None = None,
         rules: Mapping[str, str] | Sequence[tuple[str, str]] = (),
         signed: bool = False,
+        subscore_decimals: Sequence[int] = (),
+        unit: Literal["seconds"] | None = None,
+        follow: Sequence[str] = (),
+        inactive_after: str | None = None,
+        teams: Teams | None = None,
+        leagues: Leagues | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         **others: object,
     ) -> Leaderboard:
@@ -116,8 +141,13 @@ class Client:
 
         `rules` are like {"impossible": "reject score > 100000", "leap": "hold jump > 5000"}.
         A leaderboard that is `signed` rejects a submit without a good signature.
+
+        Entries move with the player for the scope keys in `follow`. A player whose last submit is
+        `inactive_after` old is hidden. `Teams` and `Leagues` explain those options.
         """
         options = {option: value for option, value in locals().items() if option in OPTIONS}
+        if grace is _USUAL_GRACE:
+            del options["grace"]
         wanted = Definition.of(name, options | others)
         request = CreateLeaderboardRequest(definition=definition_message(wanted))
         await self._router.perform(v1.CREATE_LEADERBOARD, request, timeout)
@@ -139,6 +169,50 @@ class Client:
         """Deletes a leaderboard with all its boards and history. The name is free at once."""
         request = DeleteLeaderboardRequest(leaderboard=checked_text(name, "a leaderboard's name"))
         await self._router.perform(v1.DELETE_LEADERBOARD, request, timeout)
+
+    async def set_profile(
+        self,
+        player: str,
+        *,
+        name: str | None = None,
+        data: bytes | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> None:
+        """Replaces what a player shows on every leaderboard. With neither part, it clears it."""
+        encode_text(player, "a player id")
+        await self.set_profiles({player: Profile(name, data)}, timeout=timeout)
+
+    async def set_profiles(
+        self, profiles: Mapping[str, Profile | None], *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> None:
+        """As `set_profile`, for any number of players. `timeout` is for each 2,000."""
+        await write_profiles(self._router, _by_player(profiles), timeout, with_data=True)
+
+    async def set_names(
+        self, names: Mapping[str, str | None], *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> None:
+        """As `set_profiles`, but each player keeps the `data` that they have."""
+        profiles = {player: Profile(name) for player, name in _by_player(names).items()}
+        await write_profiles(self._router, profiles, timeout, with_data=False)
+
+    async def profile(
+        self, player: str, *, min_cut: str | None = None, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> Profile | None:
+        """The player's profile, or None."""
+        return (await self.profiles([player], min_cut=min_cut, timeout=timeout))[0]
+
+    async def profiles(
+        self,
+        players: Iterable[str],
+        *,
+        min_cut: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> list[Profile | None]:
+        """A profile or None for each player, in order."""
+        router, encoded = self._router, encode_players(players)
+        cut = None if min_cut is None else Cut.parse(min_cut)
+        stored = await router.retrying(timeout, lambda: fetch_profiles(router, encoded, cut))
+        return list(map(decode_profile, stored))
 
     async def erase(
         self,
@@ -192,6 +266,12 @@ class Client:
     def cluster(self) -> Cluster:
         """A handle on the cluster itself, for operators. No I/O."""
         return Cluster(self._router)
+
+
+def _by_player(values: Mapping[str, Value]) -> Mapping[str, Value]:
+    if not isinstance(values, Mapping):
+        raise InvalidArgument(f"the argument must map player ids to values, not {quoted(values)}")
+    return values
 
 
 def session_of(client: Client) -> Session:

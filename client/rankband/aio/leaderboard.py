@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from rankband import limits
@@ -11,18 +12,32 @@ from rankband.admin.messages import period_of, timestamp, update_request
 from rankband.aio.board import Board
 from rankband.aio.moderation import Moderation, checked_period
 from rankband.concurrency.batching import settle, unwrap
-from rankband.errors import Error
-from rankband.limits import DEFAULT_TIMEOUT_SECONDS
-from rankband.model.checks import check_whole, encode_text
-from rankband.model.definition import Definition, checked_options
+from rankband.errors import Error, InvalidArgument, quoted
+from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
+from rankband.model.checks import check_whole, checked_text, encode_text
+from rankband.model.definition import OPTIONS, Definition
+from rankband.model.leagues import LEAGUE
+from rankband.model.options import REMOVALS, checked_options
 from rankband.model.periods import Span
 from rankband.model.scores import ScoreLike
 from rankband.reads import across_boards, watching
+from rankband.reads.leagues import league_of
 from rankband.reads.reading import ReadOptions, start_reading
 from rankband.reads.target import Finder, Selector, Target
 from rankband.results import BoardList, BoardStanding, Final, Period, Receipt, Submit, Ties
 from rankband.session import Session
+from rankband.transport import reference
+from rankband_protos.internal import methods
+from rankband_protos.internal.players_pb2 import MoveRequest
 from rankband_protos.v1 import methods as v1
+
+
+@dataclass(frozen=True)
+class League:
+    id: str  # Unique in its period, such as "bronze-17".
+    division: str
+    period: str  # The period's id.
+    board: Board = field(repr=False, compare=False)
 
 
 class Leaderboard(Moderation):
@@ -59,10 +74,11 @@ class Leaderboard(Moderation):
     ) -> Definition:
         """Adds `windows` or `scopes`, which count the submits that come after, or changes options.
 
-        Those are `history`, `grace`, `retain`, `max_attempts`, `tiers`, `dump_every`, `rules`
-        and `signed`.
+        Those are `history`, `grace`, `retain`, `max_attempts`, `tiers`, `dump_every`, `rules`,
+        `signed`, `inactive_after` and `unit`. `follow` adds keys. `remove_windows` and
+        `remove_scopes` delete those boards.
         """
-        changes, router = checked_options(options), self._session.router
+        changes, router = checked_options(options, (*OPTIONS, *REMOVALS)), self._session.router
         (await self.definition(timeout=timeout)).updated(changes)  # Refuses what cannot change.
         await router.perform(v1.UPDATE_LEADERBOARD, update_request(self.name, changes), timeout)
         return await self.definition(timeout=timeout)
@@ -90,7 +106,7 @@ class Leaderboard(Moderation):
         match_id: str | None = None,
         at: datetime | None = None,
         scope: Mapping[str, str] | None = None,
-        subscores: Sequence[int] | None = None,
+        subscores: Sequence[ScoreLike] | None = None,
         data: bytes | None = None,
         windows: Sequence[str] | None = None,
         signature: str | None = None,
@@ -139,6 +155,60 @@ class Leaderboard(Moderation):
         """
         return await self._session.writes.submit_many(self.name, submits, timeout)
 
+    async def move(
+        self,
+        player: str,
+        *,
+        scope: Mapping[str, str | None],
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bool:
+        """Gives a player other values for keys in `follow`, and says if that changed any.
+
+        All that they have earned in open periods then counts under those. None leaves a scope.
+        """
+        if not (isinstance(scope, Mapping) and 0 < len(scope) <= limits.SCOPE_KEYS):
+            raise InvalidArgument(f"scope must be like {{'country': 'FR'}}, not {quoted(scope)}")
+        router, encoded = self._session.router, encode_text(player, "a player id")
+        request = MoveRequest(player=player)
+        for key, value in scope.items():
+            text = "" if value is None else checked_text(value, f"the value of scope {key}")
+            request.scope[checked_text(key, "a scope's key")] = text
+
+        async def attempt() -> bool:
+            request.definition.CopyFrom(reference(await router.definition(self.name)))
+            request.partition = (await router.map()).partition_of(encoded)
+            return (await router.call_partition(request.partition, methods.MOVE, request)).changed
+
+        return await router.retrying(timeout, attempt)
+
+    async def league(
+        self,
+        player: str,
+        *,
+        periods_ago: int = 0,
+        period: str | int | None = None,
+        min_cut: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> League | None:
+        """The player's league in a period, or None until their first submit in it."""
+        router, encoded = self._session.router, encode_text(player, "a player id")
+        options = ReadOptions.of("ordinal", min_cut)
+
+        async def read(target: Target) -> League | None:
+            if not (id_ := await league_of(router, target, options, encoded)):
+                return None
+            board = self.board(scope={LEAGUE: id_}, period=target.span.id)
+            return League(id_, id_.rpartition("-")[0], target.span.id, board)
+
+        finder = Finder(
+            router, Selector(self.name, None, periods_ago, None, period), every_board=True
+        )
+        return await router.retrying(timeout, lambda: finder.attempt(read))
+
+    async def catch_up(self, *, timeout: float = LONG_TIMEOUT_SECONDS) -> None:
+        """For teams: returns once they count all that their source had acknowledged before."""
+        await self._perform(v1.CATCH_UP, timeout)
+
     async def standings(
         self,
         player: str,
@@ -149,6 +219,7 @@ class Leaderboard(Moderation):
         period: str | int | None = None,
         ties: Ties = "ordinal",
         with_data: bool = False,
+        with_profile: bool = False,
         min_cut: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> list[BoardStanding]:
@@ -157,7 +228,7 @@ class Leaderboard(Moderation):
         With no `window`, `period` or `periods_ago`, it reads every window, each at its own cut.
         """
         router, encoded = self._session.router, encode_text(player, "a player id")
-        options = ReadOptions.of(ties, min_cut, with_data)
+        options = ReadOptions.of(ties, min_cut, with_data, with_profile)
 
         async def read(target: Target) -> list[BoardStanding]:
             reading = await start_reading(router, target, options)

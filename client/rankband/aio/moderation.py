@@ -97,6 +97,21 @@ class Moderation:
         order = _about_period(player, window, period, reason)
         return (await self._perform(v1.REINSTATE, timeout, **order)).changed
 
+    async def merge_players(
+        self,
+        player: str,
+        *,
+        into: str,
+        reason: str = "",
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bool:
+        """Gives the open boards that there would be if `into` had made the submits of both.
+
+        Final periods keep both ids. Once begun, it goes on even if the call times out.
+        """
+        order = {**_about(player, reason), "into": checked_text(into, "a player id")}
+        return (await self._perform(v1.MERGE_PLAYERS, timeout, **order)).changed
+
     async def approve(
         self,
         player: str,

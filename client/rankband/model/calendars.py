@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from rankband import limits
 from rankband.errors import InvalidArgument, quoted
 from rankband.model.times import find_zone, from_us, to_us
 
@@ -99,6 +100,43 @@ class Calendar:
         return found if self.id_of(found.number) == period_id else None
 
 
+class Rolling:
+    """A window like "last 7d". Its periods overlap: one ends with each day, which is its id."""
+
+    def __init__(self, daily: Calendar, days: int) -> None:
+        self.daily = daily
+        self._earlier_minutes = (days - 1) * 24 * 60
+
+    def at(self, time_us: int) -> Stretch:
+        """Of the periods that hold the instant, the first to end."""
+        return self._ending_with(self.daily.at(time_us))
+
+    def numbered(self, number: int) -> Stretch:
+        return self._ending_with(self.daily.numbered(number))
+
+    def id_of(self, number: int) -> str:
+        return self.daily.id_of(number)
+
+    def named(self, period_id: str) -> Stretch | None:
+        day = self.daily.named(period_id)
+        return day and self._ending_with(day)
+
+    def _ending_with(self, day: Stretch) -> Stretch:
+        return day._replace(start_us=self.daily.numbered(day.number - self._earlier_minutes)[0])
+
+
+def rolling_days(window: str) -> int:
+    """How many days a rolling window covers, or 0 for any other window."""
+    if not window.startswith("last"):
+        return 0
+    match = re.fullmatch(r"last ([1-9][0-9]?)d", window)
+    if not (match and 2 <= int(match[1]) <= limits.ROLLING_DAYS):
+        raise InvalidArgument(
+            f"a rolling window is 'last 2d' to 'last {limits.ROLLING_DAYS}d', not {quoted(window)}"
+        )
+    return int(match[1])
+
+
 @functools.lru_cache(maxsize=1_024)
 def calendar_of(window: str, timezone: str, reset_at: str, week_start: str) -> Calendar:
     hour, minute = parse_clock(reset_at)
@@ -110,8 +148,8 @@ def calendar_of(window: str, timezone: str, reset_at: str, week_start: str) -> C
     }.get(window, window)
     if len(line.split()) != 5:
         raise InvalidArgument(
-            "a window must be all, hourly, daily, weekly, monthly, season, or a cron line of five "
-            f"fields, not {quoted(window)}"
+            "a window must be all, hourly, daily, weekly, monthly, season, like 'last 7d', or a "
+            f"cron line of five fields, not {quoted(window)}"
         )
     calendar = Calendar(line, find_zone(timezone), _ID_LENGTHS.get(window, len(_ID_ENDING)))
     try:

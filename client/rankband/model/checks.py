@@ -14,6 +14,7 @@ from rankband import limits
 from rankband.errors import InvalidArgument, quoted
 
 SEPARATOR = b"\x01"
+NOBODY = b"\x02"  # Stands in the place of the player in a row that is about none.
 
 _FORBIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _FORBIDDEN_IN_COLUMN = re.compile(r"[\x00\x02-\x1f\x7f-\x9f]")
@@ -100,3 +101,12 @@ def converted(value: object, kind: Any, what: str) -> Any:
         return msgspec.convert(value, kind)
     except (ValueError, msgspec.ValidationError) as error:
         raise InvalidArgument(f"{what} is malformed: {error}") from None
+
+
+def checked_data(data: object) -> bytes:
+    """Of a submit or a profile."""
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise InvalidArgument(f"data must be bytes, not {quoted(data)}")
+    if len(checked := bytes(data)) > limits.DATA_BYTES:
+        raise InvalidArgument(f"data is at most {limits.DATA_BYTES} bytes, not {len(checked):,}")
+    return checked

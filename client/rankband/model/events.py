@@ -8,9 +8,14 @@ from datetime import datetime
 from typing import Any, Self
 
 from rankband.errors import InvalidArgument, quoted
-from rankband.model.checks import encode_text
+from rankband.model.checks import checked_text
 from rankband.model.keys import encode_datetime
-from rankband.model.scores import Score, as_decimal, format_score, to_steps
+from rankband.model.scores import (
+    Score,
+    Subscores,
+    parse_typed,
+    typed_text,
+)
 
 FORMAT = 1
 _JSON_TYPES = {
@@ -21,9 +26,9 @@ _JSON_TYPES = {
 }
 _ENCODERS: dict[str, Any] = {
     **dict.fromkeys(("time", "at"), lambda instant: instant.isoformat(timespec="microseconds")),
-    "score": format_score,
-    "subscores": lambda subscores: list(map(str, subscores)),
-    "data": lambda data: base64.b64encode(data).decode(),
+    "score": typed_text,
+    "subscores": lambda subscores: list(map(typed_text, subscores)),
+    **dict.fromkeys(("data", "state"), lambda data: base64.b64encode(data).decode()),
 }
 
 
@@ -32,8 +37,8 @@ class Event:
     """One thing that happened. Fields that its `kind` has no use for are None.
 
     The kinds are "submit"; "approve", "reject", "retract", "restore", "ban", "unban", "remove",
-    "disqualify", "reinstate" and "erase"; and, only in the stream, "entry", "withheld", "define",
-    "delete" and "gap".
+    "disqualify", "reinstate", "merge" and "erase"; and, only in the stream, "entry", "withheld",
+    "move", "seat", "profile", "active", "define", "delete" and "gap".
     """
 
     id: str
@@ -45,7 +50,7 @@ class Event:
     match_id: str | None = None
     # A submit, or an entry as it has become. An entry that is gone has no score.
     score: Score | None = None
-    subscores: tuple[int, ...] | None = None
+    subscores: Subscores | None = None
     at: datetime | None = None
     scope: dict[str, str] | None = None
     periods: dict[str, str] | None = None  # By window.
@@ -58,6 +63,9 @@ class Event:
     reason: str | None = None
     rollback: str | None = None
     definition: dict[str, Any] | None = field(default=None, repr=False)
+    merge: str | None = None  # The id that the notes of both players, and merged submits, have.
+    name: str | None = None  # Of a profile.
+    state: bytes | None = field(default=None, repr=False)  # What only `replay` needs.
 
     def to_json(self) -> dict[str, Any]:
         """Leaves out what is None. Numbers that may pass 2^53 are text, and data is base64."""
@@ -92,16 +100,16 @@ def _instant(text: str) -> datetime:
 
 
 def _texts(value: dict[str, Any]) -> dict[str, str]:
-    return {key: encode_text(text, key).decode() for key, text in value.items()}
+    return {key: text if text == "" else checked_text(text, key) for key, text in value.items()}
 
 
 _FIELDS = [each.name for each in fields(Event)]
 _DECODERS: dict[str, Any] = {
     **dict.fromkeys(("time", "at"), _instant),
     **dict.fromkeys(("scope", "periods"), _texts),
-    "score": lambda text: as_decimal(text, "score") if "." in text else int(text),
-    "subscores": lambda subscores: tuple(to_steps(each, 0) for each in subscores),
-    "data": lambda text: base64.b64decode(text, validate=True),
+    "score": parse_typed,
+    "subscores": lambda subscores: tuple(parse_typed(str(each)) for each in subscores),
+    **dict.fromkeys(("data", "state"), lambda text: base64.b64decode(text, validate=True)),
 }
 
 

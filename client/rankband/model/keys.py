@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from rankband.errors import InvalidArgument, quoted
 from rankband.model.definition import Definition
-from rankband.model.scores import HIGHEST_STEPS, Score, from_steps, to_steps
+from rankband.model.scores import HIGHEST_STEPS, Score, Subscores, from_steps, to_steps
 from rankband.model.times import EPOCH, from_us, to_us
 
 TIME_BYTES = 8
@@ -88,6 +88,7 @@ class Marks:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
         self._flips, self._layout = _points_format(definition.order, *definition.subscores)
+        self._subscore_decimals = definition.decimals_of_subscores
         self.points_bytes = self._layout.size
         self.mark_bytes = self.points_bytes + TIME_BYTES
 
@@ -102,14 +103,15 @@ class Marks:
         if subscores is None:
             if not wanted:
                 return self.score_prefix(score)
-            subscores = (0,) * wanted if self._definition.keep == "sum" else ()
+            subscores = (0,) * wanted if self._definition.adds_up else ()
         if not isinstance(subscores, list | tuple) or len(subscores) != wanted:
             raise InvalidArgument(
                 f"leaderboard {quoted(self._definition.name)} takes a list of {wanted} "
                 f"subscores, not {quoted(subscores)}"
             )
         steps = to_steps(score, self._definition.decimals)
-        return self.pack([steps, *(to_steps(value, 0, "a subscore") for value in subscores)])
+        given = zip(subscores, self._subscore_decimals, strict=True)
+        return self.pack([steps, *(to_steps(*each, "a subscore") for each in given)])
 
     def pack(self, steps: Sequence[int]) -> bytes:
         """Raises `struct.error` if a value does not fit in 64 bits."""
@@ -119,24 +121,32 @@ class Marks:
         """The steps at the start of `points`, which may be a whole mark."""
         return list(map(int.__xor__, self._layout.unpack_from(points), self._flips))
 
+    def values_of(self, points: bytes) -> tuple[Score, Subscores]:
+        """The score and the subscores at the start of `points`."""
+        score, *rest = self.unpack(points)
+        return from_steps(score, self._definition.decimals), self._subscores(rest) if rest else ()
+
+    def _subscores(self, steps: Sequence[int]) -> Subscores:
+        return tuple(map(from_steps, steps, self._subscore_decimals))
+
     def columns(self, marks: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """A row of steps for each of the marks that are packed end to end, and their times."""
         table = np.frombuffer(marks, ">i8").reshape(-1, len(self._flips) + 1)
         return table[:, :-1] ^ np.array(self._flips), (table[:, -1] >> 1) - _TIME_OFFSET_US
 
-    def decode(self, marks: bytes) -> tuple[list[Score], list[tuple[int, ...]], list[datetime]]:
+    def decode(self, marks: bytes) -> tuple[list[Score], list[Subscores], list[datetime]]:
         """The scores, subscores and times of marks that are packed end to end."""
         if len(marks) == self.mark_bytes:  # One mark would not repay NumPy's set-up.
-            score, *rest = self.unpack(marks)
-            at = from_us(decode_time(marks[-TIME_BYTES:]))
-            return [from_steps(score, self._definition.decimals)], [tuple(rest)], [at]
+            score, rest = self.values_of(marks)
+            return [score], [rest], [from_us(decode_time(marks[-TIME_BYTES:]))]
         steps, times_us = self.columns(marks)
         scores = steps[:, 0].tolist()
         if decimals := self._definition.decimals:
             scores = [from_steps(score, decimals) for score in scores]
-        subscores: list[tuple[int, ...]] = [()] * len(scores)
+        subscores: list[Subscores] = [()] * len(scores)
         if self._definition.subscores:
-            subscores = list(map(tuple, steps[:, 1:].tolist()))
+            convert = self._subscores if self._definition.subscore_decimals else tuple
+            subscores = list(map(convert, steps[:, 1:].tolist()))
         return scores, subscores, list(map(EPOCH.__add__, times_us.astype("m8[us]").tolist()))
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 
 from rankband import limits
 from rankband.errors import InvalidArgument, NotFound, quoted
-from rankband.model.calendars import EARLIEST_US, LATEST_US, Stretch
+from rankband.model.calendars import EARLIEST_US, LATEST_US, Rolling, Stretch
 from rankband.model.times import from_us
 from rankband.results import Period
 
@@ -27,6 +27,7 @@ LEADERBOARD_BYTES = 3
 PERIOD_BYTES = 5  # The window's number and the period's.
 ALL_TIME = b"\x01"  # Stands in the place of both.
 _FIRST_WINDOW = 2
+_MOST_PLACES = limits.WINDOWS + limits.REMOVED
 
 
 WAITING, FROZEN, FINAL, ARCHIVED = "waiting", "frozen", "final", "archived"
@@ -74,6 +75,12 @@ class Timeline:
     amending: tuple[tuple[str, str], ...] = ()
     rewrites: int = 0  # Grows when archives have new revisions.
     replaying: bool = False  # A replay is filling the leaderboard, and no period closes.
+    has_hidden: bool = False  # It has had an `inactive_after` that has been cleared since.
+    settled_us: int = 0  # With leagues: the players of these periods have their next divisions.
+    # The rest is for teams. Some of their periods are counted from the source's final boards:
+    source_id: int = 0
+    backlog_us: tuple[int, int] = (0, 0)  # those that end after one instant and by another,
+    stale: tuple[tuple[str, str], ...] = ()  # and these, which are listed as in `amending`.
 
     @property
     def gone_us(self) -> int:
@@ -105,7 +112,7 @@ class Window(Protocol):
 
 class AllTime:
     def at(self, time_us: int) -> Stretch:
-        return Stretch(ALWAYS_US, NEVER_US, 0)
+        return Stretch(ALWAYS_US, NEVER_US, 1)
 
     def numbered(self, number: int) -> Stretch:
         return self.at(0)
@@ -143,17 +150,23 @@ class Schedule:
     """Periods are cut to fit between `starts_us` and `ends_us`, and there are none outside."""
 
     leaderboard: bytes
-    names: Sequence[str]
+    names: Sequence[str]  # With those that have been removed.
     windows: Sequence[Window]
+    places: Sequence[int]  # Of the windows that have not.
     starts_us: int
     ends_us: int
     timeline: Timeline
 
     def window_named(self, name: object) -> int:
-        if name is None or name in self.names:
-            return 0 if name is None else self.names.index(name)
-        windows = ", ".join(map(repr, self.names))
+        for place in self.places:
+            if name is None or name == self.names[place]:
+                return place
+        windows = ", ".join(repr(self.names[place]) for place in self.places)
         raise InvalidArgument(f"unknown window {quoted(name)}; the leaderboard has {windows}")
+
+    def bit_of(self, window: int) -> int:
+        """A set of windows has a bit for each, in the definition's order. A removed one has 0."""
+        return 1 << self.places.index(window) if window in self.places else 0
 
     def at(self, window: int, time_us: int) -> Span:
         """Before an event starts this is its first period, and after it ends, its last."""
@@ -164,8 +177,25 @@ class Schedule:
         return self.windows[window].at(min(max(time_us, earliest), latest))
 
     def before(self, span: Span) -> Span | None:
-        first = span.start_us <= max(self.starts_us, EARLIEST_US)
-        return None if first else self.at(span.window, span.start_us - 1)
+        start_us = self.current_from_us(span)
+        first = start_us <= max(self.starts_us, EARLIEST_US)
+        return None if first else self.at(span.window, start_us - 1)
+
+    def current_from_us(self, span: Span) -> int:
+        """When a period becomes the current one: at its start, or its last day if it is rolling."""
+        window = self.windows[span.window]
+        if isinstance(window, Rolling):
+            return max(window.daily.at(span.end_us - 1).start_us, self.starts_us)
+        return span.start_us
+
+    def holding(self, window: int, time_us: int) -> list[Span]:
+        """The periods that hold an instant, in order. Only a rolling window has several."""
+        spans = [self.at(window, time_us)]
+        while isinstance(self.windows[window], Rolling):
+            if not (following := self.after(spans[-1])) or following.start_us > time_us:
+                break
+            spans.append(following)
+        return spans
 
     def after(self, span: Span) -> Span | None:
         last = span.end_us >= min(self.ends_us, LATEST_US)
@@ -176,9 +206,10 @@ class Schedule:
         if not isinstance(text, str):
             raise InvalidArgument(f"a period's id must be text, not {quoted(period_id)}")
         found = self.windows[window].named(text) if len(text) < 20 else None
-        if found and self.starts_us < found.end_us and found.start_us < self.ends_us:
+        last = self._stretch_at(window, NEVER_US - 1)
+        if found and self.starts_us < found.end_us <= last.end_us:
             return self._span(window, found)
-        example = self.at(window, self.timeline.as_of_us).id
+        example = self.at(window, max(self.timeline.as_of_us, self.opened_us(window))).id
         raise NotFound(
             f"window {quoted(self.names[window])} has no period {quoted(period_id)}; "
             f"its periods have ids such as {example!r}"
@@ -207,18 +238,20 @@ class Schedule:
         return following.prefix if following else b""
 
     def _span(self, window: int, stretch: Stretch) -> Span:
-        number = b"" if self.names[window] == "all" else stretch.number.to_bytes(PERIOD_BYTES - 1)
+        prefix = self.window_prefix(window)
+        number = b"" if prefix.endswith(ALL_TIME) else stretch.number.to_bytes(PERIOD_BYTES - 1)
         return Span(
             window,
-            self.window_prefix(window) + number,
+            prefix + number,
             self.windows[window].id_of(stretch.number),
             max(stretch.start_us, self.starts_us),
             min(stretch.end_us, self.ends_us),
         )
 
     def window_prefix(self, window: int) -> bytes:
-        number = ALL_TIME if self.names[window] == "all" else bytes([window + _FIRST_WINDOW])
-        return self.leaderboard + number
+        """An "all" that was removed and added again is numbered like any other window."""
+        is_first_all = self.names[window] == "all" and self.names.index("all") == window
+        return self.leaderboard + (ALL_TIME if is_first_all else bytes([window + _FIRST_WINDOW]))
 
     def opened_us(self, window: int) -> int:
         opened = self.timeline.opened_us
@@ -236,12 +269,12 @@ class Schedule:
                 yield span
                 span = self.after(span)
 
-        return heapq.merge(*map(of_window, range(len(self.names))), key=lambda span: span.order)
+        return heapq.merge(*map(of_window, self.places), key=lambda span: span.order)
 
     def next_end_us(self, after_us: int) -> int:
         """The first end of `ending_after`, at a fraction of the cost."""
         end_us = NEVER_US
-        for window in range(len(self.names)):
+        for window in self.places:
             if (time_us := max(after_us, self.opened_us(window))) < self.ends_us:
                 end_us = min(end_us, self._stretch_at(window, time_us).end_us, self.ends_us)
         return end_us
@@ -276,11 +309,12 @@ class Schedule:
         return self._ranges(self.timeline.expired_us)
 
     def _ranges(self, until_us: int) -> Ranges:
-        """Leaves out the late periods that are still in memory."""
+        """Has the removed windows too. Leaves out the late periods that are still in memory."""
         spans = map(self.of, sorted(self.late))
         spared = [s.prefix for s in spans if not (self.is_archived(s) or self.is_expired(s))]
-        ranges = []
-        for window in range(len(self.names)) if until_us else ():
+        removed = map(self.window_prefix, set(range(len(self.names))) - set(self.places))
+        ranges = [(start, start[:-1] + bytes([start[-1] + 1])) for start in removed]
+        for window in self.places if until_us else ():
             start, kept = self.window_prefix(window), self.first_ending_after(window, until_us)
             end = kept.prefix if kept else start + b"\xff" * 4
             for prefix in spared:
@@ -301,20 +335,22 @@ class Schedule:
     def is_archived(self, span: Span) -> bool:
         late, timeline = self.late.get(span.prefix), self.timeline
         archived = late.stage == ARCHIVED if late else span.end_us <= timeline.archived_us
-        return archived and span.end_us > max(self.opened_us(span.window), timeline.expired_us)
+        oldest_us = max(self.opened_us(span.window), timeline.expired_us)
+        return archived and span.end_us > oldest_us and span.window in self.places
 
     def is_expired(self, span: Span) -> bool:
         is_old = self.opened_us(span.window) < span.end_us <= self.timeline.expired_us
-        return is_old and self.is_final(span)
+        return (is_old and self.is_final(span)) or span.window not in self.places
 
     def event_order(self, span: Span) -> tuple[int, int]:
         late = self.late.get(span.prefix)
-        return (late.after_us, limits.WINDOWS + late.number) if late else span.order
+        return (late.after_us, _MOST_PLACES + late.number) if late else span.order
 
     def finals_after(self, order: tuple[int, int]) -> Iterator[Span]:
         """The final periods, in the order in which they became so."""
         in_time = (s for s in self.ending_after(order[0] - 1) if s.prefix not in self.late)
-        late = sorted(filter(self.is_final, map(self.of, self.late)), key=self.event_order)
+        kept = (span for span in map(self.of, self.late) if span.window in self.places)
+        late = sorted(filter(self.is_final, kept), key=self.event_order)
         spans = heapq.merge(takewhile(self.is_final, in_time), late, key=self.event_order)
         return (span for span in spans if self.event_order(span) > order)
 

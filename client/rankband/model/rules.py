@@ -8,7 +8,7 @@ from fractions import Fraction
 from rankband import limits
 from rankband.errors import InvalidArgument, quoted
 from rankband.model.checks import encode_text
-from rankband.model.scores import to_steps
+from rankband.model.scores import FLOAT, Decimals, from_steps, to_steps
 from rankband.model.times import SECOND_US, parse_duration
 
 # What a receipt names when it is not a rule of the definition that refused the submit.
@@ -25,18 +25,18 @@ class Rule:
     text: str
     holds: bool  # Otherwise the rule rejects.
     test: str  # "score>", "score<", "jump>", "rate>" or "outlier>".
-    limit: int | Fraction  # In steps, submits, or spreads of the board.
+    limit: int | Fraction  # A `size_of` a score, submits, or spreads of the board.
     span_us: int = 0  # For a rate.
 
 
-def parse_rules(rules: Sequence[tuple[str, str]], decimals: int) -> tuple[Rule, ...]:
+def parse_rules(rules: Sequence[tuple[str, str]], decimals: Decimals) -> tuple[Rule, ...]:
     """Rules that reject come first, as they win over those that hold."""
     if len(rules) > limits.RULES:
         raise InvalidArgument(f"a leaderboard has at most {limits.RULES} rules")
     return tuple(sorted((_parse(*rule, decimals) for rule in rules), key=lambda rule: rule.holds))
 
 
-def _parse(name: str, text: str, decimals: int) -> Rule:
+def _parse(name: str, text: str, decimals: Decimals) -> Rule:
     encode_text(name, "a rule's name")
     what = f"rule {quoted(name)}"
     encode_text(text, what)
@@ -60,4 +60,10 @@ def _parse(name: str, text: str, decimals: int) -> Rule:
         if not _FACTOR.fullmatch(limit):
             raise InvalidArgument(f"{what} needs a number like 3 or 1.5, not {quoted(limit)}")
         return Rule(name, text, holds, test, Fraction(limit))
-    return Rule(name, text, holds, test, to_steps(limit, decimals, f"the limit of {what}"))
+    steps = to_steps(limit, decimals, f"the limit of {what}")
+    return Rule(name, text, holds, test, size_of(steps, decimals))
+
+
+def size_of(steps: int, decimals: Decimals) -> int | Fraction:
+    """A score as a number that can be subtracted from. A float's steps are not of one size."""
+    return Fraction(from_steps(steps, decimals)) if decimals == FLOAT else steps

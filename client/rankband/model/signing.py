@@ -5,16 +5,17 @@ import hmac
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 
 from rankband import limits
 from rankband.errors import InvalidArgument, quoted
 from rankband.model.checks import encode_text
-from rankband.model.scores import Score, as_decimal, format_score, to_steps
+from rankband.model.scores import Score, as_decimal, format_score
 from rankband.model.times import to_us
 from rankband.results import Submit
 
 _KEY_ID = re.compile(r"[A-Za-z0-9._-]{1,32}")
-_SCORE_DIGITS = 18  # After the first, in 64 bits.
+_EXPONENTS = range(-324, 309)  # Those of a double.
 
 
 def sign(leaderboard: str, submit: Submit, key_id: str, secret: str) -> Submit:
@@ -23,16 +24,14 @@ def sign(leaderboard: str, submit: Submit, key_id: str, secret: str) -> Submit:
     _check_texts(leaderboard, submit)
     if not isinstance(submit.data, bytes | bytearray | memoryview | None):
         raise InvalidArgument(f"data must be bytes, not {quoted(submit.data)}")
-    score = as_decimal(submit.score, "score")
-    if score and not -limits.DECIMALS <= score.adjusted() <= _SCORE_DIGITS:
-        raise InvalidArgument(f"no leaderboard can hold the score {quoted(submit.score)}")
+    score = _number(submit.score, "score")
     at = datetime.now(UTC) if submit.at is None else submit.at
     text = message(
         leaderboard,
         submit.player,
         submit.match_id or "",
         score,
-        [to_steps(subscore, 0, "a subscore") for subscore in _list(submit.subscores, "subscores")],
+        [_number(subscore, "subscore") for subscore in _list(submit.subscores, "subscores")],
         to_us(at),
         submit.scope or {},
         submit.windows or (),
@@ -45,6 +44,18 @@ def sign(leaderboard: str, submit: Submit, key_id: str, secret: str) -> Submit:
         at=at,
         signature=f"{key_id}:{digest(secret, text)}",
     )
+
+
+def _number(value: object, what: str) -> Decimal:
+    number = as_decimal(value, what)
+    if number and number.adjusted() not in _EXPONENTS:
+        raise InvalidArgument(f"no leaderboard can hold the {what} {quoted(value)}")
+    return number
+
+
+def _digits(number: Score) -> str:
+    digits = format_score(_number(number, "score") or 0)
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
 def _check_texts(leaderboard: str, submit: Submit) -> None:
@@ -73,21 +84,20 @@ def message(
     player: str,
     match_id: str,
     score: Score,
-    subscores: Sequence[int],
+    subscores: Sequence[Score],
     at_us: int,
     scope: Mapping[str, str],
     windows: Iterable[str],
     data: bytes,
 ) -> bytes:
     """No field can hold a newline or a tab, so no two submits have one message."""
-    digits = format_score(score or 0)
     lines = [
         "rankband-submit-1",
         leaderboard,
         player,
         match_id,
-        digits.rstrip("0").rstrip(".") if "." in digits else digits,
-        "\t".join(map(str, subscores if any(subscores) else ())),
+        _digits(score),
+        "\t".join(map(_digits, subscores if any(subscores) else ())),
         str(at_us),
         "\t".join(sorted(f"{key}={value}" for key, value in scope.items())),
         "\t".join(sorted(set(windows))),

@@ -43,8 +43,8 @@ async def read(
     """`node` is the players' primary, "" to hand nothing over, or None for one with the band."""
     map, definition = await router.map(), target.definition
     request.shared_ties, request.with_data = options.shared_ties, options.with_data
-    is_urgent = False
-    if _is_too_large(map, request):
+    request.with_profile, is_urgent = options.with_profile, False
+    if options.dense or _is_too_large(map, request):
         node = ""
     elif node is None:
         (band,) = map.bands_between(request.anchor, request.anchor + b"\0")
@@ -61,7 +61,7 @@ async def read(
 def _is_too_large(map: Map, request: ReadRequest) -> bool:
     """A lone node takes a read of any size, unless the entries' data would hold up its loop."""
     entries = request.back + request.forth
-    if request.with_data:
+    if request.with_data or request.with_profile:
         return entries + request.players.count(SEPARATOR) > _SMALL_ENTRIES
     return entries > _SMALL_ENTRIES and len(map.nodes) > 1
 

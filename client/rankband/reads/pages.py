@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from itertools import starmap
@@ -14,6 +15,8 @@ from rankband.model import cursors
 from rankband.model.keys import after_key, after_prefix, marks_of
 from rankband.model.scores import Score
 from rankband.reads import handover
+from rankband.reads.labels import dense_ranks, label
+from rankband.reads.profiles import set_profiles
 from rankband.reads.reading import Reading, ReadOptions, Walk, require_exact
 from rankband.reads.target import Target
 from rankband.results import Entry, Page
@@ -116,6 +119,11 @@ async def find_page(reading: Reading, request: ReadRequest) -> ReadReply:
     first, board_end, marks = tally.before[1], len(reading.board), reading.marks
     if keys and first and reading.options.shared_ties:
         (first,) = (await reading.count([keys[0][: board_end + marks.points_bytes]])).before
+    dense: list[int] = []
+    if keys and reading.options.dense:
+        dense = await dense_ranks(
+            reading, reading.board, [keys[0][: board_end + marks.points_bytes]]
+        )
     data: list[bytes] = []
     if keys and reading.options.with_data:
         players = [key[board_end + marks.mark_bytes :] for key in keys]
@@ -124,6 +132,10 @@ async def find_page(reading: Reading, request: ReadRequest) -> ReadReply:
     reply.MergeFrom(
         ReadReply(keys=keys, anchor=anchor, before=tally.before, ranks=[first + 1], data=data)
     )
+    reply.dense_ranks.extend(dense)
+    if reading.options.with_profile:
+        start_of_player = board_end + marks.mark_bytes
+        reply.profiles.extend(await reading.profiles([key[start_of_player:] for key in keys]))
     return reply
 
 
@@ -132,7 +144,12 @@ def page_of(
 ) -> Page:
     keys, (start, first, end) = reply.keys[:], reply.before or (0, 0, 0)
     entries = _entries(target, keys, first, options, reply) if keys else []
-    target.definition.tier_rules.name(entries, reply.total)
+    places, dense = range(first + 1, first + 1 + len(keys)), []
+    if reply.dense_ranks:
+        steps = (one.rank != other.rank for one, other in itertools.pairwise(entries))
+        dense = list(itertools.accumulate(steps, initial=reply.dense_ranks[0]))
+    label(target.definition, target.board, entries, reply.total, places, dense)
+    set_profiles(entries, reply.profiles[:])
     page = Page(entries, reply.total, reply.exact, handover.token_of(router, reply))
     if first > start:
         anchor = keys[0] if keys else reply.anchor
@@ -141,6 +158,30 @@ def page_of(
         anchor = after_key(keys[-1]) if keys else reply.anchor
         page.next = Place(request.start, anchor, request.end).token(target.board)
     return page
+
+
+async def scan(router: Router, reading: Reading, size: int, timeout: float) -> AsyncIterator[Page]:
+    """The pages of a reading that the bands retain. `timeout` is for each."""
+    options, place = reading.options, Place.first(reading.target)
+    reading.options = options._replace(dense=False)  # Dense ranks run on from page to page.
+    last_points, last_rank = b"", 0
+    width = len(reading.board) + reading.marks.points_bytes
+
+    async def attempt() -> Page:
+        request = place.request(forth=size)
+        reply = await find_page(reading, request)
+        if options.dense and reply.keys:
+            reply.dense_ranks.append(last_rank + (reply.keys[0][:width] != last_points))
+        return page_of(router, reading.target, options, request, reply)
+
+    while True:
+        page = await router.retrying(timeout, attempt)
+        following, last_rank = page.next, page[-1].rank if page else 0
+        yield page
+        if following is None:
+            return
+        place = Place.parse(following, reading.board)
+        last_points = place.anchor[:width]
 
 
 async def score_at(reading: Reading, percentile: float) -> Score | None:
@@ -188,8 +229,13 @@ class Tops:
         request = Place.first(query.target).request(forth=query.size)
         page = await read_page(self._router, query.target, query.options, request)
         rows = list(map(_ARGUMENTS, page.entries)) if len(callers) > 1 else []
+        labelled = [
+            (n, e) for n, e in enumerate(page if rows else ()) if e.tier or e.zone or e.profile
+        ]
         pages = [page]
         for _ in callers[1:]:  # Each caller may change its own.
-            pages.append(replace(page, entries=list(starmap(Entry, rows))))
-            query.target.definition.tier_rules.name(pages[-1].entries, page.total)
+            pages.append(replace(page, entries=(entries := list(starmap(Entry, rows)))))
+            for number, first in labelled:
+                own = entries[number]
+                own.tier, own.zone, own.profile = first.tier, first.zone, first.profile
         return pages

@@ -9,11 +9,15 @@ import numpy as np
 from rankband import limits
 from rankband.concurrency.batching import Gatherer
 from rankband.errors import Error, InvalidArgument, Outdated, quoted
+from rankband.model.boards import division_of
 from rankband.model.checks import SEPARATOR, encode_text
+from rankband.model.definition import Definition
 from rankband.model.keys import marks_of
 from rankband.reads import handover
 from rankband.reads.cache import Cache
 from rankband.reads.histogram import Histogram, fetch_histogram
+from rankband.reads.labels import dense_ranks, label
+from rankband.reads.profiles import set_profiles
 from rankband.reads.reading import Found, Reading, ReadOptions, start_reading
 from rankband.reads.target import Target
 from rankband.results import FriendEntry, Page, Standing
@@ -38,10 +42,12 @@ class Ranks:
         self._batches = Gatherer(self._read, window=2, batch_rows=limits.READ_PLAYERS)
 
     async def read(self, query: RankQuery, players: list[bytes]) -> list[Standing | None]:
-        node = await self._node_for(players) if query.histogram_age is None else ""
+        node = await self._node_for(query, players) if query.histogram_age is None else ""
         return await self._batches.call((query, node), players, len(players))
 
-    async def _node_for(self, players: list[bytes]) -> str:
+    async def _node_for(self, query: RankQuery, players: list[bytes]) -> str:
+        if _needs_places(query.target.definition, query.options):
+            return ""
         map = await self._router.map()
         is_small = len(players) <= handover.SMALL_PLAYERS or len(map.nodes) == 1
         return handover.primary_of(map, players[0]) if players and is_small else ""
@@ -52,7 +58,7 @@ class Ranks:
         query, node = key
         players = calls[0] if len(calls) == 1 else list(itertools.chain(*calls))
         errors: Sequence[int] = ()
-        if query.histogram_age is None or query.target.is_archived:
+        if query.histogram_age is None or _is_never_estimated(query):
             reply = await self._exactly(query, node, players)
         else:
             reply, errors = await self._approximately(query, query.histogram_age, players)
@@ -82,10 +88,10 @@ class Ranks:
         ranks, errors, total = (
             await _estimate(reading, probes, histogram) if probes else ([], [], 0)
         )
-        return _reply(reading, found, ranks, total), errors
+        return await _with_profiles(reading, players, _reply(reading, found, ranks, total)), errors
 
     async def friends(self, query: RankQuery, players: list[bytes]) -> Page:
-        reply = await self._exactly(query, await self._node_for(players), players)
+        reply = await self._exactly(query, await self._node_for(query, players), players)
         if failure := failure_in(reply, 0, len(players)):
             raise failure
         standings = self._standings(query, players, reply)
@@ -95,9 +101,21 @@ class Ranks:
         for s in (standing for _, _, standing in ranked if standing):
             last = entries[-1] if entries and query.options.shared_ties else None
             tied = last and (last.score, last.subscores) == (s.score, s.subscores)
-            rank = last.rank if last and tied else len(entries) + 1
+            better = last.rank if last and query.options.dense else len(entries)
+            rank = last.rank if last and tied else better + 1
             entries.append(
-                FriendEntry(rank, s.player, s.score, s.subscores, s.at, s.data, s.rank, tier=s.tier)
+                FriendEntry(
+                    rank,
+                    s.player,
+                    s.score,
+                    s.subscores,
+                    s.at,
+                    s.data,
+                    s.rank,
+                    tier=s.tier,
+                    zone=s.zone,
+                    profile=s.profile,
+                )
             )
         return Page(entries, len(entries), reply.exact, handover.token_of(self._router, reply))
 
@@ -130,11 +148,15 @@ class Ranks:
             itertools.repeat(handover.token_of(self._router, reply)),
             errors or itertools.repeat(0),
         )
-        results: list[Standing | None] = (
-            [next(standings) if rank else None for rank in ranks] if has_gaps else list(standings)
-        )
-        definition.tier_rules.name(results, reply.total)
-        return results
+        found = list(standings)
+        if definition.tiers or definition.leagues or query.options.dense:
+            label(
+                definition, query.target.board, found, reply.total, reply.places, reply.dense_ranks
+            )
+        if query.options.with_profile:
+            set_profiles(found, itertools.compress(reply.profiles, ranks))
+        each = iter(found)
+        return [next(each) if rank else None for rank in ranks] if has_gaps else [*found]
 
 
 def encode_players(players: Iterable[str]) -> list[bytes]:
@@ -156,11 +178,42 @@ def failure_in(reply: ReadReply, start: int, end: int) -> Error | None:
 
 
 async def rank_players(reading: Reading, players: Sequence[bytes]) -> ReadReply:
+    return await _with_profiles(reading, players, await _ranks_of(reading, players))
+
+
+async def _with_profiles(reading: Reading, players: Sequence[bytes], reply: ReadReply) -> ReadReply:
+    """Of the players who have an entry, so a partition that is down fails no other's call."""
+    if not reading.options.with_profile:
+        return reply
+    ranked = [player if rank else b"" for player, rank in zip(players, reply.ranks, strict=True)]
+    reply.profiles.extend(await reading.profiles(ranked))
+    return reply
+
+
+async def _ranks_of(reading: Reading, players: Sequence[bytes]) -> ReadReply:
     found = await reading.look_up(players)
     if not (probes := _probes(reading, players, found)):
         return _reply(reading, found, [], 0)
     tally = await reading.count(probes)
-    return _reply(reading, found, [count + 1 for count in tally.before], tally.total)
+    if not (reading.options.dense or _needs_places(reading.definition, reading.options)):
+        return _reply(reading, found, [count + 1 for count in tally.before], tally.total)
+    dense = await dense_ranks(reading, reading.board, probes) if reading.options.dense else []
+    keys = [reading.board + m + player for m, player in zip(found.marks, players, strict=True) if m]
+    before = (await reading.count(keys)).before if reading.definition.leagues else []
+    reply = _reply(reading, found, [count + 1 for count in tally.before], tally.total)
+    reply.MergeFrom(ReadReply(dense_ranks=dense, places=[count + 1 for count in before]))
+    return reply
+
+
+def _needs_places(definition: Definition, options: ReadOptions) -> bool:
+    """A zone in a league goes by the ordinal rank."""
+    return options.shared_ties and definition.leagues is not None
+
+
+def _is_never_estimated(query: RankQuery) -> bool:
+    definition, board = query.target.definition, query.target.board
+    is_league = division_of(definition, board) is not None
+    return query.target.is_archived or query.options.dense or is_league
 
 
 def _probes(reading: Reading, players: Sequence[bytes], found: Found) -> list[bytes]:

@@ -18,6 +18,7 @@ from rankband.model.cut import Cut
 from rankband.model.keys import marks_of
 from rankband.model.map import Band, Map
 from rankband.reads.cut_protocol import CutProtocol, Probes
+from rankband.reads.profiles import fetch_profiles
 from rankband.reads.target import Target
 from rankband.transport.messages import reference, split_packed
 from rankband.transport.replicas import Cover, is_good
@@ -36,14 +37,21 @@ class ReadOptions(NamedTuple):
     shared_ties: bool = False
     with_data: bool = False
     min_cut: Cut | None = None
+    dense: bool = False  # Such ranks are found as shared ones, and then replaced.
+    with_profile: bool = False
 
     @classmethod
-    def of(cls, ties: object, min_cut: object = None, with_data: object = False) -> Self:
+    def of(
+        cls,
+        ties: object,
+        min_cut: object = None,
+        with_data: object = False,
+        with_profile: object = False,
+    ) -> Self:
         """Checks the arguments that all reads share."""
-        check_choice("ties", ties, ("ordinal", "shared"))
-        return cls(
-            ties == "shared", bool(with_data), None if min_cut is None else Cut.parse(min_cut)
-        )
+        check_choice("ties", ties, ("ordinal", "shared", "dense"))
+        cut = None if min_cut is None else Cut.parse(min_cut)
+        return cls(ties != "ordinal", bool(with_data), cut, ties == "dense", bool(with_profile))
 
 
 PLAIN = ReadOptions()
@@ -59,6 +67,7 @@ class Walk(NamedTuple):
     skip: int = 0  # Keys to pass over first. Each band skips, so keep such a walk within one.
     every: int = 0  # Take bounds with about this many keys between them, instead.
     one_per_board: bool = False  # Take only the first key of each board in each band.
+    distinct: int = 0  # Take the distinct prefixes of this many bytes, instead.
 
 
 @dataclass(slots=True)
@@ -174,6 +183,12 @@ class Reading:
         self._router.saw_time(time_us)
         self.protocol.looked_up(partition, position)
 
+    async def profiles(self, players: Sequence[bytes]) -> list[bytes]:
+        """The current ones, whatever the cut or period is. Empty unless the read wants them."""
+        if not self.options.with_profile:
+            return []
+        return await fetch_profiles(self._router, players, self.options.min_cut)
+
     async def count(self, probes: Iterable[bytes] = (), walks: Sequence[Walk] = ()) -> Tally:
         """Sends Count to every band of the board. A probe goes only to the band it falls in."""
         wanted = Probes(self.bands, [*probes, self.board, self.end])
@@ -248,7 +263,7 @@ class Reading:
             probes=own[0] if len(own) == 1 else itertools.chain(*own),
             shares=map(len, own),
         )
-        for start, end, take, backward, skip, every, one_per_board in walks:
+        for start, end, take, backward, skip, every, one_per_board, distinct in walks:
             request.walks.add(
                 start=start,
                 end=end,
@@ -257,6 +272,7 @@ class Reading:
                 skip=skip,
                 every=every,
                 one_per_board=one_per_board,
+                distinct=distinct,
             )
         return request
 
@@ -280,6 +296,8 @@ def _joined(replies: Sequence[pb.CountReply], number: int, walk: Walk) -> list[b
     keys = replies[0].walked[number].keys[:]
     if len(replies) > 1:
         keys = sorted(itertools.chain(keys, *(r.walked[number].keys for r in replies[1:])))
+    if walk.distinct:  # A boundary between two bands may lie inside a tie.
+        keys = list(dict.fromkeys(keys))
     return keys[max(0, len(keys) - walk.take) :] if walk.backward else keys[: walk.take]
 
 

@@ -81,7 +81,7 @@ async def rank_updates(
 
     def gist(found: PeriodStanding) -> object:
         s = found.standing
-        return s and (found.period, s.rank, s.score, s.subscores, s.tier)
+        return s and (found.period, s.rank, s.score, s.subscores, s.tier, s.zone, s.profile)
 
     last_period, last = b"", None
     async for period, standing in changes(pace, lambda _: read(), gist, every, timeout):
@@ -113,9 +113,12 @@ async def finals(
 def _order_of(definition: Definition, event_id: object) -> tuple[int, int]:
     leaderboard, _, rest = event_id.partition("/") if isinstance(event_id, str) else ("", "", "")
     window, _, period = rest.rpartition("/")
-    if leaderboard != str(definition.id) or window not in definition.windows:
+    if leaderboard != str(definition.id) or window not in definition.schedule.names:
         raise InvalidArgument(
             f"{quoted(event_id)} is not the id of an event of leaderboard {quoted(definition.name)}"
         )
     schedule = definition.schedule
-    return schedule.event_order(schedule.named(definition.windows.index(window), period))
+    # The window may have been removed since, and even added again.
+    spans = [schedule.named(n, period) for n, name in enumerate(schedule.names) if name == window]
+    opened = [span for span in spans if span.end_us > schedule.opened_us(span.window)]
+    return schedule.event_order((opened or spans)[-1])

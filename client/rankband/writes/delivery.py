@@ -20,7 +20,7 @@ from rankband.errors import (
     quoted,
 )
 from rankband.model.boards import encode_scope
-from rankband.model.checks import encode_text
+from rankband.model.checks import checked_data, encode_text
 from rankband.model.definition import Definition
 from rankband.model.keys import encode_datetime, marks_of
 from rankband.results import Change, Receipt, Status, Submit
@@ -205,7 +205,7 @@ class _Delivery:
     ) -> tuple[list[int], list[SubmitRow], dict[int, Error]]:
         """The rows of the submits that have no receipt yet, and the errors of malformed ones."""
         points = marks_of(definition).points
-        needs_ids = self._writes.relaying and definition.keep == "sum"
+        needs_ids = self._writes.relaying and definition.adds_up
         indexes: list[int] = []
         rows: list[SubmitRow] = []
         invalid: dict[int, Error] = {}
@@ -224,7 +224,7 @@ class _Delivery:
                     points(submit.score, submit.subscores),
                     b"" if submit.at is None else encode_datetime(submit.at),
                     b"" if submit.scope is None else encode_scope(definition, submit.scope),
-                    b"" if submit.data is None else _checked_data(submit.data),
+                    b"" if submit.data is None else checked_data(submit.data),
                     b"" if submit.windows is None else encode_windows(definition, submit.windows),
                     b"" if submit.signature is None else _signature_of(submit),
                     bool(submit.skip_rules),
@@ -302,11 +302,3 @@ def _decoder(definition: Definition) -> Callable[[str, bytes], list[Change]]:
 
 def _signature_of(submit: Submit) -> bytes:
     return b"" if submit.skip_rules else encode_text(submit.signature, "a signature")
-
-
-def _checked_data(data: object) -> bytes:
-    if not isinstance(data, bytes | bytearray | memoryview):
-        raise InvalidArgument(f"data must be bytes, not {quoted(data)}")
-    if len(checked := bytes(data)) > limits.DATA_BYTES:
-        raise InvalidArgument(f"data is at most {limits.DATA_BYTES} bytes, not {len(checked):,}")
-    return checked

@@ -78,7 +78,7 @@ def unpack_submits(definition: Definition, request: pb.SubmitRequest) -> list[Su
 def _check_column(definition: Definition, name: str, values: set[bytes]) -> None:
     if name == "scopes":
         for scope in values:
-            split_texts(scope, "scope values", len(definition.scope_keys), allow_empty=True)
+            split_texts(scope, "scope values", len(definition.all_keys), allow_empty=True)
         return
     if name == "times":
         is_right = all(map(is_time, values))
@@ -94,7 +94,8 @@ def _check_column(definition: Definition, name: str, values: set[bytes]) -> None
 def encode_windows(definition: Definition, names: object) -> bytes:
     if not isinstance(names, list | tuple) or not names or None in names:
         raise InvalidArgument(f"windows must be a list of their names, not {quoted(names)}")
-    return bytes([sum({1 << definition.schedule.window_named(name) for name in names})])
+    schedule = definition.schedule
+    return bytes([sum({schedule.bit_of(schedule.window_named(name)) for name in names})])
 
 
 def decode_windows(definition: Definition, bits: int) -> tuple[str, ...]:
@@ -174,7 +175,7 @@ def decode_changes(definition: Definition, player: str, encoded: bytes) -> list[
         middle, end = start + marks.mark_bytes, start + 2 * marks.mark_bytes
         board, old, new = encoded[2:start], encoded[start:middle], encoded[middle:end]
         span, scope = definition.schedule.of(board), scope_of(definition, board)
-        window = definition.windows[span.window]
+        window = definition.schedule.names[span.window]
         changes.append(
             Change(window, scope, entry(old) if any(old) else None, entry(new), span.id, board)
         )

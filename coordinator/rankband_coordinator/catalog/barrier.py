@@ -1,5 +1,6 @@
 """Making sure that every partition has logged a definition."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rankband.concurrency.batching import settle, unwrap
@@ -13,7 +14,9 @@ class Barrier(NamedTuple):
 
     revision: int
     cut: tuple[int, ...]
-    held: frozenset[bytes]  # The prefixes of the periods that then had held submits.
+    held: frozenset[bytes]  # The prefixes of the periods that then had to wait for moderation.
+    # By the id of teams: they have their source's final periods up to this instant.
+    fed_us: Mapping[int, int]
 
 
 async def logged_everywhere(router: Router, revision: int) -> Barrier:
@@ -25,4 +28,6 @@ async def logged_everywhere(router: Router, revision: int) -> Barrier:
     calls = [router.call_partition(r.partition, methods.BARRIER, r) for r in requests]
     replies = unwrap(await settle(calls))
     positions = tuple(reply.position for reply in replies)
-    return Barrier(revision, positions, frozenset(p for reply in replies for p in reply.held))
+    fed_us = {id_: min(reply.fed_us.get(id_, 0) for reply in replies) for id_ in replies[0].fed_us}
+    held = frozenset(period for reply in replies for period in reply.held)
+    return Barrier(revision, positions, held, fed_us)

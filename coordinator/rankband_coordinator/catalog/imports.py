@@ -2,9 +2,12 @@
 
 Match ids keep a row from counting twice only while history has them, and only if the row has the
 same one each time. In every other case the record of the earlier import decides.
+
+A set of windows has a bit for each window's place in the schedule. A removed window keeps its
+place, so a stored set never changes its meaning.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rankband.errors import quoted
@@ -43,7 +46,7 @@ class Start:
     """A run that is about to write."""
 
     source: Fingerprint
-    windows: int  # A bit for each.
+    windows: int
     again: bool
     new_id: str  # In case the match ids that the file itself gives are used up.
     now_us: int  # Later than every submit so far.
@@ -52,7 +55,7 @@ class Start:
     def check(self, definition: Definition) -> None:
         self.source.check()
         check_short(self.new_id, *(trace.id for trace in self.traces))
-        check_whole("an import's windows", self.windows, 1, 2 ** len(definition.windows) - 1)
+        _check_windows(definition, self.windows)
         for time_us in (self.now_us, *(trace.since_us for trace in self.traces)):
             check_whole("an import's time", time_us, EARLIEST_US, LATEST_US)
 
@@ -80,12 +83,21 @@ class End:
     missed: bool
 
 
+def window_set(definition: Definition, names: Iterable[str]) -> int:
+    return sum({1 << definition.schedule.window_named(name) for name in names})
+
+
+def window_names(definition: Definition, windows: int) -> tuple[str, ...]:
+    schedule = definition.schedule
+    return tuple(schedule.names[place] for place in schedule.places if windows >> place & 1)
+
+
 def start(known: Imports, definition: Definition, run: Start) -> tuple[Imports, Plan]:
     """The record as it must be before the run writes, and the plan. A repeat changes neither."""
     run.check(definition)
-    items = [_aged(each, definition, run.now_us) for each in known.items]
+    items = [_aged(_in_live(each, definition), definition, run.now_us) for each in known.items]
     same = next((each for each in reversed(items) if _is_same(each.source, run.source)), None)
-    if same and definition.keep != "sum" and not _is_remembered(same, run.now_us):
+    if same and not definition.adds_up and not _is_remembered(same, run.now_us):
         items.remove(same)
         same = None
     if run.again and not (same and same.again and same.running):
@@ -115,11 +127,11 @@ def start(known: Imports, definition: Definition, run: Start) -> tuple[Imports, 
 
 def end(known: Imports, definition: Definition, run: End) -> Imports:
     """The record of an import that has ended is kept only if it can tell a copy of the rows."""
-    check_whole("an import's windows", run.windows, 1, 2 ** len(definition.windows) - 1)
+    _check_windows(definition, run.windows)
     items = list(known.items)
     if ended := next((each for each in reversed(items) if each.id == run.id), None):
         place = items.index(ended)
-        if run.void or not (definition.keep == "sum" or ended.source.rows):
+        if run.void or not (definition.adds_up or ended.source.rows):
             del items[place]
         else:
             whole = ended.whole if run.refused else ended.whole | run.windows
@@ -181,6 +193,16 @@ def _begin(
     items = [*items, begun][-MOST_IMPORTS:]
     items[:-MOST_SKETCHED] = [each.without_sketches() for each in items[:-MOST_SKETCHED]]
     return Imports(items), Plan(id_, run.now_us, run.windows & ~settled, is_new=True)
+
+
+def _check_windows(definition: Definition, windows: int) -> None:
+    check_whole("an import's windows", windows, 1, 2 ** len(definition.schedule.names) - 1)
+
+
+def _in_live(old: Import, definition: Definition) -> Import:
+    """What an import left undone in a window no longer matters once that is removed."""
+    live = window_set(definition, definition.windows)
+    return replace(old, begun=old.begun & live, whole=old.whole & live, settled=old.settled & live)
 
 
 def _aged(old: Import, definition: Definition, now_us: int) -> Import:

@@ -11,6 +11,7 @@ from rankband.model.periods import Timeline
 from rankband.model.retention import Retention
 from rankband.model.signing import check_key
 from rankband.model.times import SECOND_US
+from rankband_coordinator.catalog import teams
 from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.records import Counter, SigningKeys
 from rankband_coordinator.metadata.state import ClusterState
@@ -25,6 +26,14 @@ def find(state: ClusterState, name: str) -> Definition:
         return definition
     check_not_restoring(state)
     raise NotFound(f"there is no leaderboard named {quoted(name)}")
+
+
+def check_has_players(definition: Definition, what: str) -> None:
+    if definition.teams:
+        raise InvalidArgument(
+            f"{quoted(definition.name)} is a leaderboard of teams, and takes no {what}; "
+            f"its entries follow those of {quoted(definition.teams.of)}"
+        )
 
 
 def check_not_restoring(state: ClusterState) -> None:
@@ -51,7 +60,8 @@ def create(state: ClusterState, wanted: Definition, now_us: int) -> Transaction 
         return None
     _check_room(state)
     created = replace(wanted, id=catalog.next_id, origin=wanted.fingerprint())
-    return _edit(state, catalog.next_id + 1, record_of(_opened(created, now_us)))
+    created = teams.created(catalog, created) if created.teams else _opened(created, now_us)
+    return _edit(state, catalog.next_id + 1, record_of(created))
 
 
 def _check_room(state: ClusterState) -> None:
@@ -72,14 +82,18 @@ def update(
     if updated == existing:
         return None
     updated = replace(updated, retention=updated.retention_after(existing, now_us))
-    return redefine(state, [_opened(updated, now_us)])
+    closed_us = max(
+        (t.timeline.closed_us for t in teams.teams_of(state.catalog, existing)), default=0
+    )
+    return redefine(state, teams.with_teams(state.catalog, _opened(updated, now_us, closed_us)))
 
 
-def _opened(definition: Definition, now_us: int) -> Definition:
+def _opened(definition: Definition, now_us: int, teams_closed_us: int = 0) -> Definition:
     """A new window begins with the first period that can still take a submit."""
     timeline = definition.timeline
-    since_us = max(now_us - definition.grace_us, timeline.closed_us)
-    opened = (*timeline.opened_us, *[since_us] * len(definition.windows))[: len(definition.windows)]
+    since_us = max(now_us - definition.grace_us, timeline.closed_us, teams_closed_us)
+    count = len(definition.schedule.names)
+    opened = (*timeline.opened_us, *[since_us] * count)[:count]
     return replace(definition, timeline=replace(timeline, opened_us=opened))
 
 
@@ -134,7 +148,14 @@ def replay(state: ClusterState, source: Definition, done: bool, now_us: int) -> 
         source.timeline.opened_us,
         source.timeline.season_ends_us,
         replaying=not done,
+        has_hidden=source.timeline.has_hidden,
+        source_id=teams.source_of(state.catalog, source).id if source.teams else 0,
     )
+    if done:  # What the original had lost is over here too, so no team is recounted from it.
+        lost_us = min(source.timeline.expired_us, now_us)
+        timeline = replace(
+            timeline, closed_us=lost_us, frozen_us=lost_us, final_us=lost_us, expired_us=lost_us
+        )
     if existing and any(o in FIXED for o in existing.differences(source)):
         raise Conflict(f"leaderboard {quoted(source.name)} is being replayed from other events")
     id_ = existing.id if existing else state.catalog.next_id
@@ -146,11 +167,22 @@ def replay(state: ClusterState, source: Definition, done: bool, now_us: int) -> 
 
 
 def _growth(definition: Definition) -> tuple[object, ...]:
-    return *definition.windows, *definition.scopes, *definition.timeline.season_ends_us
+    ends = definition.timeline.season_ends_us
+    return (
+        *definition.schedule.names,
+        *definition.all_scopes,
+        *definition.removed.windows,
+        *definition.removed.scopes,
+        *ends,
+    )
 
 
 def delete(state: ClusterState, leaderboard_id: int) -> Transaction | None:
     existing = state.catalog.by_id.get(leaderboard_id)
+    for derived in teams.teams_of(state.catalog, existing) if existing else ():
+        raise Conflict(
+            f"the teams of {quoted(derived.name)} are of this leaderboard; delete that first"
+        )
     return _edit(state, state.catalog.next_id, {}, drop=existing) if existing else None
 
 

@@ -1,28 +1,30 @@
-"""Moving periods through their stages, and ending seasons. Pure functions of the state and time."""
+"""Moving periods through their stages. Pure functions of the state and time."""
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rankband import limits
-from rankband.errors import Conflict, InvalidArgument, Outdated, quoted
-from rankband.model.calendars import LATEST_US
+from rankband.errors import Outdated, quoted
+from rankband.model.boards import leaderboard_prefix
 from rankband.model.definition import Definition
-from rankband.model.periods import ALWAYS_US, ARCHIVED, FINAL, FROZEN, NEVER_US, WAITING, Late, Span
-from rankband.model.times import SECOND_US, from_us
-from rankband_coordinator.catalog import leaderboards
+from rankband.model.periods import (
+    ALWAYS_US,
+    ARCHIVED,
+    FINAL,
+    FROZEN,
+    LEADERBOARD_BYTES,
+    NEVER_US,
+    WAITING,
+    Late,
+    Span,
+)
+from rankband_coordinator.catalog import leaderboards, settling, teams
 from rankband_coordinator.catalog.barrier import Barrier
 from rankband_coordinator.metadata.state import Catalog, ClusterState
 from rankband_coordinator.metadata.store import Transaction
 
-_NEARLY_NOW_US = 60 * SECOND_US  # An end that is no further in the past was meant as "now".
 _MOST_WAITING = 200  # With more late periods than this, later ones wait too.
 _KEPT_LATE = 200
-
-
-def with_timeline(definition: Definition, **changes: Any) -> Definition:
-    return definition.with_timeline(replace(definition.timeline, **changes))
 
 
 def awaits_barrier(definition: Definition) -> bool:
@@ -60,9 +62,24 @@ def _seals_us(definition: Definition) -> int:
 
 def _expires_us(definition: Definition) -> int:
     end_us = definition.schedule.next_end_us(definition.timeline.expired_us)
-    if end_us > definition.timeline.final_us:
+    if end_us > _done_us(definition):
         return NEVER_US
     return definition.retention.retain.lapses_us(definition.retain_us, end_us)
+
+
+def _is_expiring(known: Catalog, definition: Definition, now_us: int) -> bool:
+    end_us = definition.schedule.next_end_us(definition.timeline.expired_us)
+    return _expires_us(definition) <= now_us and end_us <= teams.finished_us(known, definition)
+
+
+def _done_us(definition: Definition) -> int:
+    """The periods up to here may leave memory."""
+    timeline = definition.timeline
+    return (
+        min(timeline.final_us, timeline.settled_us)
+        if settling.is_unsettled(definition)
+        else timeline.final_us
+    )
 
 
 class _Outlook(NamedTuple):
@@ -71,19 +88,28 @@ class _Outlook(NamedTuple):
     first_us: int
     due: list[tuple[int, Definition]]
     archiving: list[Definition]  # These have a period to archive or amend.
+    deriving: list[Definition]  # These have leagues to settle, or teams to recount.
 
 
 def _outlook(definitions: Collection[Definition]) -> _Outlook:
-    due, archiving = [], []
+    due, archiving, deriving = [], [], []
     for definition in definitions:
         try:
             if (time_us := due_us(definition)) < NEVER_US:
                 due.append((time_us, definition))
             if definition.timeline.amending or has_unarchived(definition):
                 archiving.append(definition)
+            if (
+                settling.is_unsettled(definition)
+                or definition.timeline.stale
+                or teams.has_backlog(definition)
+            ):
+                deriving.append(definition)
         except Exception:  # The leaderboard's own job meets this too, and reports it.
             due.append((ALWAYS_US, definition))
-    return _Outlook(min((time_us for time_us, _ in due), default=NEVER_US), due, archiving)
+    return _Outlook(
+        min((time_us for time_us, _ in due), default=NEVER_US), due, archiving, deriving
+    )
 
 
 async def look_ahead(known: Catalog) -> None:
@@ -102,8 +128,17 @@ def archiving(known: Catalog) -> Iterator[Definition]:
     return (each for page in known.by_id.summaries(_outlook) for each in page.archiving)
 
 
+def deriving(known: Catalog) -> Iterator[Definition]:
+    return (each for page in known.by_id.summaries(_outlook) for each in page.deriving)
+
+
 def advanced(
-    definition: Definition, now_us: int, barrier: Barrier | None, *, may_seal: bool = True
+    known: Catalog,
+    definition: Definition,
+    now_us: int,
+    barrier: Barrier | None,
+    *,
+    may_seal: bool = True,
 ) -> Definition:
     """No period may be sealed under a rollback, which could yet amend it."""
     if barrier and definition.revision <= barrier.revision:
@@ -112,16 +147,18 @@ def advanced(
     if _closes_us(definition) <= now_us:
         closed_us = max(now_us, timeline.as_of_us) - definition.grace_us
         as_of_us = max(timeline.as_of_us, closed_us)
-        definition = with_timeline(definition, closed_us=closed_us, as_of_us=as_of_us)
+        definition = definition.with_timeline(closed_us=closed_us, as_of_us=as_of_us)
     if may_seal and _seals_us(definition) <= now_us:
         sealed_us = min(
             timeline.archived_us, definition.forgets_before_us(now_us) - definition.grace_us
         )
-        definition = with_timeline(definition, sealed_us=sealed_us)
-    if _expires_us(definition) <= now_us:
+        definition = definition.with_timeline(sealed_us=sealed_us)
+    if _is_expiring(known, definition, now_us):
         kept_us = definition.retention.retain.kept_us(definition.retain_us, now_us)
-        expired_us = min(timeline.final_us, now_us - kept_us)
-        definition = with_timeline(definition, expired_us=expired_us)
+        expired_us = min(
+            _done_us(definition), teams.finished_us(known, definition), now_us - kept_us
+        )
+        definition = definition.with_timeline(expired_us=expired_us)
     return definition
 
 
@@ -137,27 +174,32 @@ def _finalized(definition: Definition, barrier: Barrier) -> Definition:
         else each
         for each in timeline.late
     )
-    return with_timeline(definition, final_us=timeline.frozen_us, final_cut=barrier.cut, late=late)
+    return definition.with_timeline(final_us=timeline.frozen_us, final_cut=barrier.cut, late=late)
 
 
 def _frozen(definition: Definition, barrier: Barrier) -> Definition:
     """What every partition has closed is frozen, unless it has held submits."""
     schedule, timeline = definition.schedule, definition.timeline
-    held = [schedule.of(p) for p in sorted(barrier.held) if p.startswith(schedule.leaderboard)]
+    until_us = timeline.closed_us
+    if definition.teams:
+        if not (fed_us := barrier.fed_us.get(definition.id)):
+            return definition
+        until_us = teams.freezable_us(definition, fed_us)
+    waiting = {*barrier.held, *map(bytes.fromhex, dict(timeline.stale))}
+    held = [schedule.of(p) for p in sorted(waiting) if p.startswith(schedule.leaderboard)]
+    held = [span for span in held if span.window in schedule.places]
     late = [
         each._replace(stage=FROZEN)
-        if each.stage == WAITING and bytes.fromhex(each.prefix) not in barrier.held
+        if each.stage == WAITING and schedule.of(bytes.fromhex(each.prefix)) not in held
         else each
         for each in timeline.late
     ]
-    new = [
-        Late(s.prefix.hex()) for s in held if timeline.frozen_us < s.end_us <= timeline.closed_us
-    ]
+    new = [Late(s.prefix.hex()) for s in held if timeline.frozen_us < s.end_us <= until_us]
     if len(schedule.reach.waiting) + len(new) > _MOST_WAITING:
-        return with_timeline(definition, late=tuple(late))
+        return definition.with_timeline(late=tuple(late))
     kept = [each for each in late[:-_KEPT_LATE] if not _is_like_the_rest(definition, each)]
     all_late = (*kept, *late[-_KEPT_LATE:], *new)
-    return with_timeline(definition, frozen_us=timeline.closed_us, late=all_late)
+    return definition.with_timeline(frozen_us=until_us, late=all_late)
 
 
 def _is_like_the_rest(definition: Definition, late: Late) -> bool:
@@ -171,18 +213,29 @@ def unarchived(definition: Definition) -> Iterator[Span]:
     """The final periods that are still in memory: the late ones, and then the rest in order."""
     schedule, timeline = definition.schedule, definition.timeline
     late = (schedule.of(prefix) for prefix, each in schedule.late.items() if each.stage == FINAL)
-    yield from itertools.filterfalse(schedule.is_expired, late)
+    done_us = _done_us(definition)
+    yield from (span for span in late if span.end_us <= done_us and not schedule.is_expired(span))
     if timeline.gone_us < timeline.final_us:
         spans = (
             s for s in schedule.ending_after(timeline.gone_us) if s.prefix not in schedule.late
         )
-        yield from itertools.takewhile(schedule.is_final, spans)
+        yield from itertools.takewhile(
+            lambda s: schedule.is_final(s) and s.end_us <= done_us, spans
+        )
 
 
 def has_unarchived(definition: Definition) -> bool:
     timeline = definition.timeline
     is_behind = definition.schedule.next_end_us(timeline.gone_us) <= timeline.final_us
     return bool(is_behind or timeline.late) and any(unarchived(definition))
+
+
+def archived_spans(definition: Definition) -> Iterator[Span]:
+    schedule, timeline = definition.schedule, definition.timeline
+    spans = schedule.ending_after(timeline.expired_us)
+    return filter(
+        schedule.is_archived, itertools.takewhile(lambda s: s.end_us <= timeline.final_us, spans)
+    )
 
 
 def archived(
@@ -201,7 +254,7 @@ def _archived(definition: Definition, seen: Definition, spans: Sequence[Span]) -
     timeline, done = definition.timeline, {span.prefix.hex() for span in spans}
     ends_us = (span.end_us for span in spans if span.prefix not in seen.schedule.late)
     late = tuple(e._replace(stage=ARCHIVED) if e.prefix in done else e for e in timeline.late)
-    return with_timeline(definition, archived_us=max([timeline.archived_us, *ends_us]), late=late)
+    return definition.with_timeline(archived_us=max([timeline.archived_us, *ends_us]), late=late)
 
 
 def rewritten(state: ClusterState, leaderboard: int, number: int) -> Transaction | None:
@@ -209,13 +262,13 @@ def rewritten(state: ClusterState, leaderboard: int, number: int) -> Transaction
     definition = state.catalog.by_id.get(leaderboard)
     if not definition or definition.timeline.rewrites != number - 1:
         raise Outdated("another coordinator has rewritten an archive meanwhile")
-    return leaderboards.redefine(state, [with_timeline(definition, rewrites=number)])
+    return leaderboards.redefine(state, [definition.with_timeline(rewrites=number)])
 
 
 def amending(definition: Definition, periods: Collection[bytes], cause: str) -> Definition:
     """With these periods' archives due for a new revision. `cause` tells one from the next."""
     due = dict(definition.timeline.amending) | {period.hex(): cause for period in sorted(periods)}
-    return with_timeline(definition, amending=tuple(due.items()))
+    return definition.with_timeline(amending=tuple(due.items()))
 
 
 def amended(
@@ -224,7 +277,19 @@ def amended(
     if not (definition := state.catalog.by_id.get(leaderboard)):
         return None
     amending = tuple(each for each in definition.timeline.amending if each not in done)
-    return leaderboards.redefine(state, [with_timeline(definition, amending=amending)])
+    periods = [bytes.fromhex(period) for period, _ in done]
+    stale = teams.all_with_stale(state.catalog, definition, periods)
+    return leaderboards.redefine(state, [definition.with_timeline(amending=amending), *stale])
+
+
+def stale_in_teams(
+    state: ClusterState, source: int, periods: Collection[bytes]
+) -> Transaction | None:
+    """For archived periods whose boards have changed."""
+    definition = state.catalog.by_id.get(source)
+    return leaderboards.redefine(
+        state, teams.all_with_stale(state.catalog, definition, periods) if definition else ()
+    )
 
 
 def pending(
@@ -232,16 +297,19 @@ def pending(
 ) -> Iterator[str]:
     """What is due and not yet done, but for what awaits a moderator."""
     known = state.catalog
-    busy = {d.id: d for d in (*due(known, now_us), *(archiving(known) if has_archive else ()))}
+    busy = {
+        d.id: d
+        for d in (*due(known, now_us), *deriving(known), *(archiving(known) if has_archive else ()))
+    }
     for definition in map(busy.__getitem__, sorted(busy)):
         try:
-            yield from _pending(definition, now_us, has_archive, held)
+            yield from _pending(known, definition, now_us, has_archive, held)
         except Exception:  # The job that fails for the same reason is among the status's problems.
             yield f"the periods of {quoted(definition.name)} cannot be worked out"
 
 
 def _pending(
-    definition: Definition, now_us: int, has_archive: bool, held: Collection[bytes]
+    known: Catalog, definition: Definition, now_us: int, has_archive: bool, held: Collection[bytes]
 ) -> Iterator[str]:
     name, schedule, timeline = quoted(definition.name), definition.schedule, definition.timeline
     if timeline.replaying:
@@ -249,18 +317,29 @@ def _pending(
     closing = [
         schedule.of(prefix)
         for prefix, late in schedule.late.items()
-        if late.stage == FROZEN or (late.stage == WAITING and prefix not in held)
+        if late.stage == FROZEN
+        or (late.stage == WAITING and not _is_held(definition, prefix, held))
     ]
     if timeline.final_us < timeline.closed_us or _closes_us(definition) <= now_us:
         closing.append(next(schedule.ending_after(timeline.final_us)))
     if closing:
         yield f"period {closing[0].id} of {name} is final once every partition has closed it"
-    elif _timed_us(definition) <= now_us:
+    elif settling.is_unsettled(definition):
+        yield f"the leagues of {name} are being settled"
+    elif timeline.stale or teams.has_backlog(definition):
+        yield f"the teams of {name} are being recounted"
+    elif _seals_us(definition) <= now_us or _is_expiring(known, definition, now_us):
         yield f"a period of {name} is expiring"
     elif has_archive and (waiting := next(unarchived(definition), None)):
         yield f"period {waiting.id} of {name} is being archived"
     elif has_archive and timeline.amending:
         yield f"an archive of {name} is being amended"
+
+
+def _is_held(definition: Definition, period: bytes, held: Collection[bytes]) -> bool:
+    """A period of teams waits for its source's."""
+    source = leaderboard_prefix(definition.timeline.source_id or definition.id)
+    return source + period[LEADERBOARD_BYTES:] in held
 
 
 def _irregular(definitions: Collection[Definition]) -> list[Definition]:
@@ -273,37 +352,7 @@ def blocked(state: ClusterState, held: Collection[bytes]) -> Iterator[str]:
         name, schedule = quoted(definition.name), definition.schedule
         if definition.timeline.replaying:
             yield f"no period of {name} closes until its replay has been run to the end"
-        for span in (schedule.of(prefix) for prefix in schedule.late if prefix in held):
-            window = definition.windows[span.window]
-            yield f"{window} period {span.id} of {name} is not final: it has held submits"
-
-
-def end_season(
-    state: ClusterState, name: str, period: object, at_us: int | None, now_us: int
-) -> Transaction | None:
-    definition = leaderboards.find(state, name)
-    schedule, timeline = definition.schedule, definition.timeline
-    season = schedule.named(schedule.window_named("season"), period)
-    now_us, place = max(now_us, timeline.as_of_us), int(season.id) - 1
-    if season.end_us <= now_us or season.end_us == at_us:
-        return None
-    if at_us is not None and not now_us - _NEARLY_NOW_US <= at_us < LATEST_US:
-        raise InvalidArgument("a season ends now or at a later time, before the year 8000")
-    at_once = at_us is None or at_us <= now_us
-    end_us = now_us if at_us is None else max(at_us, now_us)
-    if end_us < season.start_us or (end_us == season.start_us and not at_once):
-        raise Conflict(f"season {season.id} does not start until {from_us(season.start_us)}")
-    # The season must not be empty, nor count as closed before it has been.
-    opened_us = schedule.opened_us(season.window)
-    end_us = max(end_us, 1 + max(season.start_us, timeline.closed_us, opened_us))
-    ends = (*timeline.season_ends_us[:place], end_us, *timeline.season_ends_us[place + 1 :])
-    if end_us >= min((*ends[place + 1 :], schedule.ends_us)):
-        raise Conflict(f"season {season.id} must end before the next one, and the leaderboard, do")
-    if season.end_us < min(end_us, now_us + limits.FUTURE_SECONDS * SECOND_US):
-        raise Conflict(f"it is too late to put off the end of season {season.id}")
-    if len(ends) > limits.SEASONS:
-        raise InvalidArgument(f"a leaderboard has at most {limits.SEASONS:,} seasons")
-    as_of_us = end_us if at_once else timeline.as_of_us
-    return leaderboards.redefine(
-        state, [with_timeline(definition, season_ends_us=ends, as_of_us=as_of_us)]
-    )
+        spans = (schedule.of(p) for p in schedule.late if _is_held(definition, p, held))
+        for span in (span for span in spans if span.window in schedule.places):
+            window, who = schedule.names[span.window], "its source" if definition.teams else "it"
+            yield f"{window} period {span.id} of {name} is not final: {who} has held submits"

@@ -73,9 +73,10 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
 
 
 def _pending_periods(state: ClusterState, reports: Reports) -> Iterator[str]:
+    yield from dict.fromkeys(text for report in reports.values() for text in report.overdue)
     chief = reports.get(state.coordinator.node if state.coordinator else "", NO_REPORT)
     now_us = max((report.time_us for report in reports.values()), default=0)
-    return period_lifecycle.pending(
+    yield from period_lifecycle.pending(
         state, chief.time_us or now_us, bool(chief.archive), _held(state, reports)
     )
 

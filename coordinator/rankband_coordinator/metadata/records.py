@@ -30,6 +30,7 @@ POLICY = "steering"
 JOURNAL = "journal"
 RESTORE = "restore"  # Written and deleted only together with the catalog.
 TOKEN_IDS = "token-ids"  # Written with every change to a token.
+MERGING = "merging"  # Written whenever a merge begins or ends.
 TOKENS = "tokens/"
 NODES = "nodes/"
 LIVE = "live/"
@@ -41,6 +42,7 @@ SIGNING = "signing/"
 IMPORTS = "imports/"
 ROLLBACKS = "rollbacks/"
 ERASURES = "erasures/"
+MERGES = "merges/"
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Cluster:
     replicas: int  # The promises go by this number. It rises only once the copies exist.
     wanted: int = 0  # The number that an operator has asked for, until it is reached.
     grows: bool = False  # Nobody chose the number, so it follows the nodes up to 3.
+    forces: int = 0  # How many times an operator has forced a partition, and accepted a loss.
 
     @property
     def least_in_sync(self) -> int:
@@ -229,6 +232,20 @@ class Erasure:
 
 
 @dataclass(frozen=True)
+class Merge:
+    """Once it has ended it names nobody."""
+
+    id: str
+    leaderboard: int
+    player: str = field(default="", repr=False)
+    into: str = field(default="", repr=False)
+    by: str = ""
+    reason: str = ""
+    time_us: int = 0  # Of its end.
+    outcome: bool | str = False  # Whether it changed anything, or why it was refused.
+
+
+@dataclass(frozen=True)
 class Restore:
     backup: str  # Its id.
 
@@ -256,6 +273,7 @@ Record = (
     | Imports
     | RollbackJob
     | Erasure
+    | Merge
     | Restore
 )
 
@@ -314,6 +332,8 @@ _KINDS: dict[str, type[Record]] = {
     IMPORTS: Imports,
     ROLLBACKS: RollbackJob,
     ERASURES: Erasure,
+    MERGING: Counter,
+    MERGES: Merge,
     NODES: Node,
     PARTITIONS: Partition,
     BANDS: Band,

@@ -22,6 +22,7 @@ _MADE_FROM = {
     records.BANDS: ("bands",),
     records.ROLLBACKS: ("rollbacks", "unfinished_rollbacks"),
     records.ERASURES: ("erased_ids",),
+    records.MERGES: ("merges", "unfinished_merges"),
 }
 
 
@@ -279,6 +280,14 @@ class ClusterState:
     def unfinished_rollbacks(self) -> Sequence[records.RollbackJob]:
         return [job for job in self.rollbacks.values() if job.state in ("running", "undoing")]
 
+    @cached_property
+    def merges(self) -> Mapping[str, records.Merge]:
+        return {merge.id: merge for merge in self._all(records.MERGES, records.Merge)}
+
+    @cached_property
+    def unfinished_merges(self) -> Sequence[records.Merge]:
+        return [merge for merge in self.merges.values() if merge.player]
+
     def erasure(self, id_: str) -> records.Erasure | None:
         return self._one(records.ERASURES + id_, records.Erasure)
 
@@ -289,6 +298,10 @@ class ClusterState:
     @cached_property
     def erased_ids(self) -> frozenset[bytes]:
         return frozenset(map(str.encode, self.erasing))
+
+    def erased_in(self, definition: Definition) -> frozenset[bytes]:
+        """A team is no player, even if it has the id of one."""
+        return frozenset() if definition.teams else self.erased_ids
 
     @cached_property
     def map(self) -> Map | None:

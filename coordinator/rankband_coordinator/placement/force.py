@@ -5,7 +5,9 @@ from dataclasses import replace
 from rankband.errors import Busy, Conflict
 from rankband.model.checks import check_whole
 from rankband.model.map import Partition
+from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.metadata.store import Transaction
 from rankband_coordinator.placement.decision import Decision, rewrite
 from rankband_coordinator.placement.failover import intact_replicas, silent
 from rankband_coordinator.report import Reports
@@ -61,4 +63,7 @@ def force(state: ClusterState, reports: Reports, number: int) -> Decision:
     forced = replace(
         partition, epoch=partition.epoch + 1, primary=best, replicas=replicas, in_sync=in_sync
     )
-    return Decision(loss, rewrite(state, forced))
+    assert state.cluster
+    counted = records.encode(replace(state.cluster, forces=state.cluster.forces + 1))
+    noted = Transaction(state.revisions(records.CLUSTER), {records.CLUSTER: counted})
+    return Decision(loss, rewrite(state, forced).joined(noted))

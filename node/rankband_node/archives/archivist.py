@@ -60,9 +60,14 @@ class _Chores(NamedTuple):
 
 def _chores(definitions: Collection[Definition]) -> _Chores:
     return _Chores(
-        [each for each in definitions if each.timeline.expired_us],
+        [each for each in definitions if each.timeline.expired_us or each.removed.windows],
         [(each, _every_us(each)) for each in definitions if each.dump_every],
     )
+
+
+def _expiry_of(definition: Definition) -> int:
+    """A number that grows whenever some of its archives become due for removal."""
+    return definition.timeline.expired_us + len(definition.removed.windows)
 
 
 def _every_us(definition: Definition) -> int:
@@ -78,7 +83,7 @@ class Archivist:
         self._turn = asyncio.Lock()
         self._looks = BoundedExecutor(store, 1)
         self._checked: dict[str, Summary] = {}  # Folders that are right, and not yet in force.
-        self._swept: dict[int, int] = {}  # Each leaderboard's `expired_us`; under 0, the deleted.
+        self._swept: dict[int, int] = {}  # Each leaderboard's `_expiry_of`; under 0, the deleted.
         self._dumped: dict[int, int] = {}
 
     async def erase(self, players: Sequence[bytes]) -> None:
@@ -87,7 +92,8 @@ class Archivist:
             cluster = state.map.cluster if state.map else ""
             await self._sweep_deleted(cluster, state.catalog)
             for definition in state.catalog.by_id.values():
-                await self._reviser.erase(cluster, definition, players)
+                if not definition.teams:
+                    await self._reviser.erase(cluster, definition, players)
             await offload(partial(self._store.remove_old_versions, cluster))
 
     def jobs(self, state: ClusterState) -> Jobs:
@@ -112,11 +118,13 @@ class Archivist:
             for period in map(bytes.fromhex, dict(definition.timeline.amending)):
                 if schedule.is_gone(period):
                     span = schedule.of(period)
-                    what = f"amend {definition.windows[span.window]} period {span.id} of {name}"
+                    what = (
+                        f"amend {definition.schedule.names[span.window]} period {span.id} of {name}"
+                    )
                     yield alone(what, partial(self._amend, cluster, definition, span))
         for chores in catalog.by_id.summaries(_chores):
             for definition in chores.expiring:
-                if self._swept.get(definition.id) != definition.timeline.expired_us:
+                if self._swept.get(definition.id) != _expiry_of(definition):
                     sweep = partial(self._sweep_expired, cluster, definition)
                     yield alone(f"expire {quoted(definition.name)}", sweep)
             for definition, every_us in chores.dumping:
@@ -225,7 +233,7 @@ class Archivist:
             return cut
 
         async with sorted_contents(host, self._scratch, fill) as contents:
-            erased = host.metadata.state.erased_ids
+            erased = host.metadata.state.erased_in(definition)
             ledger = contents.entries, Moderated(patches, erased, Marks(definition).mark_bytes)
             await offload(partial(check_found, self._store, folder, manifest, *ledger, stop), stop)
 
@@ -311,11 +319,11 @@ class Archivist:
                     if schedule.is_expired(schedule.named(window, names.period_in(name))):
                         self._store.remove(f"{folder}/{name}")
 
-        for window in range(len(definition.windows)):
+        for window in range(len(schedule.names)):
             await offload(partial(sweep, window))
         parent = names.dumps_folder(cluster, definition)
         await offload(partial(dumps.remove_expired, self._store, parent, definition))
-        self._swept[definition.id] = definition.timeline.expired_us
+        self._swept[definition.id] = _expiry_of(definition)
 
 
 def _unarchived(cluster: str, definition: Definition) -> dict[Span, str]:
@@ -332,7 +340,7 @@ def _dump_folder(cluster: str, definition: Definition, now_us: int) -> str:
 def _live(dump: str, definition: Definition, now_us: int) -> dict[Span, str]:
     """The periods that a dump has, each with its folder."""
     schedule, now_us = definition.schedule, max(now_us, definition.timeline.as_of_us)
-    spans = (schedule.at(window, now_us) for window in range(len(definition.windows)))
+    spans = (schedule.at(window, now_us) for window in definition.schedule.places)
     return {
         span: f"{dump}/{names.window_name(definition, span.window)}"
         for span in spans

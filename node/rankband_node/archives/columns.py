@@ -11,6 +11,7 @@ from rankband.model.checks import SEPARATOR
 from rankband.model.definition import Definition
 from rankband.model.keys import Marks
 from rankband.model.periods import Span
+from rankband.model.scores import FLOAT, Decimals
 from rankband.transport import Keys
 from rankband_node.ledger.extras import data_of
 from rankband_node.storage.sorted_set import View
@@ -84,13 +85,13 @@ class RankTables:
         scopes = [scope_of(definition, board) for board in boards[firsts].tolist()]
         of_boards: dict[str, list[str | None]] = {
             "leaderboard": [definition.name] * len(scopes),
-            "window": [definition.windows[self._span.window]] * len(scopes),
+            "window": [definition.schedule.names[self._span.window]] * len(scopes),
             "period": [self._span.id] * len(scopes),
             "scope": ["+".join(scope) for scope in scopes],
-            **{f"scope_{key}": [s.get(key) for s in scopes] for key in definition.scope_keys},
+            **{f"scope_{key}": [s.get(key) for s in scopes] for key in definition.all_keys},
         }
         slots = np.strings.add(np.strings.add(players, SEPARATOR), boards)
-        rows = pa.array(board_of_row)
+        rows, decimals = pa.array(board_of_row), definition.decimals_of_subscores
         return pa.table(
             {
                 **{
@@ -99,7 +100,10 @@ class RankTables:
                 "rank": pa.array(ranks),
                 PLAYER: to_binary(players).cast(pa.string()),
                 "score": _scores(steps[:, 0], definition.decimals),
-                **{f"subscore_{n}": pa.array(steps[:, n]) for n in range(1, steps.shape[1])},
+                **{
+                    f"subscore_{n}": _scores(steps[:, n], each)
+                    for n, each in enumerate(decimals, 1)
+                },
                 "at": pa.array(times_us).cast(pa.timestamp("us", "UTC")),
                 DATA: _data(slots, self._extras),
                 KEY: to_binary(keys),
@@ -110,7 +114,7 @@ class RankTables:
         start = len(self._span.prefix)
         ends = np.full(len(keys), start + 1)
         if len(keys):
-            numbers = range(EVERYONE, EVERYONE + 1 + len(self._definition.scopes))
+            numbers = range(EVERYONE, EVERYONE + 1 + len(self._definition.all_scopes))
             counts = np.array([len(keys_of_scope(self._definition, n)) for n in numbers])
             values = counts[_bytes_of(keys)[:, start] - EVERYONE]
             for value in range(values.max()):
@@ -118,7 +122,9 @@ class RankTables:
         return ends
 
 
-def _scores(steps: NDArray[np.int64], decimals: int) -> "pa.Array[Any]":
+def _scores(steps: NDArray[np.int64], decimals: Decimals) -> "pa.Array[Any]":
+    if decimals == FLOAT:
+        return pa.array(np.copysign(np.abs(steps).view(np.float64), steps))
     if not decimals:
         return pa.array(steps)
     halves = np.stack([steps, steps >> 63], axis=1).astype("<i8")

@@ -15,12 +15,16 @@ def remove_oldest(store: ArchiveStore, dumps: str) -> None:
 
 def remove_expired(store: ArchiveStore, dumps: str, definition: Definition) -> None:
     """Takes expired periods out of every dump, and removes a dump that has no other."""
-    windows = {names.window_name(definition, n): n for n in range(len(definition.windows))}
+    windows = {names.window_name(definition, n): n for n in range(len(definition.schedule.names))}
     schedule = definition.schedule
 
     def is_kept(folder: str, window: int) -> bool:
-        return has_manifest(store, folder) and not schedule.is_expired(
-            schedule.named(window, read_manifest(store, folder)["period"])
+        return (
+            window in schedule.places
+            and has_manifest(store, folder)
+            and not schedule.is_expired(
+                schedule.named(window, read_manifest(store, folder)["period"])
+            )
         )
 
     for dump in (f"{dumps}/{name}" for name in filter(names.is_dump, store.names(dumps))):

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from rankband.model.calendars import rolling_days
 from rankband.model.definition import Definition
 from rankband.model.periods import Span
 from rankband.model.times import from_us
@@ -37,8 +38,10 @@ def leaderboard_in(name: str) -> int | None:
 
 
 def window_name(definition: Definition, window: int) -> str:
-    name = definition.windows[window]
-    return name if name.isalpha() else f"cron-{window + 1}"
+    name = definition.schedule.names[window]
+    kind = name if name.isalpha() else name.replace(" ", "-") if rolling_days(name) else "cron"
+    is_first = kind != "cron" and definition.schedule.names.index(name) == window
+    return kind if is_first else f"{kind}-{window + 1}"  # It may have been removed and added again.
 
 
 def window_folder(cluster: str, definition: Definition, window: int) -> str:

@@ -20,6 +20,8 @@ from rankband_node.ledger.rows import key_of
 from rankband_node.storage.sorted_set import Run
 from rankband_node.storage.sorted_set.runs import NO_KEYS
 
+_STRIDE_KEYS = 4_096
+
 
 class Archives:
     """Opens archives, and keeps what was read last. An archive's files never change."""
@@ -162,6 +164,15 @@ class ArchivedTable:
 
     def sample(self, start: bytes, end: bytes, take: int, every: int) -> Keys:
         return self.take(range(*self._between(start, end))[::every][:take])
+
+    def distinct(self, start: bytes, end: bytes, take: int, width: int) -> list[bytes]:
+        found: list[bytes] = []
+        while len(found) < take and len(keys := self.walk(start, end, _STRIDE_KEYS)):
+            found += [
+                key.ljust(width, b"\0") for key in np.unique(keys.astype(f"S{width}")).tolist()
+            ]
+            start = after_prefix(found[-1])
+        return found[:take]
 
     def starting_with(self, prefix: bytes) -> range:
         return range(*self._between(prefix, after_prefix(prefix)))

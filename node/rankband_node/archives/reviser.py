@@ -76,7 +76,7 @@ class Reviser:
 
     def _spans_in_store(self, cluster: str, definition: Definition) -> list[Span]:
         spans = []
-        for window in range(len(definition.windows)):
+        for window in range(len(definition.schedule.names)):
             for name in self._store.names(names.window_folder(cluster, definition, window)):
                 with contextlib.suppress(NotFound):
                     spans.append(definition.schedule.named(window, names.period_in(name)))

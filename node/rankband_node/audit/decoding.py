@@ -4,11 +4,12 @@ import hashlib
 import json
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
-from rankband.model.boards import scope_of
+from rankband.model.boards import is_removed, scope_of
 from rankband.model.checks import SEPARATOR
 from rankband.model.definition import Definition
 from rankband.model.events import Event
@@ -16,10 +17,12 @@ from rankband.model.keys import TIME_BYTES, marks_of
 from rankband.model.periods import LEADERBOARD_BYTES, period_prefix
 from rankband.model.times import from_us
 from rankband.transport import unpack_keys
+from rankband_node.audit import players
 from rankband_node.audit.events import event_of, period_of, set_mark
-from rankband_node.ledger.extras import data_of
+from rankband_node.ledger.extras import split_tail, tails_in
 from rankband_node.ledger.history import HistoryRow
-from rankband_protos.internal.record_pb2 import Record, Told
+from rankband_node.ledger.rows import DERIVED, Table
+from rankband_protos.internal.record_pb2 import Record, TableEdit, Told
 
 _Tables = defaultdict[tuple[str, bool], list[bytes]]  # By name, and whether the rows are removed.
 
@@ -29,6 +32,8 @@ _ENTRY_TABLES = {
     "withheld": (("withheld", True), ("withheld", False)),
 }
 _EXTRA_TABLES = {"entry": ("extras", "patch-extras"), "withheld": ("withheld-extras",)}
+# An entry of a removed window or scope is not told, as its name may have been used again.
+_OF_REMOVED = "removed"
 
 
 class _Undefined(Exception):
@@ -36,7 +41,7 @@ class _Undefined(Exception):
 
 
 class Decoder:
-    """Windows and scopes only grow, so any definition that is no older than a record decodes it."""
+    """Windows and scopes keep their places, so a record is decoded by any later definition."""
 
     def __init__(self) -> None:
         self._newest: dict[int, Definition] = {}
@@ -73,7 +78,7 @@ class Decoder:
         for number, event in enumerate(events):
             event.id = event.id or f"{partition}-{position}-{number}"
             event.time = event.time or time
-        return events
+        return [event for event in events if event.kind != _OF_REMOVED]
 
     def _events(self, partition: int, record: Record) -> Iterator[Event]:
         if record.erased:
@@ -91,12 +96,14 @@ class Decoder:
                 )
                 yield Event(id="", kind="gap", reason=reason)
             return
-        tables: _Tables = defaultdict(list)
-        for edit in record.edits:
-            for run in edit.runs:
-                tables[edit.table, run.removed] += unpack_keys(run.keys).tolist()
+        tables = _rows_in(record.edits)
         yield from _catalog_events(record)
-        yield from self._history(partition, tables)
+        told = list(self._history(partition, tables))
+        yield from told
+        playing = {(event.leaderboard_id, event.player) for event in told if event.kind == "submit"}
+        for event in self._players(partition, tables):
+            if event.kind != "active" or (event.leaderboard_id, event.player) not in playing:
+                yield event
         yield from self._entries(partition, tables)
 
     def _told(self, partition: int, told: Told) -> Iterator[Event]:
@@ -109,9 +116,13 @@ class Decoder:
             yield _define(json.loads(text), id_of(text.encode()))
         for row in told.history:
             yield from self._history_event(partition, row, id_of(row))
-        for row, data in zip(told.entries, told.data, strict=True):
+        for event in self._players(partition, _rows_in(told.players)):
+            event.id = id_of(json.dumps(event.to_json()).encode())
+            yield event
+        states = told.states or [b""] * len(told.entries)
+        for row, data, state in zip(told.entries, told.data, states, strict=True):
             kind = "withheld" if told.withheld else "entry"
-            event = self._entry(partition, kind, *self._split(partition, row), data)
+            event = self._entry(partition, kind, *self._split(partition, row), data, state)
             event.id = id_of(b"withheld " * told.withheld + row + data)
             yield event
 
@@ -126,13 +137,26 @@ class Decoder:
         edited = {row[-TIME_BYTES:] for row in tables["history", True]}
         for row in sorted(tables["history", False], key=lambda row: row[-TIME_BYTES:]):
             if row[-TIME_BYTES:] not in edited:
-                yield from self._history_event(partition, row)
+                # A merge has only copied its submits, which were told under the old id.
+                events = self._history_event(partition, row)
+                yield from (event for event in events if not (event.merge and event.status))
 
     def _history_event(self, partition: int, row: bytes, id_: str = "") -> Iterator[Event]:
         definition = self._definition(partition, row)
         parsed = HistoryRow.parse(row, marks_of(definition).mark_bytes)
         if event := event_of(definition, parsed, id_):
             yield event
+
+    def _players(self, partition: int, tables: _Tables) -> Iterator[Event]:
+        profiles = {players.split_row(row)[0]: b"" for row in tables[Table.PROFILES, True]}
+        for table in players.TABLES:
+            for player, leaderboard, value in map(players.split_row, tables[table, False]):
+                if table is Table.PROFILES:
+                    profiles[player] = value
+                else:
+                    definition = self._definition(partition, leaderboard)
+                    yield players.player_event(definition, table, player, value)
+        yield from starmap(players.profile_event, profiles.items())
 
     def _entries(self, partition: int, tables: _Tables) -> Iterator[Event]:
         for kind, sources in _ENTRY_TABLES.items():
@@ -143,17 +167,25 @@ class Decoder:
                     marks[slot] = b"" if removed else mark
             extras = sorted(row for table in _EXTRA_TABLES[kind] for row in tables[table, False])
             slots = sorted(marks)
-            for slot, data in zip(slots, data_of(slots, partial(_find, extras)), strict=True):
-                yield self._entry(partition, kind, slot, marks[slot], data)
+            for slot, tail in zip(slots, tails_in(slots, partial(_find, extras)), strict=True):
+                yield self._entry(partition, kind, slot, marks[slot], *split_tail(tail))
 
     def _split(self, partition: int, row: bytes) -> tuple[bytes, bytes]:
         """An entry's slot, and its mark. That is empty for a patch that takes the entry away."""
         width = marks_of(self._definition(partition, row.partition(SEPARATOR)[2])).mark_bytes
         return row[:-width], row[-width:] if any(row[-TIME_BYTES:-1]) else b""
 
-    def _entry(self, partition: int, kind: str, slot: bytes, mark: bytes, data: bytes) -> Event:
+    def _entry(
+        self, partition: int, kind: str, slot: bytes, mark: bytes, data: bytes, state: bytes
+    ) -> Event:
         player, _, board = slot.partition(SEPARATOR)
         definition = self._definition(partition, board)
+        period, schedule = period_prefix(board), definition.schedule
+        if (definition.removed.scopes or definition.removed.windows) and (
+            is_removed(definition, board[len(period)])
+            or schedule.of(period).window not in schedule.places
+        ):
+            kind = _OF_REMOVED
         event = Event(
             id="",
             kind=kind,
@@ -161,12 +193,20 @@ class Decoder:
             leaderboard_id=definition.id,
             player=player.decode(),
             scope=scope_of(definition, board),
-            periods=dict([period_of(definition, period_prefix(board))]),
+            periods=dict([period_of(definition, period)]),
         )
         if mark:
             set_mark(event, definition, mark)
-            event.data = data
+            event.data, event.state = data, state or None
         return event
+
+
+def _rows_in(edits: Iterable[TableEdit]) -> _Tables:
+    tables: _Tables = defaultdict(list)
+    for edit in edits:
+        for run in edit.runs if edit.table not in DERIVED else ():
+            tables[edit.table, run.removed] += unpack_keys(run.keys).tolist()
+    return tables
 
 
 def _find(rows: Sequence[bytes], prefixes: Sequence[bytes]) -> list[bytes]:

@@ -4,13 +4,13 @@ import functools
 import json
 from collections.abc import Iterator
 
-from rankband.admin.messages import definition_message, numbers, timestamp
+from rankband.admin.messages import definition_message, numbers, subscore_fields, timestamp
 from rankband.model.boards import decode_scope
 from rankband.model.definition import Definition
 from rankband.model.events import Event
 from rankband.model.keys import TIME_BYTES, decode_time, marks_of
 from rankband.model.periods import LEADERBOARD_BYTES
-from rankband.model.scores import format_score, from_steps
+from rankband.model.scores import typed_text
 from rankband.model.times import from_us
 from rankband_node.ledger import history
 from rankband_node.ledger.history import HistoryRow
@@ -27,7 +27,7 @@ _IMPROVING = (history.IMPROVING_SUBMIT, history.RETRACTED[history.IMPROVING_SUBM
 
 
 def event_of(definition: Definition, row: HistoryRow, event_id: str) -> Event | None:
-    """None for a removal's own row, as a note says the same."""
+    """None for a row that only a note tells of, and for a note about a window that is gone."""
     event = Event(
         id=event_id,
         kind="submit",
@@ -37,7 +37,11 @@ def event_of(definition: Definition, row: HistoryRow, event_id: str) -> Event | 
         player=row.player.decode(),
     )
     if row.kind in (history.NOTE, history.BULK_NOTE):
-        for name, value in json.loads(row.data).items():
+        told, schedule = json.loads(row.data), definition.schedule
+        period = bytes.fromhex(told.pop("period", ""))
+        if period and schedule.window_of(period) not in schedule.places:
+            return None
+        for name, value in told.items():
             setattr(event, name, value)
         return event
     if row.kind not in history.SUBMITS:
@@ -46,15 +50,16 @@ def event_of(definition: Definition, row: HistoryRow, event_id: str) -> Event | 
     event.match_id = None if row.match_id.startswith(history.REUSED) else row.match_id.decode()
     event.scope, event.data = decode_scope(definition, row.scope), row.data
     leaderboard = definition.id.to_bytes(LEADERBOARD_BYTES)
-    event.periods = dict(period_of(definition, leaderboard + period) for period in row.periods)
+    event.periods, event.merge = {}, row.merge.decode() or None
+    for period in row.periods:  # Of a rolling window's, the first.
+        event.periods.setdefault(*period_of(definition, leaderboard + period))
     event.status, event.improved = _STATUSES[row.kind], row.kind in _IMPROVING
     event.rule, event.rollback = row.rule.decode() or None, row.rollback.decode() or None
     return event
 
 
 def set_mark(event: Event, definition: Definition, mark: bytes) -> None:
-    score, *subscores = marks_of(definition).unpack(mark)
-    event.score, event.subscores = from_steps(score, definition.decimals), tuple(subscores)
+    event.score, event.subscores = marks_of(definition).values_of(mark)
     event.at = from_us(decode_time(mark[-TIME_BYTES:]))
 
 
@@ -62,7 +67,7 @@ def set_mark(event: Event, definition: Definition, mark: bytes) -> None:
 def period_of(definition: Definition, prefix: bytes) -> tuple[str, str]:
     """Its window, and its id."""
     span = definition.schedule.of(prefix)
-    return definition.windows[span.window], span.id
+    return definition.schedule.names[span.window], span.id
 
 
 def event_message(source: Event) -> pb.Event:
@@ -74,8 +79,8 @@ def event_message(source: Event) -> pb.Event:
         leaderboard_id=source.leaderboard_id or 0,
         player=source.player or "",
         match_id=source.match_id or "",
-        score=None if source.score is None else format_score(source.score),
-        subscores=source.subscores,
+        score=None if source.score is None else typed_text(source.score),
+        **subscore_fields(source.subscores),
         at=timestamp(source.at) if source.at else None,
         scope=source.scope,
         periods=source.periods,
@@ -86,6 +91,9 @@ def event_message(source: Event) -> pb.Event:
         by=source.by or "",
         reason=source.reason or "",
         rollback=source.rollback or "",
+        merge=source.merge or "",
+        name=source.name or "",
+        state=source.state or b"",
         definition=definition_message(Definition.from_json(source.definition))
         if source.definition
         else None,

@@ -1,26 +1,21 @@
 """The calls that read the audit stream, and those that fill a leaderboard from one."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from rankband import limits
 from rankband.admin.definitions import foreign_definition
-from rankband.errors import Busy, Conflict, InvalidArgument, Unavailable, quoted
-from rankband.model.boards import board_of, scope_for, scope_of
-from rankband.model.checks import SEPARATOR, check_number, checked_text, parse_json, split_texts
+from rankband.errors import Busy, InvalidArgument, Unavailable
+from rankband.model.checks import check_number, checked_text, parse_json
 from rankband.model.definition import Definition
-from rankband.model.keys import TIME_BYTES, Marks, is_time
 from rankband.transport import pack_definition
 from rankband_coordinator.catalog import leaderboards
 from rankband_coordinator.metadata import records
 from rankband_node.audit.events import pieces
+from rankband_node.audit.putting import put
 from rankband_node.audit.stream import event_batches
 from rankband_node.concurrency.retained import Retained
 from rankband_node.host import Host
-from rankband_node.ledger.entry_overlay import BASES, ENTRIES, EntryOverlay
-from rankband_node.ledger.keep import value_of
-from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.record import Edits, Record
 from rankband_node.replication.partitions import Partitions
 from rankband_node.rpc.attempts import current_call
 from rankband_node.rpc.routes import rpc
@@ -104,50 +99,7 @@ class AuditService:
     async def put(self, request: pb.PutRequest) -> Position:
         definition = await self._host.metadata.definition(request.definition)
         primary = self._partitions.primary(request.partition)
-        if len(request.entries) > limits.SUBMIT_ROWS + 1:
-            raise InvalidArgument(f"a batch holds at most {limits.SUBMIT_ROWS:,} entries")
-        entries = [(each.player, each.board, each.mark, each.data) for each in request.entries]
-        if any(len(part) > limits.KEY_BYTES for entry in entries for part in entry[:3]):
-            raise InvalidArgument(f"a key is at most {limits.KEY_BYTES:,} bytes")
-        await primary.decide(definition, lambda: put_entries(primary.ledger, definition, entries))
+        if max(len(request.entries), len(request.players)) > 2 * limits.SUBMIT_ROWS:
+            raise InvalidArgument(f"a batch holds at most {2 * limits.SUBMIT_ROWS:,} entries")
+        await primary.decide(definition, lambda: put(primary.ledger, definition, request))
         return Position(position=primary.ledger.position)
-
-
-def put_entries(
-    ledger: Ledger, definition: Definition, rows: Sequence[Sequence[bytes]]
-) -> tuple[Record | None, None]:
-    """Sets entries outright, during a replay. They become bases too, as if history had expired.
-
-    A row is a player, board, mark and data. With no board, the player loses every entry.
-    """
-    if not definition.timeline.replaying:
-        raise Conflict(f"leaderboard {quoted(definition.name)} is not being replayed")
-    for row in rows:
-        _check(definition, *row)
-    edits = Edits()
-    for tables in (ENTRIES, BASES):
-        overlay, values = EntryOverlay(ledger, definition, tables), {}
-        for player, board, mark, data in rows:
-            slots = [player + SEPARATOR + board] if board else list(overlay.slots_of(player))
-            values.update(dict.fromkeys(slots, value_of(mark, data) if mark else b""))
-        overlay.load(values)
-        overlay.values = values
-        overlay.write(edits)
-    return edits.record(ledger.time_us), None
-
-
-def _check(definition: Definition, player: bytes, board: bytes, mark: bytes, data: bytes) -> None:
-    split_texts(player, "player ids", 1)
-    if board and not _is_board(definition, board):
-        raise InvalidArgument("the batch has a malformed board")
-    whole = len(mark) == Marks(definition).mark_bytes and is_time(mark[-TIME_BYTES:])
-    if (mark and not (whole and board)) or len(data) > limits.DATA_BYTES:
-        raise InvalidArgument("the batch has a malformed entry")
-
-
-def _is_board(definition: Definition, board: bytes) -> bool:
-    try:
-        scope = scope_of(definition, board_of(definition, board))
-    except (IndexError, ValueError):
-        return False
-    return board == definition.schedule.of(board).prefix + scope_for(definition, scope)

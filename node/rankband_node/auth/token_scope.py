@@ -41,6 +41,8 @@ async def by_board_name(caller: Caller, request: Any, metadata: MetadataCache) -
 async def by_definition(caller: Caller, request: Any, metadata: MetadataCache) -> None:
     """For a public message with the `definition` of a new leaderboard."""
     caller.require_leaderboard(request.definition.name)
+    if request.definition.HasField("teams"):  # They would show what their source has.
+        caller.require_leaderboard(request.definition.teams.of)
 
 
 async def by_reference(caller: Caller, request: Any, metadata: MetadataCache) -> None:

@@ -13,10 +13,11 @@ from rankband.model.map import Map
 from rankband.model.periods import LEADERBOARD_BYTES
 from rankband.transport import Keys
 from rankband_coordinator.metadata.state import Catalog
+from rankband_node.ledger.entry_overlay import is_open, period_of
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.purge_filter import PurgeFilter
+from rankband_node.ledger.purge_filter import PurgeFilter, of_teams
 from rankband_node.ledger.record import Record
-from rankband_node.ledger.rows import Table
+from rankband_node.ledger.rows import DERIVED, Table
 from rankband_node.settings import Settings
 from rankband_node.storage.sorted_set import Level, View
 from rankband_protos.internal.record_pb2 import Told
@@ -64,11 +65,24 @@ class FrozenLedger:
         """The next rows that are worth keeping, and where to go on; empty at the end. Blocks."""
         gone, pieces, room = PurgeFilter(self.catalog, table), [], settings.feed_bytes
         for rows in self.views[table].pieces(start, END_OF_KEYS, settings.row_group_keys):
-            kept = rows[gone.spared(rows) & ~belong_to(self.erased, table, rows)]
+            kept = rows[gone.spared(rows) & ~self._is_left_out(table, rows)]
             pieces += [kept] if len(kept) else []
             if (room := room - rows.nbytes) <= 0:
                 return pieces, after_key(bytes(rows[-1]))
         return pieces, b""
+
+    def _is_left_out(self, table: Table, rows: Keys) -> NDArray[np.bool_]:
+        """Teams in open periods were saved at other moments than their members, so a restored
+        cluster counts them again.
+        """
+        is_team = of_teams(self.catalog, table, rows)
+        left_out = (belong_to(self.erased, table, rows) & ~is_team) | (table in DERIVED)
+        if table in (Table.ENTRIES, Table.WITHHELD):
+            periods, by_id = map(period_of, rows[is_team].tolist()), self.catalog.by_id
+            left_out[is_team] = [
+                is_open(by_id[int.from_bytes(p[:LEADERBOARD_BYTES])], p) for p in periods
+            ]
+        return left_out
 
 
 def check_undefined(ledger: Ledger) -> None:
@@ -83,6 +97,9 @@ def load(ledger: Ledger, table: Table, pieces: Sequence[Keys]) -> tuple[Record |
     view, levels = ledger.view(table), []
     for rows in pieces:
         absent = view.count_below(rows) == view.count_below(np.strings.add(rows, after_key(b"")))
+        if table is Table.PROFILES:  # One that was set in this cluster is the newer.
+            starts = np.strings.add(players_of(table, rows), SEPARATOR).tolist()
+            absent = np.array([not row for row in view.find(starts)])
         levels.append(Level.of(rows[absent].tolist()))
     level = Level.joined(levels)
     return Record(

@@ -16,10 +16,9 @@ from rankband.model.checks import check_whole, converted
 from rankband.model.definition import Definition
 from rankband.model.periods import Timeline
 from rankband_coordinator.catalog import imports, leaderboards
-from rankband_coordinator.catalog.period_lifecycle import with_timeline
 from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.import_records import Imports
-from rankband_coordinator.metadata.records import Counter, Restore, RollbackJob, SigningKeys
+from rankband_coordinator.metadata.records import Counter, Merge, Restore, RollbackJob, SigningKeys
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.metadata.store import Transaction
 from rankband_coordinator.report import Reports, primary_report
@@ -37,6 +36,7 @@ class _Catalog(TypedDict):
     signing_keys: dict[str, dict[str, str]]
     rollbacks: list[RollbackJob]
     imports: NotRequired[dict[str, Imports]]  # Since format 2 of backups.
+    merges: NotRequired[list[Merge]]  # So is this.
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class SavedCatalog:
     secrets: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)  # By name.
     rollbacks: Sequence[RollbackJob] = ()
     imports: Mapping[str, Imports] = field(default_factory=dict)  # By name.
+    merges: Sequence[Merge] = ()  # Those that were under way.
 
     @classmethod
     def of(cls, state: ClusterState) -> Self:
@@ -57,8 +58,11 @@ class SavedCatalog:
             if job.leaderboard in by_id
         ]
         imported = {d.name: kept for d in by_id.values() if (kept := state.imports_of(d.id)).items}
+        merges = [
+            m for m in state.unfinished_merges if not {m.player, m.into} & state.erasing.keys()
+        ]
         definitions = [by_id[id_] for id_ in sorted(by_id)]
-        return cls(state.catalog.next_id, definitions, secrets, jobs, imported)
+        return cls(state.catalog.next_id, definitions, secrets, jobs, imported, merges)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -67,6 +71,7 @@ class SavedCatalog:
             "signing_keys": self.secrets,
             "rollbacks": [asdict(job) for job in self.rollbacks],
             "imports": {name: asdict(kept) for name, kept in self.imports.items()},
+            "merges": [asdict(merge) for merge in self.merges],
         }
 
     @classmethod
@@ -77,14 +82,18 @@ class SavedCatalog:
         for kept in imported.values():
             kept.check()
         return cls(
-            saved["next_id"], definitions, saved["signing_keys"], saved["rollbacks"], imported
+            saved["next_id"],
+            definitions,
+            saved["signing_keys"],
+            saved["rollbacks"],
+            imported,
+            saved.get("merges", ()),
         )
 
     def moved(self, cut: tuple[int, ...], time_us: int) -> Self:
         """For a cluster that has all the rows at `cut`, and must assign times after `time_us`."""
         definitions = [
-            with_timeline(
-                definition,
+            definition.with_timeline(
                 as_of_us=max(definition.timeline.as_of_us, time_us),
                 final_cut=cut if definition.timeline.final_cut else (),
             )
@@ -109,7 +118,7 @@ class SavedCatalog:
                 definitions.append(item)
             else:
                 jobs.append(item)
-        yield self._part(definitions, jobs)
+        yield replace(self._part(definitions, jobs), merges=self.merges)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -119,12 +128,15 @@ class SavedCatalog:
             {name: keys for part in parts for name, keys in part.secrets.items()},
             [job for part in parts for job in part.rollbacks],
             {name: kept for part in parts for name, kept in part.imports.items()},
+            parts[-1].merges,
         )
 
     def _part(self, definitions: list[Definition], jobs: list[RollbackJob]) -> Self:
         secrets = {d.name: self.secrets[d.name] for d in definitions if d.name in self.secrets}
         kept = {d.name: self.imports[d.name] for d in definitions if d.name in self.imports}
-        return replace(self, definitions=definitions, secrets=secrets, rollbacks=jobs, imports=kept)
+        return replace(
+            self, definitions=definitions, secrets=secrets, rollbacks=jobs, imports=kept, merges=()
+        )
 
 
 def _whole_definition(value: Mapping[str, Any]) -> Definition:
@@ -139,7 +151,7 @@ def last_change(state: ClusterState) -> int:
     """The revision of the last write to anything that a backup depends on."""
     keys = (*map(rollbacks.key_of, state.rollbacks), *map(erasures.key_of, state.erasures))
     imported = map(imports.key_of, state.catalog.by_id)
-    return max(state.revisions(records.CATALOG, *keys, *imported).values())
+    return max(state.revisions(records.CATALOG, records.MERGING, *keys, *imported).values())
 
 
 def begin_restore(state: ClusterState, backup: str) -> Transaction | None:
@@ -187,14 +199,22 @@ def restore_part(state: ClusterState, backup: str, part: SavedCatalog) -> Transa
         raise Conflict(NOT_RESTORING)
     next_id, by_id = state.catalog.next_id, state.catalog.by_id
     # Partitions purge the rows of lower ids that are not defined, so the counter never runs ahead.
-    put = leaderboards.at_once(
-        {**leaderboards.record_of(d), **_side_records(d, part), **_counter_record(d.id + 1)}
-        for d in part.definitions
-        if d.id >= next_id
-    ) or leaderboards.at_once(
-        {rollbacks.key_of(job.id): records.encode(job), **_counter_record(next_id)}
-        for job in part.rollbacks
-        if job.leaderboard in by_id and job.id not in state.rollbacks
+    put = (
+        leaderboards.at_once(
+            {**leaderboards.record_of(d), **_side_records(d, part), **_counter_record(d.id + 1)}
+            for d in part.definitions
+            if d.id >= next_id
+        )
+        or leaderboards.at_once(
+            {rollbacks.key_of(job.id): records.encode(job), **_counter_record(next_id)}
+            for job in part.rollbacks
+            if job.leaderboard in by_id and job.id not in state.rollbacks
+        )
+        or leaderboards.at_once(
+            {records.MERGES + merge.id: records.encode(merge), **_counter_record(next_id)}
+            for merge in part.merges
+            if merge.id not in state.merges
+        )
     )
     return Transaction(state.revisions(records.CATALOG), put) if put else None
 

@@ -3,10 +3,9 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from typing import Any, TypeVar
 
 from google.protobuf.empty_pb2 import Empty
@@ -17,7 +16,8 @@ from rankband.model.definition import Definition
 from rankband.model.periods import Span
 from rankband.transport import pack_keys, unpack_keys
 from rankband_coordinator.metadata import records
-from rankband_coordinator.metadata.store import StoreUnavailable
+from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.metadata.store import StoreUnavailable, Transaction
 from rankband_node.archives import names
 from rankband_node.archives.manifest import read_manifest, revision_in_force
 from rankband_node.archives.store import ArchiveStore, ArchiveUnavailable
@@ -28,6 +28,7 @@ from rankband_node.concurrency.retained import Retained
 from rankband_node.concurrency.threads import offload
 from rankband_node.host import Host
 from rankband_node.ledger.rows import Table
+from rankband_node.moderation.merge import merges
 from rankband_node.replication.partitions import Partitions
 from rankband_node.rpc.routes import rpc
 from rankband_protos.internal import backup_pb2 as pb
@@ -35,12 +36,6 @@ from rankband_protos.internal import methods
 
 _FOLDER = re.compile(r"[\w+-]+/[\w+-]+/[\w+-]+", re.ASCII)
 Result = TypeVar("Result")
-
-
-def archived_spans(definition: Definition) -> Iterator[Span]:
-    schedule, timeline = definition.schedule, definition.timeline
-    spans = schedule.ending_after(timeline.expired_us)
-    return filter(schedule.is_archived, takewhile(lambda s: s.end_us <= timeline.final_us, spans))
 
 
 def folder_of(definition: Definition, span: Span) -> str:
@@ -106,10 +101,13 @@ class BackupService(_Service):
     async def freeze(self, request: pb.FreezeRequest) -> pb.FreezeReply:
         encode_text(request.backup, "a backup's id")
         primary = self._partitions.primary(request.partition)
+        await self._pause_merges()
         await primary.barrier(self._metadata.state.catalog.revision)
         state, ledger = self._metadata.state, primary.ledger
         if ledger.catalog.revision != state.catalog.revision:
             raise Busy("the definitions keep changing")
+        if state.unfinished_merges and len(state.partitions) > 1:
+            raise Busy("players are being merged")  # Each partition would be at another step.
         views = {table: ledger.view(table) for table in Table}
         frozen = FrozenLedger(ledger.position, views, ledger.catalog, state.erased_ids)
         self._frozen.put(f"{request.backup} {request.partition}", frozen)
@@ -119,6 +117,14 @@ class BackupService(_Service):
             changed=saved_catalog.last_change(state),
             rows=sum(view.size for view in views.values()),
         )
+
+    async def _pause_merges(self) -> None:
+        def decide(state: ClusterState) -> Transaction | None:
+            return merges.pause(state, self._host.clock())
+
+        state = self._metadata.state
+        if len(state.partitions) > 1 and not self._metadata.trouble and decide(state):
+            await self._metadata.change(records.MERGING, decide)
 
     @rpc(methods.KEEP_FROZEN, "admin")
     async def keep(self, request: pb.FreezeRequest) -> Empty:

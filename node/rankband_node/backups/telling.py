@@ -13,18 +13,20 @@ from rankband.errors import InvalidArgument
 from rankband.model.checks import SEPARATOR
 from rankband.model.keys import END_OF_KEYS, TIME_BYTES, after_key, is_time
 from rankband.model.periods import LEADERBOARD_BYTES
+from rankband_node.audit import players
 from rankband_node.backups.rows import check_undefined
 from rankband_node.ledger.entry_overlay import ENTRIES, PATCHES, WITHHELD
-from rankband_node.ledger.extras import data_of
+from rankband_node.ledger.extras import split_tail, tails_in
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.rows import Table
-from rankband_protos.internal.record_pb2 import Told
+from rankband_node.storage.sorted_set import Level
+from rankband_protos.internal.record_pb2 import TableEdit, Told
 
 MOST_ROWS = 4_096  # In one record, which a reader turns into events all at once.
 
 # In the order in which they are told, after the archives: a patch corrects an archived entry.
-TABLES = (Table.HISTORY, Table.ENTRIES, Table.PATCHES, Table.WITHHELD)
+TABLES = (Table.HISTORY, Table.ENTRIES, Table.PATCHES, Table.WITHHELD, *players.TABLES)
 
 _EXTRAS = dict([ENTRIES, PATCHES, WITHHELD])
 
@@ -38,6 +40,8 @@ def check_given(told: Told) -> None:
         raise InvalidArgument("a definition is not JSON") from None
     if (
         told.history
+        or told.players
+        or told.states
         or not len(told.entries) == len(told.data) <= MOST_ROWS
         or not all(row.find(SEPARATOR) > 0 and is_time(row[-TIME_BYTES:]) for row in told.entries)
         or any(len(data) > limits.DATA_BYTES for data in told.data)
@@ -61,10 +65,14 @@ def tell_next(
         return None, b""
     if table is Table.HISTORY:
         told = Told(history=rows)
+    elif table in players.TABLES:
+        told = Told(players=[TableEdit(table=table, runs=Level.of(rows).pack())])
     else:
         slots = [_slot_of(row, mark_bytes) for row in rows]
-        data = data_of(slots, ledger.view(_EXTRAS[table]).find)
+        tails = tails_in(slots, ledger.view(_EXTRAS[table]).find)
+        data, states = zip(*map(split_tail, tails), strict=True)
         told = Told(entries=rows, data=data, withheld=table is Table.WITHHELD)
+        told.states.extend(states if any(states) else ())
     following = after_key(rows[-1]) if len(rows) == take else b""
     return Record(ledger.time_us, restored=True, told=told), following
 

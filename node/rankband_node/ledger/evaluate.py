@@ -1,31 +1,30 @@
 """Evaluating submits. These functions only read the ledger: they return the record."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
 from rankband import limits
-from rankband.errors import Conflict, Error, Rejected, Unavailable, quoted
-from rankband.model.boards import leaderboard_prefix, no_board, scopes_of
+from rankband.errors import Conflict, Error, InvalidArgument, Rejected, Unavailable, quoted
+from rankband.model.boards import no_board, with_values
 from rankband.model.checks import SEPARATOR
 from rankband.model.definition import Definition
-from rankband.model.keys import TIME_BYTES, encode_time, encode_times, marks_of
+from rankband.model.keys import TIME_BYTES, encode_time, encode_times
 from rankband.model.periods import LEADERBOARD_BYTES, Span
 from rankband.model.rules import MAX_ATTEMPTS
-from rankband.writes.submits import Outcome, SubmitRow, Verdicts, change_header
+from rankband.writes.submits import Outcome, SubmitRow, Verdicts
 from rankband_node.ledger import history
 from rankband_node.ledger.entry_overlay import Entries
 from rankband_node.ledger.held import held_row
 from rankband_node.ledger.history import HistoryRow
-from rankband_node.ledger.keep import rule_of, value_of
+from rankband_node.ledger.keep import value_of
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.placing import Placement, Placer
 from rankband_node.ledger.record import Edits, Record
+from rankband_node.ledger.roster import Roster, check_seats_stay
+from rankband_node.ledger.routes import Route, rulebook_of
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.slots import Attempts, period_slot
 from rankband_node.ledger.submit_checks import Evidence, SubmitChecks, rejection
 
-_KEPT_BOARDS = 1_024  # In the routes of one leaderboard.
 # Looking up an enum's member costs as much as evaluating a board.
 _APPLIED, _IMPROVED, _HELD = map(int, (Outcome.APPLIED, Outcome.IMPROVED, Outcome.HELD))
 
@@ -48,54 +47,6 @@ def history_horizon(definition: Definition, now_us: int) -> bytes:
     return encode_time(now_us - definition.history_us)
 
 
-@dataclass(frozen=True, slots=True)
-class _Route:
-    """All that follows from a submit's time and scope."""
-
-    placement: Placement
-    boards: list[tuple[bytes, bytes]]  # For each, the end of a slot and the header of a change.
-    field: bytes  # For history.
-
-
-def _route(definition: Definition, placement: Placement, scope: bytes) -> _Route:
-    leaderboard, scope_count = leaderboard_prefix(definition.id), len(definition.scopes)
-    endings = scopes_of(definition, scope, scope_count)
-    boards = [leaderboard + period + ending for period in placement.periods for ending in endings]
-    return _Route(
-        placement,
-        [(SEPARATOR + board, change_header(board)) for board in boards],
-        history.boards_field(placement.periods, scope_count, scope),
-    )
-
-
-class _Rulebook:
-    """What evaluating needs of a definition. It is kept, as a single submit would not repay it."""
-
-    def __init__(self, definition: Definition) -> None:
-        self.marks = marks_of(definition)
-        self.leaderboard = leaderboard_prefix(definition.id)
-        self.keep, self.keep_untimed = rule_of(definition), rule_of(definition, untimed=True)
-        self._definition = definition
-        self._placer: Placer | None = None
-        self._routes: dict[tuple[Placement, bytes], _Route] = {}
-
-    def routes(self, submits: list[SubmitRow], received: list[bytes], now_us: int) -> list[_Route]:
-        if not (self._placer and self._placer.holds_at(now_us)):
-            self._placer = Placer(self._definition, now_us)
-        place, known, routes = self._placer.place, self._routes, []
-        for submit, time in zip(submits, received, strict=True):
-            key = place(submit.at or time, submit.windows), submit.scope
-            if not (route := known.get(key)):
-                route = known[key] = _route(self._definition, *key)
-            routes.append(route)
-        if len(known) * self._definition.submit_weight > _KEPT_BOARDS:
-            self._placer, self._routes = None, {}
-        return routes
-
-
-_rulebook = functools.lru_cache(maxsize=256)(_Rulebook)
-
-
 class _Evaluator:
     """Evaluates one leaderboard's submits in order. Each sees the effects of those before it."""
 
@@ -115,17 +66,28 @@ class _Evaluator:
         self._too_late = encode_time(time_us + limits.FUTURE_SECONDS * 10**6)
         # A match id stays used for as long as it is kept, so a slip in `history` doubles nothing.
         self._horizon = encode_time(definition.forgets_before_us(time_us))
-        rulebook = _rulebook(definition)
+        self._rulebook = rulebook = rulebook_of(definition)
         self._keep, self._keep_untimed = rulebook.keep, rulebook.keep_untimed
         self._no_room = evidence.no_room
         self._marks = rulebook.marks
         self._no_mark = bytes(self._marks.mark_bytes)
 
-        self._routes = rulebook.routes(submits, self._received, time_us)
-        routed = list(zip(submits, self._routes, strict=True))
-        slots = [s.player + board for s, route in routed for board, _ in route.boards]
         disqualified = self._checks.disqualified if self._checks else {}
-        self._entries = Entries(ledger, definition, slots, disqualified)
+        self._entries = Entries(ledger, definition, disqualified, time_us)
+        placements = rulebook.placements(submits, self._received, time_us)
+        scopes, self._roster = [submit.scope for submit in submits], None
+        if definition.follow or definition.leagues or definition.tracks_activity:
+            players = [submit.player for submit in submits]
+            if definition.leagues:
+                check_seats_stay(ledger, definition, players)
+            self._roster = roster = Roster(
+                ledger, definition, players, self._entries, evidence.seats
+            )
+            placed = zip(players, scopes, placements, strict=True)
+            scopes = [roster.scope_of(player, scope, p.periods)[0] for player, scope, p in placed]
+        self._routes = list(map(rulebook.route, placements, scopes))
+        routed = list(zip(submits, self._routes, strict=True))
+        self._entries.load([s.player + board for s, route in routed for board, _ in route.boards])
         if definition.max_attempts:
             attempted = ((s.player, route.placement.attempted) for s, route in routed)
             self._attempts = Attempts(
@@ -140,6 +102,7 @@ class _Evaluator:
     def evaluate(self, edits: Edits) -> Verdicts:
         verdicts = Verdicts()
         seen, added = self._history, edits.added[Table.HISTORY]
+        apply = partial(self._apply_with, self._roster) if self._roster else self._apply
         for submit, route, prefix, received in zip(
             self._submits, self._routes, self._prefixes, self._received, strict=True
         ):
@@ -151,7 +114,7 @@ class _Evaluator:
                 ):
                     (outcome, missed), changes = self._repeat(submit, earlier), b""
                 else:
-                    outcome, changes, body = self._apply(submit, route, received)
+                    outcome, changes, body = apply(submit, route, received)
                     missed = route.placement.missed
                     seen[prefix] = row = prefix + body
                     added.append(row)
@@ -172,6 +135,8 @@ class _Evaluator:
             verdicts.outcomes.append(outcome)
             verdicts.changes.append(changes)
         self._entries.write(edits)
+        if self._roster:
+            self._roster.write(edits)
         if self._definition.max_attempts:
             self._attempts.write(edits)
         if self._checks:
@@ -184,7 +149,39 @@ class _Evaluator:
         if edits:
             edits.added[Table.HELD].append(held_row(row[:LEADERBOARD_BYTES], held))
 
-    def _apply(self, submit: SubmitRow, route: _Route, received: bytes) -> tuple[int, bytes, bytes]:
+    def _apply_with(
+        self, roster: Roster, submit: SubmitRow, route: Route, received: bytes
+    ) -> tuple[int, bytes, bytes]:
+        """`_apply`, after any move. Only a submit that counts moves a player, or ends hiding."""
+        player, entries, periods = submit.player, self._entries, route.placement.periods
+        if self._definition.leagues and submit.scope.partition(SEPARATOR)[0]:
+            raise InvalidArgument("a submit cannot choose its league")
+        move, before = None, {}
+        if self._definition.follow:  # An earlier submit of this batch may have moved the player.
+            scope, values = roster.scope_of(player, submit.scope, periods)
+            route = self._rulebook.route(route.placement, scope)
+            entries.load(slots := [player + board for board, _ in route.boards])
+            if move := roster.plan(player, values):
+                before = {slot: entries.values[slot] for slot in move.entries}
+                entries.values.update(move.entries)
+        was_idle, outcome = player in entries.idle, _HELD
+        entries.idle.discard(player)
+        try:
+            outcome, changes, body = self._apply(submit, route, received)
+        finally:
+            if outcome == _HELD:
+                entries.values.update(before)
+                entries.idle.update([player] * was_idle)
+        roster.take_seat(player, periods)
+        if outcome != _HELD:
+            if move:
+                roster.note_move(player, move)
+            if self._definition.follow:
+                entries.filled.setdefault(player, []).extend(slots)
+            roster.note_submit(player, received)
+        return outcome, changes, body
+
+    def _apply(self, submit: SubmitRow, route: Route, received: bytes) -> tuple[int, bytes, bytes]:
         """Changes all the player's boards or none. Returns the outcome, changes and history."""
         player, points, at, data = submit.player, submit.points, submit.at, submit.data
         if checks := self._checks:
@@ -199,7 +196,7 @@ class _Evaluator:
             raise Rejected(refusal) if refusal else no_board(self._definition)
         mark = points + (at or received)
         value, keep = value_of(mark, data), self._keep if at else self._keep_untimed
-        withheld = self._entries.withheld
+        is_off = self._entries.belongs_off if self._entries.may_withhold else None
         if self._no_room and not all(values[player + board] for board, _ in boards):
             raise Unavailable(self._no_room)
         updates = {}
@@ -210,8 +207,10 @@ class _Evaluator:
             new = keep(old, value)
             if new != old:
                 updates[slot] = new
-                if withheld and slot in withheld:
+                if is_off and is_off(slot, new):
                     continue
+                if is_off and old and is_off(slot, old):
+                    old = b""
                 old_mark, new_mark = old[:width], new[:width]
                 improved = improved or not old or new_mark < old_mark
                 changes += header + (old_mark or self._no_mark) + new_mark
@@ -229,7 +228,7 @@ class _Evaluator:
         return _IMPROVED if improved else _APPLIED, changes, body
 
     def _moves(
-        self, player: bytes, route: _Route, updates: dict[bytes, bytes]
+        self, player: bytes, route: Route, updates: dict[bytes, bytes]
     ) -> list[tuple[bytes, bytes, bytes]]:
         olds = ((board, self._entries.values[player + board]) for board, _ in route.boards)
         return [(board[1:], old, updates.get(player + board, old)) for board, old in olds]
@@ -247,7 +246,8 @@ class _Evaluator:
         scope, wanted = submit.scope, submit.windows
         first = HistoryRow.parse(earlier, self._marks.mark_bytes)
         is_submit = first.kind in history.SUBMITS
-        if not (is_submit and first.mark.startswith(points) and first.scope == scope):
+        is_alike = first.scope == scope or self._own(first.scope) == self._own(scope)
+        if not (is_submit and first.mark.startswith(points) and is_alike):
             raise Conflict(
                 f"match id {quoted(match_id.decode())} of player {quoted(player.decode())} was "
                 "already used with another score, subscores or scope"
@@ -256,6 +256,12 @@ class _Evaluator:
             raise rejection(first.rule.decode(), "the submit was held, and rejected on review")
         outcomes = {history.HELD: _HELD, history.IMPROVING_SUBMIT: Outcome.DUPLICATE_OF_IMPROVED}
         schedule = self._definition.schedule
-        counted = sum(1 << schedule.window_of(period) for period in first.periods)
-        missed = (wanted[0] if wanted else (1 << len(schedule.names)) - 1) & ~counted
+        counted = sum({schedule.bit_of(schedule.window_of(period)) for period in first.periods})
+        missed = (wanted[0] if wanted else (1 << len(schedule.places)) - 1) & ~counted
         return outcomes.get(first.kind, Outcome.DUPLICATE), missed
+
+    def _own(self, scope: bytes) -> bytes:
+        """Without the values that are the player's and not the submit's, and removed keys."""
+        definition = self._definition
+        own = {key for each in definition.scopes for key in each.split("+")} - {*definition.follow}
+        return with_values(definition, scope, dict.fromkeys({*definition.all_keys} - own, b""))

@@ -16,7 +16,10 @@ from rankband.model.periods import period_prefix
 # The flag that ends an extra.
 PLAIN = b"\x01"
 CANCELLED_OUT = b"\x02"  # A sum that is zero although not all its submits were.
-_AS_SHARED = {PLAIN: b"\x03", CANCELLED_OUT: b"\x04"}
+# Between the data and these, a best N has the marks that it is made of and their length in bytes.
+BEST = b"\x05"
+TOO_FEW = b"\x06"  # It needs more submits to be ranked.
+_AS_SHARED = {PLAIN: b"\x03", CANCELLED_OUT: b"\x04", BEST: b"\x07", TOO_FEW: b"\x08"}
 _AS_INLINE = {shared: inline for inline, shared in _AS_SHARED.items()}
 
 DIGEST_BYTES = 16
@@ -69,4 +72,16 @@ def tails_of(slots: Sequence[bytes], stored: Sequence[bytes], find: Find) -> lis
 
 
 def data_of(slots: Sequence[bytes], find: Find) -> list[bytes]:
-    return [tail[:-1] for tail in tails_of(slots, stored_for(slots, find), find)]
+    return [split_tail(tail)[0] for tail in tails_in(slots, find)]
+
+
+def tails_in(slots: Sequence[bytes], find: Find) -> list[bytes]:
+    return tails_of(slots, stored_for(slots, find), find)
+
+
+def split_tail(tail: bytes) -> tuple[bytes, bytes]:
+    """The data, and for a best N all that follows it."""
+    if tail[-1:] not in (BEST, TOO_FEW):
+        return tail[:-1], b""
+    start = len(tail) - 3 - int.from_bytes(tail[-3:-1])
+    return tail[:start], tail[start:]

@@ -20,6 +20,9 @@ HELD = b"h"
 DECLINED = b"d"  # The submit was held, and then rejected.
 REMOVAL = b"r"
 EMPTY_REMOVAL = b"n"  # The player had no entries.
+# A merged player's older submits, added up. `scope` is how the one board ends, and `data` is all
+# that follows the mark in the entry's value.
+CARRIED = b"c"
 NOTE = b"m"  # Its data is JSON that says who moderated what, and why.
 BULK_NOTE = b"o"  # The same for a rollback. Unlike the others, it expires.
 
@@ -29,7 +32,7 @@ LASTING = (HELD, NOTE)
 
 # Rows that have no match id go by one of these, and the time that they were received or the id of
 # the moderator's request.
-REUSED = b"\x02"  # The submit has expired, and its match id was used again.
+REUSED = b"\x02"  # Another submit has the match id: this one has expired, or came in a merge.
 NOTED = b"\x03"
 
 
@@ -56,6 +59,7 @@ class HistoryRow:
     data: bytes = b""
     rule: bytes = b""  # The one that held it.
     rollback: bytes = b""  # The one that retracted it.
+    merge: bytes = b""  # The one that brought it from another player.
 
     @classmethod
     def parse(cls, row: bytes, mark_bytes: int) -> Self:
@@ -63,15 +67,16 @@ class HistoryRow:
         periods = split_periods(body[2 + mark_bytes :], body[1 + mark_bytes])
         start = 2 + mark_bytes + sum(map(len, periods))
         scope, remark, data = body[start + 1 : -TIME_BYTES].split(b"\x00", 2)
-        rule, _, rollback = remark.partition(SEPARATOR)
+        rule, _, rest = remark.partition(SEPARATOR)
+        rollback, _, merge = rest.partition(SEPARATOR)
         kind, mark, received = body[:1], body[1 : 1 + mark_bytes], body[-TIME_BYTES:]
         boards = periods, body[start], scope
-        return cls(player, match_id, kind, received, mark, *boards, data, rule, rollback)
+        return cls(player, match_id, kind, received, mark, *boards, data, rule, rollback, merge)
 
     def encode(self, leaderboard: bytes) -> bytes:
         prefix = row_prefix(leaderboard, self.player, self.match_id)
         boards = boards_field(self.periods, self.scope_count, self.scope)
-        remark = self.rule + SEPARATOR + self.rollback if self.rollback else self.rule
+        remark = SEPARATOR.join((self.rule, self.rollback, self.merge)).rstrip(SEPARATOR)
         return (
             prefix + self.kind + self.mark + boards + remark + b"\x00" + self.data + self.received
         )
@@ -91,3 +96,8 @@ def without_match_id(row: bytes, prefix: bytes) -> bytes:
     player_end = row.index(SEPARATOR, LEADERBOARD_BYTES) + 1
     name = REUSED + row[-TIME_BYTES:].hex().encode()
     return row[:player_end] + name + SEPARATOR + row[len(prefix) :]
+
+
+def match_of(row: HistoryRow) -> bytes:
+    """A submit's match id, even if a merge found it taken. Empty if it has been used again."""
+    return row.match_id[1 + 2 * TIME_BYTES :] if row.match_id.startswith(REUSED) else row.match_id

@@ -13,6 +13,7 @@ from rankband.model.keys import Marks, after_prefix, encode_time
 from rankband.model.periods import LEADERBOARD_BYTES
 from rankband_node.ledger.entry_overlay import BASES, EntryOverlay
 from rankband_node.ledger.history import LASTING, HistoryRow, kind_of
+from rankband_node.ledger.homes import homes_of
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import most_rows
 from rankband_node.ledger.recount import (
@@ -24,6 +25,7 @@ from rankband_node.ledger.recount import (
     rows_in_order,
 )
 from rankband_node.ledger.rows import Table
+from rankband_node.ledger.unfinished import being_merged
 from rankband_node.ledger.work import Turn, Work, logged_definition
 
 _PASSES_PER_HISTORY = 8
@@ -90,7 +92,11 @@ class HistoryCompaction:
             return []
         rows = list(filter(None, as_they_are(ledger.view(Table.HISTORY), rows)))
         mark_bytes, span_of = Marks(definition).mark_bytes, definition.schedule.of
-        bases, earnings = EntryOverlay(ledger, definition, BASES), Earnings(definition)
+        players = {row: _player_of(row)[LEADERBOARD_BYTES:-1] for row in rows}
+        if merging := being_merged(ledger, definition.id):  # The merge goes by their history.
+            rows = [row for row in rows if players[row] not in merging]
+        bases = EntryOverlay(ledger, definition, BASES)
+        earnings = Earnings(definition, homes_of(ledger, definition, players.values()))
         slots: list[bytes] = []
         folded: list[HistoryRow] = []
         room = self._size

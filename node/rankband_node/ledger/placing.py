@@ -20,7 +20,8 @@ class Placement:
 
 def counting_window(definition: Definition) -> int:
     """The one whose periods `max_attempts` is about."""
-    return next((n for n, window in enumerate(definition.windows) if window != "all"), 0)
+    name = next((window for window in definition.windows if window != "all"), None)
+    return definition.schedule.window_named(name)
 
 
 class Placer:
@@ -31,15 +32,16 @@ class Placer:
         self._schedule = schedule = definition.schedule
         closed_us = max(definition.timeline.closed_us, now_us - definition.grace_us)
         self._since_us, self._until_us = now_us, NEVER_US
-        self._open_from_us = []  # For each window, the start of its first open period.
-        for window, name in enumerate(definition.windows):
+        self._open_from_us = {}  # For each window, the start of its first open period.
+        for window, name in zip(schedule.places, definition.windows, strict=True):
             first = schedule.first_ending_after(window, max(closed_us, schedule.opened_us(window)))
             start_us = first.start_us if first else NEVER_US
             if first:
                 self._until_us = min(self._until_us, first.end_us + definition.grace_us)
-            self._open_from_us.append(
+            self._open_from_us[window] = (
                 start_us if name in ("all", "season") else max(start_us, EARLIEST_US)
             )
+        self._closed_us = closed_us
         self._counting = counting_window(definition)
         self._known: dict[tuple[object, ...], Placement] = {}
         self._last = b"", b"", b"", Placement()
@@ -66,20 +68,23 @@ class Placer:
             refusal = f"{name} ended at {from_us(schedule.ends_us)}"
             return schedule.ends_us, NEVER_US, Placement(refusal=refusal)
         start_us, end_us, missed, spans = schedule.starts_us, schedule.ends_us, 0, []
-        for window, open_from_us in enumerate(self._open_from_us):
-            if wanted and not wanted[0] >> window & 1:
+        for window, open_from_us in self._open_from_us.items():
+            if wanted and not wanted[0] & schedule.bit_of(window):
                 continue
             if time_us < open_from_us:
-                missed |= 1 << window
+                missed |= schedule.bit_of(window)
                 end_us = min(end_us, open_from_us)
             else:
-                spans.append(span := schedule.at(window, time_us))
-                start_us, end_us = max(start_us, span.start_us), min(end_us, span.end_us)
+                holding = schedule.holding(window, time_us)
+                since_us = max(self._closed_us, schedule.opened_us(window))
+                spans += [span for span in holding if span.end_us > since_us]
+                start_us = max(start_us, schedule.current_from_us(holding[0]))
+                end_us = min(end_us, holding[0].end_us)
         refusal = ""
         if not spans:
             refusal = f"every period of {name} that holds its time has closed"
-        elif definition.max_attempts and missed >> self._counting & 1:
-            counting = quoted(definition.windows[self._counting])
+        elif definition.max_attempts and missed & schedule.bit_of(self._counting):
+            counting = quoted(definition.schedule.names[self._counting])
             refusal = f"{name} counts max_attempts in window {counting}, whose period has closed"
         if refusal:
             return start_us, end_us, Placement(refusal=f"the submit is too late: {refusal}")

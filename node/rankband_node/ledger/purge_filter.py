@@ -11,6 +11,7 @@ from rankband.model.boards import leaderboard_prefix
 from rankband.model.definition import Definition
 from rankband.model.periods import LEADERBOARD_BYTES, PERIOD_BYTES
 from rankband.transport import Keys
+from rankband_coordinator.catalog.teams import all_teams
 from rankband_coordinator.metadata.state import Catalog
 from rankband_node.ledger.rows import BY_LEADERBOARD, Table, dropped_from, keys_of
 from rankband_node.storage.sorted_set import View
@@ -53,6 +54,15 @@ class PurgeFilter:
             step = len(run.keys) // _SAMPLES + 1
             count += step * int((~self.spared(run.keys[::step])).sum())
         return count
+
+
+def of_teams(catalog: Catalog, table: Table, rows: Keys) -> NDArray[np.bool_]:
+    """Which rows are about a team, which may have the id of a player who is being erased."""
+    teams = [leaderboard_prefix(definition.id) for definition in all_teams(catalog)]
+    if not teams:
+        return np.zeros(len(rows), bool)
+    keys = rows if table in BY_LEADERBOARD else keys_of(rows)
+    return np.isin(keys.astype(f"S{LEADERBOARD_BYTES}"), np.array(teams))
 
 
 def is_worth_purging(count: int, view: View) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 
 from rankband import limits
 from rankband.model.definition import Definition
+from rankband.model.keys import marks_of
 from rankband_coordinator.metadata.state import Catalog
 from rankband_node.ledger.rows import Table
 from rankband_node.storage.sorted_set import Level
@@ -24,11 +25,12 @@ _TABLES = tuple(Table)
 @functools.lru_cache(maxsize=256)
 def most_rows(definition: Definition) -> int:
     """How many submits surely fit in a record, if each replaces entry and data on every board."""
-    keys = max((scope.count("+") + 1 for scope in definition.scopes), default=0)
+    keys = max((scope.count("+") + 1 for scope in definition.all_scopes), default=0)
     slot_bytes = (limits.TEXT_BYTES + 1) * (1 + keys) + 64
     # An old and a new row in two tables, in runs that are up to half again as wide as a row.
-    board_bytes = 3 * (2 * slot_bytes + limits.DATA_BYTES)
-    return MOST_BYTES // (board_bytes * (len(definition.scopes) + 2) * len(definition.windows))
+    tail_bytes = limits.DATA_BYTES + definition.best_count * marks_of(definition).mark_bytes
+    boards = (len(definition.scopes) + 2 + bool(definition.leagues)) * definition.submit_periods
+    return max(1, MOST_BYTES // (3 * (2 * slot_bytes + tail_bytes) * boards))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,18 @@
     rates     player 01 leaderboard FE times
     bans      player 01 leaderboard FE JSON flag
     unfinished  player 01 leaderboard FE kind period 01
+    profiles  player 01 000000 FE name 01 data 01
+    homes     player 01 leaderboard FE MessagePack 01
+    activity  player 01 leaderboard FE time
+    seats     player 01 leaderboard FE period division number following
+    counters  02 01 period division count 01
+    members   team 01 period kind mark member    the kinds are in `teams/members.py`
+    feeds     02 01 leaderboard FE partition position forces 01
 
 `bases` and `base-extras` are like `entries` and `extras`. They hold what each entry would be if
 only the submits that history has forgotten had been made. So are `patches` and `patch-extras`,
 which hold the entries of final periods that amendments have changed, and `withheld` and
-`withheld-extras`, which hold those that a disqualification keeps off their boards.
+`withheld-extras`, which hold those that are kept off their boards, as by a disqualification.
 """
 
 from enum import StrEnum
@@ -20,7 +27,7 @@ from enum import StrEnum
 import numpy as np
 
 from rankband.model.checks import SEPARATOR
-from rankband.model.periods import Ranges, Schedule
+from rankband.model.periods import LEADERBOARD_BYTES, Ranges, Schedule
 from rankband.transport import Keys
 
 
@@ -39,9 +46,18 @@ class Table(StrEnum):
     WITHHELD = "withheld"
     WITHHELD_EXTRAS = "withheld-extras"
     UNFINISHED = "unfinished"  # Moderation that takes several records, and lacks its last.
+    PROFILES = "profiles"
+    HOMES = "homes"
+    ACTIVITY = "activity"
+    SEATS = "seats"
+    COUNTERS = "counters"
+    MEMBERS = "members"
+    FEEDS = "feeds"
 
 
 BY_LEADERBOARD = (Table.HISTORY, Table.HELD)  # The rows of all others start with a player.
+DERIVED = (Table.MEMBERS, Table.FEEDS)  # A backup leaves these out, as they are built again.
+NO_LEADERBOARD = bytes(LEADERBOARD_BYTES)  # In a profile's row. Ids count from 1.
 
 
 def no_entry(mark_bytes: int) -> bytes:
@@ -51,7 +67,7 @@ def no_entry(mark_bytes: int) -> bytes:
 
 def dropped_from(table: Table, schedule: Schedule) -> Ranges:
     """The periods that a table no longer keeps."""
-    if table in (Table.ENTRIES, Table.EXTRAS, Table.ATTEMPTS):
+    if table in (Table.ENTRIES, Table.EXTRAS, Table.ATTEMPTS, Table.COUNTERS, Table.MEMBERS):
         return schedule.gone
     if table in (Table.BASES, Table.BASE_EXTRAS):
         return schedule.sealed

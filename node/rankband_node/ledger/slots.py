@@ -2,12 +2,18 @@
 
 import functools
 import json
-from collections.abc import Iterable, Mapping
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Self
 
+from rankband.model.boards import leaderboard_prefix
 from rankband.model.checks import SEPARATOR
+from rankband.model.definition import Definition
+from rankband.model.keys import encode_time
 from rankband.model.periods import Reach, Span
+from rankband_node.ledger.entry_overlay import Disqualified, Tables
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
 from rankband_node.ledger.rows import Table
@@ -29,18 +35,60 @@ def leaderboard_slot(player: bytes, leaderboard: bytes) -> bytes:
 class Slots:
     """Like an overlay: `values` is read from the table together, and then changed in place."""
 
-    def __init__(self, ledger: Ledger, table: Table, slots: Iterable[bytes]) -> None:
-        self._table = table
-        distinct = list(dict.fromkeys(slots))
-        found = zip(distinct, ledger.view(table).find(distinct), strict=True)
-        self._before = {slot: row[len(slot) :] for slot, row in found}
+    def __init__(
+        self, ledger: Tables, table: Table, keys: Iterable[bytes], ending: bytes = b""
+    ) -> None:
+        """A slot is a key and the `ending`."""
+        self._table, self._ending = table, ending
+        distinct = list(dict.fromkeys(keys))
+        slots = [key + ending for key in distinct]
+        found = zip(distinct, slots, ledger.view(table).find(slots) if slots else [], strict=True)
+        self._before = {key: row[len(slot) :] for key, slot, row in found}
         self.values = dict(self._before)  # Empty for none. No value may end in a zero byte.
 
     def write(self, edits: Edits) -> None:
-        for slot, value in self.values.items():
-            if value != (before := self._before[slot]):
-                edits.removed[self._table] += [slot + before] if before else []
-                edits.added[self._table] += [slot + value] if value else []
+        removed, added, ending = edits.removed[self._table], edits.added[self._table], self._ending
+        for key, value in self.values.items():
+            if value != (before := self._before[key]):
+                if before:
+                    removed.append(key + ending + before)
+                if value:
+                    added.append(key + ending + value)
+
+
+class PlayerSlots(Slots):
+    """For a table with a row for each player and leaderboard. Its keys are players."""
+
+    def __init__(
+        self, ledger: Tables, table: Table, leaderboard: bytes, players: Iterable[bytes]
+    ) -> None:
+        super().__init__(ledger, table, players, leaderboard_slot(b"", leaderboard))
+
+
+class Activity(PlayerSlots):
+    """When players last submitted. It is empty for a leaderboard that does not keep that."""
+
+    def __init__(self, ledger: Tables, definition: Definition, players: Iterable[bytes]) -> None:
+        tracked = players if definition.tracks_activity else ()
+        super().__init__(ledger, Table.ACTIVITY, leaderboard_prefix(definition.id), tracked)
+        self._inactive_us = definition.inactive_us
+
+    def idle(self, now_us: int) -> set[bytes]:
+        """Those who are to be hidden."""
+        since = encode_time(now_us - self._inactive_us) if self._inactive_us else b""
+        return {player for player, time in self.values.items() if b"" < time <= since}
+
+
+def with_rows(
+    ledger: Tables, tables: Iterable[Table], leaderboard: bytes, players: Sequence[bytes]
+) -> set[bytes]:
+    """Those of the players who have a row of the leaderboard in any of the tables."""
+    found: set[bytes] = set()
+    for view in (view for view in map(ledger.view, tables) if players and view.size):
+        starts = [player + SEPARATOR + leaderboard for player in players]
+        before = view.places([*starts, *(start + b"\xff" for start in starts)])
+        found.update(compress(players, map(operator.ne, before, before[len(starts) :])))
+    return found
 
 
 class Attempts(Slots):
@@ -101,3 +149,13 @@ def decode_bans(value: bytes) -> Bans:
         tuple(Reach(us, tuple(map(bytes.fromhex, waiting))) for us, waiting in edges),
         {bytes.fromhex(period): state for period, state in periods.items()},
     )
+
+
+def bans_of(ledger: Tables, definition: Definition, players: Iterable[bytes]) -> dict[bytes, Bans]:
+    """Of those who have any."""
+    stored = PlayerSlots(ledger, Table.BANS, leaderboard_prefix(definition.id), players).values
+    return {player: decode_bans(value) for player, value in stored.items() if value}
+
+
+def disqualified_in(bans: Mapping[bytes, Bans]) -> Disqualified:
+    return {player: each.disqualified for player, each in bans.items() if each.disqualified}

@@ -4,18 +4,18 @@ import hmac
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
 from typing import NamedTuple, Self
 
 from rankband import limits
 from rankband.errors import Rejected, quoted
 from rankband.model import rules, signing
 from rankband.model.boards import decode_scope, leaderboard_prefix
-from rankband.model.checks import SEPARATOR
 from rankband.model.definition import Definition
 from rankband.model.keys import TIME_BYTES, decode_time, encode_time, marks_of
 from rankband.model.retention import clock_margin_us
-from rankband.model.rules import Rule
-from rankband.model.scores import from_steps
+from rankband.model.rules import Rule, size_of
 from rankband.model.times import from_us
 from rankband.transport import split_packed
 from rankband.writes.submits import SubmitRow, decode_windows
@@ -23,7 +23,13 @@ from rankband_node.ledger.held import held_count
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Edits
 from rankband_node.ledger.rows import Table
-from rankband_node.ledger.slots import Slots, decode_bans, leaderboard_slot
+from rankband_node.ledger.seats import Seat
+from rankband_node.ledger.slots import (
+    Slots,
+    bans_of,
+    disqualified_in,
+    leaderboard_slot,
+)
 
 
 class ScoreStats(NamedTuple):
@@ -42,11 +48,13 @@ class Evidence:
     # Asked when a record is evaluated: an erasure may come between the records of one batch.
     erasing: Callable[[], Collection[str]] = frozenset
     no_room: str = ""  # Why no entry may be added, while none may.
+    seats: Mapping[bytes, Seat] = field(default_factory=dict)  # For players who have none yet.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         score_stats = ChainMap(*(dict(part.score_stats) for part in parts if part.score_stats))
-        return cls(parts[-1].secrets, score_stats, parts[-1].erasing, parts[-1].no_room)
+        seats = {player: seat for part in parts for player, seat in part.seats.items()}
+        return cls(parts[-1].secrets, score_stats, parts[-1].erasing, parts[-1].no_room, seats)
 
 
 def rejection(rule: str, why: str) -> Rejected:
@@ -69,11 +77,10 @@ class SubmitChecks:
         self._marks = marks_of(definition)
         self._better = 1 if definition.order == "high" else -1
         self._leaderboard = leaderboard = leaderboard_prefix(definition.id)
-        slots = [leaderboard_slot(submit.player, leaderboard) for submit in submits]
-        stored = Slots(ledger, Table.BANS, slots).values.items()
-        bans = {slot.partition(SEPARATOR)[0]: decode_bans(value) for slot, value in stored if value}
+        slots = (leaderboard_slot(submit.player, leaderboard) for submit in submits)
+        bans = bans_of(ledger, definition, (submit.player for submit in submits))
         self._banned = {player for player, each in bans.items() if each.in_force}
-        self.disqualified = {p: each.disqualified for p, each in bans.items() if each.disqualified}
+        self.disqualified = disqualified_in(bans)
         self._rate_rules = [rule for rule in definition.fair_play if rule.span_us]
         self._rates = Slots(ledger, Table.RATES, slots if self._rate_rules else ())
         holding = any(rule.holds for rule in definition.fair_play)
@@ -111,20 +118,15 @@ class SubmitChecks:
             return "a signed submit must give its time"
         if key_id not in self._evidence.secrets:
             return f"leaderboard {quoted(definition.name)} has no signing key {quoted(key_id)}"
-        score, *subscores = self._marks.unpack(points)
-        text = signing.message(
-            definition.name,
-            player.decode(),
-            match_id.decode(),
-            from_steps(score, definition.decimals),
-            subscores,
-            decode_time(at),
-            decode_scope(definition, scope),
-            decode_windows(definition, windows[0]) if windows else (),
-            data,
-        )
-        expected = signing.digest(self._evidence.secrets[key_id], text)
-        if not hmac.compare_digest(given.lower().encode(), expected.encode()):
+        score, subscores = self._marks.values_of(points)
+        which = definition.name, player.decode(), match_id.decode()
+        when = decode_time(at), decode_scope(definition, scope)
+        wanted = decode_windows(definition, windows[0]) if windows else ()
+        # A large float may be written with all its digits, or with the fewest that give it.
+        scores = [score, *([Decimal(repr(score))] if isinstance(score, float) else [])]
+        texts = (signing.message(*which, each, subscores, *when, wanted, data) for each in scores)
+        expected = (signing.digest(self._evidence.secrets[key_id], text) for text in texts)
+        if not any(hmac.compare_digest(given.lower().encode(), each.encode()) for each in expected):
             return "it does not match the submit"
         # A submit may have been received a little before its time, and expired that much sooner.
         safe_us = definition.history_us - clock_margin_us(definition.history_us)
@@ -159,19 +161,25 @@ class SubmitChecks:
         if rule.test == "rate>":
             return len(self._recent(submit.player, received, rule.span_us)) >= rule.limit
         if rule.test == "jump>":
-            gains = (score - self._score(old) for _, old, _ in moves if old)
+            is_few = self._definition.best_count
+            olds = ((old, self._score(new) if is_few else score) for _, old, new in moves if old)
+            gains = (reached - self._score(old) for old, reached in olds)
             least = min((better * gain for gain in gains), default=0)
             return (better * score if self._definition.keep == "sum" else least) > rule.limit
         score_stats = self._evidence.score_stats
         return any(
-            better * (self._score(new) - spread.high)
-            > rule.limit * max(1, abs(spread.high - spread.median))
+            self._is_outlier(self._score(new), stats, rule)
             for board, old, new in moves
-            if (spread := score_stats.get(board)) and (not old or new[:8] < old[:8])
+            if (stats := score_stats.get(board)) and (not old or new[:8] < old[:8])
         )
 
-    def _score(self, points: bytes) -> int:
-        return self._marks.unpack(points)[0]
+    def _is_outlier(self, score: int | Fraction, stats: ScoreStats, rule: Rule) -> bool:
+        median, high, step = (size_of(each, self._definition.decimals) for each in (*stats, 1))
+        spread = max(high - median, median - high, step)
+        return self._better * (score - high) > rule.limit * spread
+
+    def _score(self, points: bytes) -> int | Fraction:
+        return size_of(self._marks.unpack(points)[0], self._definition.decimals)
 
     def _recent(self, player: bytes, received: bytes, span_us: int) -> list[bytes]:
         since = encode_time(decode_time(received) - span_us)

@@ -14,10 +14,10 @@ from rankband.model.keys import Marks
 from rankband.model.periods import LEADERBOARD_BYTES, Span
 from rankband_node.ledger.entry_overlay import ENTRIES, PATCHES, WITHHELD, EntryOverlay
 from rankband_node.ledger.rows import Table, no_entry
+from rankband_node.ledger.unfinished import Task, Unfinished
 from rankband_node.ledger.work import Turn, Work
 from rankband_node.moderation.orders import Order
 from rankband_node.moderation.player_edit import PlayerEdit
-from rankband_node.moderation.unfinished import Task, Unfinished
 
 
 class Disqualification:
@@ -31,7 +31,7 @@ class Disqualification:
         self._archived = archived
         self._slots: Iterator[bytes] | None = None
         self._has_patched = False
-        self.unfinished = Unfinished(edit.player, edit.definition.id, Task.MOVE, self._period)
+        self.unfinished = Unfinished(edit.player, edit.definition.id, Task.DISQUALIFY, self._period)
 
     def run(self, order: Order | None) -> Work[bool]:
         """With no order it finishes an earlier one. The mark stays if a final period changed."""
@@ -68,20 +68,21 @@ class Disqualification:
                 "ban them instead"
             )
         edit.bans = replace(edit.bans, disqualified=periods | {self._period: wanted})
-        order.note(edit, turn, periods={edit.definition.windows[self._span.window]: self._span.id})
-        self._move(turn)
+        named = {schedule.names[self._span.window]: self._span.id}
+        order.note(edit, turn, periods=named, period=self._period.hex())
+        self._shift(turn)
         return True
 
     def _go_on(self, turn: Turn) -> bool:
         self._begin()
-        return self._period in self._edit.bans.disqualified and self._move(turn)
+        return self._period in self._edit.bans.disqualified and self._shift(turn)
 
-    def _move(self, turn: Turn) -> bool:
+    def _shift(self, turn: Turn) -> bool:
         """Returns whether there may be more."""
         edit, is_out = self._edit, self._edit.bans.disqualified[self._period]
         self._slots = self._slots or (self._shown_slots() if is_out else self._slots_in(WITHHELD))
         piece = list(dict.fromkeys(taken := list(islice(self._slots, edit.size))))
-        values = self._values(piece)
+        values = self._values(turn, piece)
         final = () if edit.is_open(self._span.prefix) else values
         edit.put(turn, values, final)
         self._has_patched |= bool(final)
@@ -101,11 +102,13 @@ class Disqualification:
             return self._slots_in(ENTRIES)
         return chain(self._archived, self._slots_in(PATCHES))
 
-    def _values(self, slots: list[bytes]) -> dict[bytes, bytes]:
+    def _values(self, turn: Turn, slots: list[bytes]) -> dict[bytes, bytes]:
         """Of those that have one."""
         edit = self._edit
         if self._archived is None:
-            return {slot: value for slot, value in edit.entries(slots).values.items() if value}
+            return {
+                slot: value for slot, value in edit.entries(turn, slots).values.items() if value
+            }
         kept, patches = (
             EntryOverlay(edit.ledger, edit.definition, each) for each in (WITHHELD, PATCHES)
         )

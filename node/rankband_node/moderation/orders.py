@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 
+from rankband import limits
 from rankband.errors import Conflict, InvalidArgument, NotFound, quoted
+from rankband.model.boards import NOWHERE, values_by_key
 from rankband.model.periods import Reach
 from rankband_node.ledger import history
 from rankband_node.ledger.evaluate import history_horizon
 from rankband_node.ledger.held import held_of
 from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.recount import REMOVALS, as_they_are
+from rankband_node.ledger.roster import Roster
 from rankband_node.ledger.rows import Table
+from rankband_node.ledger.unfinished import Task, Unfinished
 from rankband_node.ledger.work import Turn, Work
 from rankband_node.moderation.player_edit import PlayerEdit, by_period
-from rankband_node.moderation.unfinished import Task, Unfinished
 
 Slots = Iterator[bytes]
 
@@ -165,8 +168,30 @@ def decide_on_submit(edit: PlayerEdit, order: Order, now_us: int) -> Work[bool]:
     slots = set(edit.earnings.boards.slots(row) if recounts else ())
     if slots or edit.definition.max_attempts:
         yield from edit.work_out(slots, {row.received: changed.kind})
+    if row.received < edit.merged_at:
+        raise Conflict(
+            "the submit has gone to another player in a merge; retract it there, if it was among "
+            f"the newest {limits.MERGED_SUBMITS:,}"
+        )
+    if action == "approve" and (edit.definition.follow or edit.definition.tracks_activity):
+        yield partial(_admit, edit, row)
     yield partial(_write_decision, edit, replace(order, action=action), stored, changed, slots)
     return True
+
+
+def _admit(edit: PlayerEdit, row: HistoryRow, turn: Turn) -> None:
+    """An approved submit is activity, and gives its values to a player who has never had any."""
+    edit.begin()
+    player, definition, entries = edit.player, edit.definition, edit.entries(turn, ())
+    roster = Roster(edit.ledger, definition, [player], entries, {})
+    if definition.follow:
+        present, home = roster.completed(player, {}), roster.home_of(player).values
+        given = values_by_key(definition, row.scope).items()
+        roster.move(player, {k: v for k, v in given if present.get(k) == NOWHERE and k not in home})
+    roster.note_submit(player, row.received)
+    entries.idle = roster.activity.idle(turn.time_us)
+    entries.write(turn.edits)
+    roster.write(turn.edits)
 
 
 def _write_decision(

@@ -9,32 +9,34 @@ import json
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Self
 
-from rankband.errors import Busy, InvalidArgument
+from rankband.errors import Busy, InvalidArgument, Outdated
 from rankband.model.boards import leaderboard_prefix
 from rankband.model.checks import SEPARATOR
 from rankband.model.keys import Marks, after_prefix, encode_time
-from rankband.model.periods import is_within
+from rankband.model.periods import Reach, is_within
 from rankband_node.ledger import history
 from rankband_node.ledger.entry_overlay import (
     BASES,
-    ENTRIES,
-    PATCHES,
-    WITHHELD,
     Entries,
     EntryOverlay,
+    Moves,
+    end_us_of,
+    is_open,
     period_of,
 )
 from rankband_node.ledger.held import held_row
 from rankband_node.ledger.history import HistoryRow, row_prefix
+from rankband_node.ledger.homes import Home, at_home, homes_of
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.placing import counting_window
 from rankband_node.ledger.record import Record
 from rankband_node.ledger.recount import REMOVALS, Earnings, received_of, rows_in_order
-from rankband_node.ledger.rows import Table, no_entry
+from rankband_node.ledger.rows import Table
 from rankband_node.ledger.slots import (
+    Activity,
     Attempts,
     Bans,
     Slots,
@@ -47,8 +49,6 @@ from rankband_node.storage.sorted_set import View
 
 _USES_AN_ATTEMPT = (*history.COUNTED, history.HELD)
 _READS_PER_WRITE = 4  # A slice of reading takes so many times the rows of a step that writes.
-
-Moves = dict[bytes, tuple[bytes, bytes]]  # By slot, the old value and the new.
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,10 @@ class PlayerEdit:
         self.size = size
         self.leaderboard = leaderboard_prefix(leaderboard)
         self.bans = Bans()
-        self.earnings = Earnings(self.definition)
+        self._homes = homes_of(ledger, self.definition, [player])
+        self.earnings = Earnings(self.definition, self._homes)
         self._prefix = self.leaderboard + player + SEPARATOR
-        self._mark_bytes = Marks(self.definition).mark_bytes
+        self.mark_bytes = Marks(self.definition).mark_bytes
         self._ban_slot = leaderboard_slot(player, self.leaderboard)
         self._snapshot = _Snapshot({t: ledger.view(t) for t in (Table.HISTORY, *BASES)})
         self._counted_to = encode_time(ledger.time_us)
@@ -80,6 +81,8 @@ class PlayerEdit:
         self._keeps_up = False  # `earnings` is whole, so new submits are counted as they come.
         self._overflow: InvalidArgument | None = None
         self._last_removal = b""
+        self.merged_at = b""  # After `work_out`: earlier submits have gone to another player.
+        self._counted_at = self._homes.get(player)  # The home that `earnings` goes by.
         self._is_erased = False
 
     def __enter__(self) -> Self:
@@ -100,7 +103,7 @@ class PlayerEdit:
                 self._count_arrived(len(self._arrived))
 
     def parse(self, row: bytes) -> HistoryRow:
-        return HistoryRow.parse(row, self._mark_bytes)
+        return HistoryRow.parse(row, self.mark_bytes)
 
     def find(self, name: bytes) -> bytes:
         """The row with this match id or other name, as it is now; or b""."""
@@ -119,16 +122,11 @@ class PlayerEdit:
 
         `kinds` has the kinds that rows are about to get, by the time that they were received.
         """
-        self.earnings = earnings = Earnings(self.definition, wanted)
+        wanted = None if self.definition.follow else wanted  # A move may join any two slots.
+        self.earnings = Earnings(self.definition, self._homes, wanted)
+        self._counted_at = self._homes.get(self.player)
         most, kinds = _READS_PER_WRITE * self.size, kinds or {}
-        all_bases = EntryOverlay(self._snapshot, self.definition, BASES).slots_of(self.player)
-        slots = all_bases if wanted is None else iter(wanted)
-        while piece := list(islice(slots, most)):
-            bases = EntryOverlay(self._snapshot, self.definition, BASES)
-            bases.load(piece)
-            earnings.start_from(bases.values)
-            if len(piece) == most:
-                yield None
+        yield from self.start_from_bases(wanted)
         done = 0
         for row in map(self.parse, (yield from self.rows())):
             if row.received in kinds:
@@ -142,16 +140,31 @@ class PlayerEdit:
             self._count_arrived(len(self._arrived) - (backlog - most))  # Submits that came since.
         self._keeps_up = True
 
+    def start_from_bases(self, wanted: Collection[bytes] | None = None) -> Work[None]:
+        most = _READS_PER_WRITE * self.size
+        all_bases = EntryOverlay(self._snapshot, self.definition, BASES).slots_of(self.player)
+        slots = all_bases if wanted is None else iter(wanted)
+        while piece := list(islice(slots, most)):
+            bases = EntryOverlay(self._snapshot, self.definition, BASES)
+            bases.load(piece)
+            self.earnings.start_from(bases.values)
+            if len(piece) == most:
+                yield None
+
     def _count(self, row: HistoryRow) -> int:
         if row.kind in REMOVALS:
             self._last_removal = row.received
+            self.merged_at = row.received if row.merge else self.merged_at
         return self.earnings.count(row)
 
     def begin(self) -> None:
         """Catches up with the ledger."""
         if self._is_erased:
             raise Busy("the player is being erased")
+        followed = self.definition.follow
         self.definition = logged_definition(self.ledger, self.definition.id)
+        if self.definition.follow and not followed:
+            raise Outdated("the leaderboard has begun to follow its players")
         self.bans = decode_bans(self._ban_table().values[self._ban_slot])
 
     def count_arrivals(self) -> None:
@@ -159,6 +172,13 @@ class PlayerEdit:
         self._count_arrived(len(self._arrived))
         if self._overflow:
             raise self._overflow
+        if (home := self.home).stays and home != self._counted_at:
+            self.earnings.rehome(self.player, home)
+            self._counted_at = home
+
+    @property
+    def home(self) -> Home:
+        return homes_of(self.ledger, self.definition, [self.player]).get(self.player, Home())
 
     def _count_arrived(self, count: int) -> None:
         if not (definition := self.ledger.catalog.by_id.get(self.definition.id)):
@@ -183,21 +203,31 @@ class PlayerEdit:
 
     def is_open(self, period: bytes) -> bool:
         """Whether moderation changes the period without an amendment."""
-        schedule = self.definition.schedule
-        return schedule.reach.includes(schedule.of(period))
+        return is_open(self.definition, period)
+
+    def has_closed(self, period: bytes) -> bool:
+        return end_us_of(self.definition, period) <= self.definition.timeline.closed_us
+
+    def check_settled(self, slots: Iterable[bytes]) -> None:
+        """A league that has closed holds still until all its players have their next divisions."""
+        definition = self.definition
+        for period in by_period(slots) if definition.leagues else ():
+            if (
+                self.has_closed(period)
+                and end_us_of(definition, period) > definition.timeline.settled_us
+            ):
+                raise Busy("the period's leagues are still being settled")
 
     def open_slots(self) -> Iterator[bytes]:
         """Where the player has entries in open periods now. It reads them as they are asked for."""
-        overlays = [
-            EntryOverlay(self.ledger, self.definition, tables) for tables in (ENTRIES, WITHHELD)
-        ]
-        return chain(*(overlay.slots_of(self.player, self.is_open) for overlay in overlays))
+        return Entries(self.ledger, self.definition, {}, 0).open_slots(self.player)
 
-    def entries(self, slots: Iterable[bytes]) -> Entries:
-        periods = self.bans.disqualified
-        return Entries(
-            self.ledger, self.definition, slots, {self.player: periods} if periods else {}
-        )
+    def entries(self, turn: Turn, slots: Iterable[bytes]) -> Entries:
+        disqualified = {self.player: periods} if (periods := self.bans.disqualified) else {}
+        entries = Entries(self.ledger, self.definition, disqualified, turn.time_us)
+        entries.idle = Activity(self.ledger, self.definition, [self.player]).idle(turn.time_us)
+        entries.load(slots)
+        return entries
 
     def recount(self, turn: Turn, slots: Iterable[bytes], *, amend: bool = False) -> Moves:
         """Sets entries to their `earnings`, and returns those that may have changed on a board.
@@ -207,6 +237,7 @@ class PlayerEdit:
         self.count_arrivals()
         schedule, final = self.definition.schedule, set()
         values: dict[bytes, bytes] = {}
+        slots = dict.fromkeys(at_home(self.definition, self._counted_at, slot) for slot in slots)
         for period, alike in by_period(slots).items():
             if not self.is_open(period):
                 if not amend or is_within(schedule.sealed, period):
@@ -214,25 +245,12 @@ class PlayerEdit:
                 final.update(alike)
             is_hidden = self.bans.hide(schedule.of(period))
             values |= dict.fromkeys(alike, b"") if is_hidden else self.earnings.values_of(alike)
+        self.check_settled(values)
         return self.put(turn, values, final)
 
     def put(self, turn: Turn, values: Mapping[bytes, bytes], final: Collection[bytes]) -> Moves:
         """Writes entries, to their boards or as withheld. The slots in `final` get patches."""
-        schedule = self.definition.schedule
-        gone = {slot for slot in final if schedule.is_gone(period_of(slot))}
-        entries = self.entries(values)
-        old = {s: b"" if s in entries.withheld else v for s, v in entries.values.items()}
-        entries.values.update(values)
-        shown = entries.write(turn.edits, archived=gone)
-        patches = EntryOverlay(self.ledger, self.definition, PATCHES)
-        patches.load(final)
-        patches.values = {slot: shown[slot] or no_entry(self._mark_bytes) for slot in final}
-        patches.write(turn.edits)
-        return {
-            slot: (b"" if slot in gone else old[slot], new)
-            for slot, new in shown.items()
-            if slot in gone or new != old[slot]
-        }
+        return self.entries(turn, ()).put(turn.edits, values, final)
 
     def note(
         self,
@@ -245,23 +263,37 @@ class PlayerEdit:
         text = json.dumps(
             {key: value for key, value in fields.items() if value}, ensure_ascii=False
         )
-        name, mark = history.NOTED + (name or received.hex().encode()), bytes(self._mark_bytes)
+        name, mark = history.NOTED + (name or received.hex().encode()), bytes(self.mark_bytes)
         row = HistoryRow(self.player, name, kind, received, mark, data=text.encode())
         turn.edits.added[Table.HISTORY].append(row.encode(self.leaderboard))
 
     def add_removal(self, turn: Turn, request_id: bytes, had_entries: bool) -> None:
         """The player starts again in the open periods, with all attempts back."""
         self.count_arrivals()
-        reach = self.definition.schedule.reach
         kind = history.REMOVAL if had_entries else history.EMPTY_REMOVAL
-        mark = encode_time(reach.after_us).rjust(self._mark_bytes, b"\x00")
-        row = HistoryRow(self.player, request_id, kind, turn.next_time(), mark, reach.waiting)
-        turn.edits.added[Table.HISTORY].append(row.encode(self.leaderboard))
-        self._count(row)
+        reach = self.definition.schedule.reach
+        self._count(self.write_removal(turn, request_id, turn.next_time(), reach, kind))
         slots = Attempts.slots_of(self.ledger, self.player, self.leaderboard)
         attempts = Attempts(self.ledger, (slot for slot in slots if self.is_open(period_of(slot))))
         attempts.values = dict.fromkeys(attempts.values, b"")
         attempts.write(turn.edits)
+
+    def write_removal(
+        self,
+        turn: Turn,
+        name: bytes,
+        received: bytes,
+        reach: Reach,
+        kind: bytes = history.REMOVAL,
+        merge: str = "",
+    ) -> HistoryRow:
+        """The row that keeps all earlier submits from counting in the periods of `reach`."""
+        mark = encode_time(reach.after_us).rjust(self.mark_bytes, b"\x00")
+        row = HistoryRow(
+            self.player, name, kind, received, mark, reach.waiting, merge=merge.encode()
+        )
+        turn.edits.added[Table.HISTORY].append(row.encode(self.leaderboard))
+        return row
 
     def change_rows(self, turn: Turn, changes: Sequence[tuple[HistoryRow, HistoryRow]]) -> None:
         """Replaces rows that are as they are now. Call `move_attempts` if kinds change."""

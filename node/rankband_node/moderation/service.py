@@ -16,6 +16,7 @@ from rankband.model.keys import TIME_BYTES, after_prefix, marks_of
 from rankband.model.periods import LEADERBOARD_BYTES
 from rankband.reads.target import Selector, check_readable
 from rankband.transport import reference
+from rankband_coordinator.catalog import leaderboards, settling
 from rankband_node.audit.events import event_message, event_of
 from rankband_node.auth.caller import current_caller
 from rankband_node.auth.token_scope import by_name, by_reference
@@ -63,37 +64,37 @@ class ModerationService:
         self._router = host.session.router
         self._partitions = partitions
 
-    @rpc(v1.RETRACT, "admin", by_name)
+    @rpc(v1.RETRACT, "moderate", by_name)
     async def retract(self, request: pb.RetractRequest) -> pb.RetractResponse:
         return pb.RetractResponse(changed=await self._order("retract", request, request.match_id))
 
-    @rpc(v1.APPROVE_HELD, "admin", by_name)
+    @rpc(v1.APPROVE_HELD, "moderate", by_name)
     async def approve(self, request: pb.ApproveHeldRequest) -> pb.ApproveHeldResponse:
         changed = await self._order("approve", request, request.match_id)
         return pb.ApproveHeldResponse(changed=changed)
 
-    @rpc(v1.REJECT_HELD, "admin", by_name)
+    @rpc(v1.REJECT_HELD, "moderate", by_name)
     async def reject(self, request: pb.RejectHeldRequest) -> pb.RejectHeldResponse:
         return pb.RejectHeldResponse(changed=await self._order("reject", request, request.match_id))
 
-    @rpc(v1.BAN, "admin", by_name)
+    @rpc(v1.BAN, "moderate", by_name)
     async def ban(self, request: pb.BanRequest) -> pb.BanResponse:
         return pb.BanResponse(changed=await self._order("ban", request))
 
-    @rpc(v1.UNBAN, "admin", by_name)
+    @rpc(v1.UNBAN, "moderate", by_name)
     async def unban(self, request: pb.UnbanRequest) -> pb.UnbanResponse:
         return pb.UnbanResponse(changed=await self._order("unban", request))
 
-    @rpc(v1.REMOVE, "admin", by_name)
+    @rpc(v1.REMOVE, "moderate", by_name)
     async def remove(self, request: RemoveRequest) -> RemoveResponse:
         """History keeps the call's id like a match id, so a retry removes nothing earned since."""
         return RemoveResponse(had_entries=await self._order("remove", request, current_call().id))
 
-    @rpc(v1.DISQUALIFY, "admin", by_name)
+    @rpc(v1.DISQUALIFY, "moderate", by_name)
     async def disqualify(self, request: pb.DisqualifyRequest) -> pb.DisqualifyResponse:
         return pb.DisqualifyResponse(changed=await self._order_in_period("disqualify", request))
 
-    @rpc(v1.REINSTATE, "admin", by_name)
+    @rpc(v1.REINSTATE, "moderate", by_name)
     async def reinstate(self, request: pb.ReinstateRequest) -> pb.ReinstateResponse:
         return pb.ReinstateResponse(changed=await self._order_in_period("reinstate", request))
 
@@ -105,7 +106,10 @@ class ModerationService:
         if period and not period.startswith(leaderboard_prefix(definition.id)):
             raise NotFound(f"leaderboard {quoted(request.leaderboard)} was deleted")
         if period:
-            check_readable(definition, definition.schedule.of(period), self._router.time_us)
+            check_readable(definition, span := definition.schedule.of(period), self._router.time_us)
+            if settling.awaits_settling(definition, span, self._host.clock()):
+                self._router.forget_definition(definition.name)
+                raise Pending("the period's leagues are still being settled")
         order = ModerateRequest(
             definition=reference(definition),
             partition=partition,
@@ -137,7 +141,7 @@ class ModerationService:
         call.redefined = name
         return changed
 
-    @rpc(v1.LIST_HELD, "admin", by_name)
+    @rpc(v1.LIST_HELD, "moderate", by_name)
     async def list_held(self, request: pb.ListHeldRequest) -> pb.ListHeldResponse:
         size, place = requests.size(request), _place(request.after)
         definition = await self._router.definition(request.leaderboard)
@@ -151,7 +155,7 @@ class ModerationService:
         rows = (row for reply in unwrap(await settle(calls)) for row in reply.rows)
         return pb.ListHeldResponse(submits=self._events(definition, rows, size))
 
-    @rpc(v1.HISTORY, "admin", by_name)
+    @rpc(v1.HISTORY, "moderate", by_name)
     async def history(self, request: pb.HistoryRequest) -> pb.HistoryResponse:
         size, partition = requests.size(request), await self._partition_of(request.player)
         definition = await self._router.definition(request.leaderboard)
@@ -184,11 +188,13 @@ class ModerationService:
         await primary.barrier(definition.revision)
         return definition, primary
 
-    @rpc(methods.MODERATE, "admin", by_reference, time="stores")
+    @rpc(methods.MODERATE, "moderate", by_reference, time="stores")
     async def moderate(self, request: ModerateRequest) -> ModerateReply:
         definition, primary = await self.logged(request.definition, request.partition)
         action, caller, has = request.action, current_caller(), request.HasField
         check_choice("the action", action, ACTIONS)
+        if action not in ("disqualify", "reinstate"):
+            leaderboards.check_has_players(definition, f"call to {action}")
         latest_us = self._host.clock() * 2 * definition.timeline.replaying
         check_whole("since_us", request.since_us, 0, latest_us)
         order = Order(
@@ -239,7 +245,7 @@ def _newest(view: View, prefix: bytes, times: tuple[bytes, bytes], size: int) ->
     def is_shown(row: bytes) -> bool:
         kind, received = history.kind_of(row), received_of(row)
         is_kept = received >= horizon or kind in history.LASTING
-        return is_kept and received < until and kind not in REMOVALS
+        return is_kept and received < until and kind not in (*REMOVALS, history.CARRIED)
 
     for piece in view.pieces(prefix, after_prefix(prefix), _PIECE_ROWS):
         newest = heapq.nlargest(size, [*newest, *filter(is_shown, piece.tolist())], key=received_of)

@@ -101,6 +101,11 @@ def _check_count(request: pb.CountRequest) -> None:
     if len(request.view) > limits.TEXT_BYTES:
         raise InvalidArgument(f"a scan's name is at most {limits.TEXT_BYTES} characters")
     taken = sum([walk.take for walk in walks])
+    if any(walk.distinct for walk in walks):
+        if len(walks) > 1 or taken > limits.DENSE_SCORES + 1:
+            raise InvalidArgument("the request asks for too many distinct scores")
+        _check_keys(walks[0].distinct)
+        taken = 0
     if len(probes) > 2 * limits.READ_PLAYERS or taken > limits.PAGE_ENTRIES:
         raise InvalidArgument("the request asks for too many keys")
     bounds = [len(bound) for walk in walks for bound in (walk.start, walk.end)]

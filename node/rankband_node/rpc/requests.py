@@ -42,6 +42,7 @@ class ReadArguments(TypedDict):
 
 class EntryArguments(ReadArguments):
     with_data: bool
+    with_profile: bool
 
 
 class PeriodChoice(TypedDict):
@@ -92,11 +93,17 @@ def submit_arguments(row: pb.Submission) -> dict[str, Any]:
         "match_id": row.match_id or None,
         "at": instant(row.at, "at") if row.HasField("at") else None,
         "scope": dict(row.scope) or None,
-        "subscores": list(row.subscores) or None,
+        "subscores": subscores(row),
         "data": row.data or None,
         "windows": list(row.windows) or None,
         "signature": row.signature or None,
     }
+
+
+def subscores(source: pb.Submission | pb.RankOfScoreRequest) -> list[int | str] | None:
+    if source.subscores and source.decimal_subscores:
+        raise InvalidArgument("give either subscores or decimal_subscores")
+    return [*source.subscores, *source.decimal_subscores] or None
 
 
 def required_score(score: str) -> str:
@@ -114,11 +121,15 @@ def read_options(options: pb.ReadOptions) -> ReadArguments:
 
 
 def entry_options(options: pb.ReadOptions) -> EntryArguments:
-    return {**read_options(options), "with_data": options.with_data}
+    return {
+        **read_options(options),
+        "with_data": options.with_data,
+        "with_profile": options.with_profile,
+    }
 
 
 def watch_options(request: pb.WatchTopRequest | pb.WatchRankRequest) -> dict[str, Any]:
-    options: dict[str, Any] = {"ties": _ties(request.ties)}
+    options: dict[str, Any] = {"ties": _ties(request.ties), "with_profile": request.with_profile}
     if request.HasField("every"):
         options["every"] = _seconds(request.every, "every")
     return options

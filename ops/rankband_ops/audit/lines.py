@@ -60,6 +60,7 @@ def replayable(path: Path, taken: Collection[str]) -> Iterator[Event]:
         if id_ not in defines and id_ not in deleted:
             raise undefined(event)
     lasting = [event for id_, (_, event) in defines.items() if id_ not in deleted]
+    lasting.sort(key=lambda event: bool(definition_in(event).teams))  # After their sources.
     for name in (definition_in(event).name for event in lasting):
         if name in taken:
             raise Conflict(f"leaderboard {quoted(name)} exists; replay needs its name free")

@@ -12,11 +12,12 @@ from rankband.errors import Conflict, InvalidArgument, NotFound
 from rankband.model.definition import Definition
 from rankband.model.periods import Span
 from rankband.transport import Keys
+from rankband_coordinator.catalog.period_lifecycle import archived_spans
 from rankband_node import identity as names
 from rankband_node.archives.store import ArchiveStore
 from rankband_node.backups.rows import FrozenLedger
 from rankband_node.backups.saved_catalog import SavedCatalog
-from rankband_node.backups.service import ArchiveFiles, archived_spans
+from rankband_node.backups.service import ArchiveFiles
 from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.record import Record

@@ -40,7 +40,7 @@ async def frozen_cluster(router: Router, backup: str) -> AsyncIterator["FrozenCl
 
 
 async def _freeze(router: Router, backup: str) -> "FrozenCluster":
-    """One attempt. It fails if a definition, a rollback or an erasure changes during it."""
+    """One attempt. It fails if a definition, rollback, merge or erasure changes during it."""
     map_ = await router.map()
     requests = (pb.FreezeRequest(backup=backup, partition=p.number) for p in map_.partitions)
     calls = [router.call_primary(map_, r.partition, methods.FREEZE_LEDGER, r) for r in requests]

@@ -19,6 +19,8 @@ from rankband_ops.backups.telling import RestoreStage, Telling
 from rankband_ops.transfer.progress import Progress
 from rankband_protos.internal import backup_pb2 as pb
 from rankband_protos.internal import methods
+from rankband_protos.v1 import methods as v1
+from rankband_protos.v1.leaderboard_pb2 import CatchUpRequest
 
 
 async def check(folder: BackupFolder, contents: Contents, progress: Progress) -> None:
@@ -55,7 +57,12 @@ async def restore(
         await router.perform(methods.LOAD_CATALOG, load, LONG_TIMEOUT_SECONDS)
     last = pb.FinishRestoreRequest(backup=contents.id, next_id=contents.catalog.next_id)
     await router.perform(methods.FINISH_RESTORE, last, CALL_SECONDS)
-    return Cut(router.known.cluster, barrier.cut)
+    for teams in (each for each in contents.catalog.definitions if each.teams):
+        progress("counting teams", contents.rows, None)
+        await router.perform(
+            v1.CATCH_UP, CatchUpRequest(leaderboard=teams.name), LONG_TIMEOUT_SECONDS
+        )
+    return Cut(router.known.cluster, barrier.cut).including(router.known)
 
 
 class _Loading(RestoreStage):

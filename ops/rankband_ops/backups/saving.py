@@ -13,10 +13,10 @@ from rankband.errors import Error, NotFound, Unavailable, quoted
 from rankband.model.definition import Definition
 from rankband.model.periods import Span
 from rankband.transport import Keys
-from rankband_coordinator.catalog.period_lifecycle import with_timeline
+from rankband_coordinator.catalog.period_lifecycle import archived_spans
 from rankband_node.archives import names
 from rankband_node.archives.comparing import Summary
-from rankband_node.backups.service import archived_spans, folder_of
+from rankband_node.backups.service import folder_of
 from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.rows import Table
 from rankband_ops.backups.archives import TableCopy
@@ -81,7 +81,7 @@ class _Saving:
         periods = (_Period(d, span) for d in catalog.definitions for span in archived_spans(d))
         await bounded_map(periods, self._copy_period)
         definitions = [
-            with_timeline(d, expired_us=self._expired_us[d.id]) if d.id in self._expired_us else d
+            d.with_timeline(expired_us=self._expired_us[d.id]) if d.id in self._expired_us else d
             for d in catalog.definitions
         ]
         catalog = replace(catalog, definitions=definitions)
@@ -109,7 +109,7 @@ class _Saving:
                     "run it again"
                 )
             try:
-                files = await self._copy_revision(folder_of(definition, span), manifest)
+                files = await self._copy_revision(definition, span, manifest)
             except NotFound:
                 tried, manifest = manifest, await self._source.manifest(definition, span)
                 if manifest == tried:
@@ -119,13 +119,20 @@ class _Saving:
                 return
         self._expired_us[definition.id] = max(self._expired_us.get(definition.id, 0), span.end_us)
 
-    async def _copy_revision(self, folder: str, manifest: dict[str, Any]) -> list[File]:
+    async def _copy_revision(
+        self, definition: Definition, span: Span, manifest: dict[str, Any]
+    ) -> list[File]:
+        folder, erased = (
+            folder_of(definition, span),
+            () if definition.teams else self._source.erased,
+        )
+
         async def put(name: str, data: bytes) -> File:
             arguments = self._id, f"{folder}/{name}", data
             return await offload(partial(self._folder.put_archive_file, *arguments))
 
         files = []
-        copies = {t: TableCopy(t, self._source.erased) for t in (names.RANKS, names.INDEX)}
+        copies = {t: TableCopy(t, erased) for t in (names.RANKS, names.INDEX)}
         for table, copy in copies.items():
             for listed in manifest[table]["files"]:
                 data = await self._source.file(path := f"{folder}/{listed['name']}")

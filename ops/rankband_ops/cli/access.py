@@ -22,7 +22,8 @@ def create(
     cli: Cli,
     name: TokenName,
     role: Annotated[
-        Literal["read", "submit", "admin"], typer.Option(help="Each includes those before it.")
+        Literal["read", "submit", "moderate", "admin"],
+        typer.Option(help="Each includes those before it."),
     ],
     leaderboard: Annotated[
         list[str] | None, option("NAME", "Limit it to this one. Repeatable.")

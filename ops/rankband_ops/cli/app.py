@@ -9,10 +9,11 @@ from rankband_ops.cli.command import Cli, TakesNegativeNumbers, with_groups_expa
 
 # The modules that have commands, in the order of `--help`.
 _MODULES = (
-    "serve demo console loadtest leaderboards applying writes moderation rollbacks reads "
-    "periods audit files backups bands planner nodes access cluster"
+    "serve demo console loadtest leaderboards applying writes players moderation rollbacks "
+    "reads periods audit files backups bands planner nodes access cluster"
 )
 _GROUPS = {
+    "profile": "Set, show and clear what a player shows on every leaderboard.",
     "season": "End a leaderboard's season.",
     "held": "Review the submits that a rule has held.",
     "rollbacks": "List, cancel and undo rollbacks.",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankband_ops.cli.command import Cli, command
+from rankband_ops.cli.display import Display
 from rankband_ops.cli.options import BoardChoice, Name, argument, flag, option
 from rankband_ops.cli.output import print_json, print_table
 from rankband_ops.cli.steps import bar, showing_steps
@@ -19,8 +20,8 @@ _HEIGHTS = "·▁▂▃▄▅▆▇█"
 @command("bands list")
 def list_bands(cli: Cli, choice: BoardChoice, name: Name) -> None:
     """List the bands that hold a board, the best scores first, with their load."""
-    with cli.board(name, choice) as board:
-        _print_bands(board.bands(), cli.as_json, with_load=True)
+    with cli.board(name, choice) as (board, display):
+        _print_bands(board.bands(), display, with_load=True)
 
 
 @command("bands split")
@@ -34,9 +35,9 @@ def split(
     """Split a board while it serves, and return when that is done."""
     if (at_score is None) == (into is None):
         raise typer.TyperException("give either --at-score or --into")
-    with cli.board(name, choice) as board, showing_steps(cli):
+    with cli.board(name, choice) as (board, display), showing_steps(cli):
         bands = board.split(at_score=at_score, into=into)
-    _print_bands(bands, cli.as_json)
+    _print_bands(bands, display)
 
 
 @command("bands merge")
@@ -49,9 +50,9 @@ def merge(
     ] = None,
 ) -> None:
     """Merge a board's bands while it serves, and return when that is done."""
-    with cli.board(name, choice) as board, showing_steps(cli):
+    with cli.board(name, choice) as (board, display), showing_steps(cli):
         bands = board.merge(band_ids or [])
-    _print_bands(bands, cli.as_json)
+    _print_bands(bands, display)
 
 
 @command("bands move")
@@ -96,14 +97,15 @@ def unpin(cli: Cli, name: Name) -> None:
     cli.print({"unpinned": name}, f"unpinned {name}")
 
 
-def _print_bands(bands: list["BandInfo"], as_json: bool, with_load: bool = False) -> None:
+def _print_bands(bands: list["BandInfo"], display: Display, with_load: bool = False) -> None:
     from rankband.model.scores import format_score
 
     rows = [asdict(band) for band in bands]
+    text = format_score if display.as_json else display.score
     for row in rows:
         for end in ("best_score", "worst_score"):
-            row[end] = None if row[end] is None else format_score(row[end])
-    if as_json:
+            row[end] = None if row[end] is None else text(row[end])
+    if display.as_json:
         print_json(rows)
         return
     numbers = ["id", "entries", "best_score", "worst_score"]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand
 
+from rankband_ops.cli.display import Display
 from rankband_ops.cli.options import DEFAULT_ADDRESS, BoardChoice, flag, option
 from rankband_ops.cli.output import Rows, print_table, printable
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
-_NEGATIVE_NUMBER = re.compile(r"-[0-9.][0-9.eE+-]*")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9.][0-9.:eE+-]*")
 
 
 def command(words: str) -> Callable[[Function], Function]:
@@ -134,10 +135,18 @@ class Cli:
             yield client.leaderboard(name)
 
     @contextlib.contextmanager
-    def board(self, name: str, choice: BoardChoice) -> Iterator["rankband.Board"]:
+    def displaying(self, name: str) -> Iterator[tuple["rankband.Leaderboard", Display]]:
+        with self.connect() as client:
+            yield client.leaderboard(name), self._display(client, name)
+
+    @contextlib.contextmanager
+    def board(self, name: str, choice: BoardChoice) -> Iterator[tuple["rankband.Board", Display]]:
         arguments = choice.arguments()
-        with self.leaderboard(name) as leaderboard:
-            yield leaderboard.board(**arguments)
+        with self.connect() as client:
+            yield client.leaderboard(name).board(**arguments), self._display(client, name)
+
+    def _display(self, client: "rankband.Client", name: str) -> Display:
+        return Display(client, client.leaderboard(name).definition(), self.as_json)
 
     def print(self, value: object, sentence: str) -> None:
         print(json.dumps(value) if self.as_json else printable(sentence))

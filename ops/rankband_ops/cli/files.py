@@ -31,16 +31,16 @@ if TYPE_CHECKING:
 
 SkipBadRows = Annotated[bool, flag("--skip-bad-rows", "Import the good rows, and name the others.")]
 Again = Annotated[bool, flag("--again", "Count every row, even if it repeats an earlier import.")]
-File = Annotated[Path, argument("FILE", "A .csv, .tsv or .jsonl file, each also .gz, or .parquet.")]
+_FORMATS = "A .csv, .tsv, .json or .jsonl file, each also .gz, or .parquet"
 
 
 @command("import")
 def import_file(
     cli: Cli,
     name: Name,
-    file: File,
+    file: Annotated[Path, argument("FILE", f"{_FORMATS}, .xlsx or .ods.")],
     player: Annotated[str, option("COLUMN", "The player's id.")],
-    score: Annotated[str, option("COLUMN", "The score.")],
+    score: Annotated[str, option("COLUMN", "The score: a number, or a time such as 1:23.456.")],
     at: Annotated[str | None, option("COLUMN", "When it was achieved. By default, now.")] = None,
     match_id: Annotated[
         str | None, option("COLUMN", "By default, made from the file and the row's number.")
@@ -48,6 +48,12 @@ def import_file(
     scope: Annotated[list[str] | None, option("K=COLUMN", "A scope's values. Repeatable.")] = None,
     subscore: Annotated[
         list[str] | None, option("COLUMN", "Once for each subscore, in order.")
+    ] = None,
+    name_column: Annotated[
+        str | None, typer.Option("--name", metavar="COLUMN", help="Sets the players' names.")
+    ] = None,
+    sheet: Annotated[
+        str | None, option("NAME", "Of a workbook. Needed if several have the columns.")
     ] = None,
     window: Annotated[
         list[str] | None,
@@ -83,8 +89,9 @@ def import_file(
     from rankband_ops.transfer.table import Columns
     from rankband_ops.transfer.times import Times
 
-    columns = Columns(player, score, at, match_id, parse_pairs(scope, "--scope"), subscore or ())
-    source, times = FileSource(file, encoding), Times(date_order, timezone, repeated_hour)
+    scopes = parse_pairs(scope, "--scope")
+    columns = Columns(player, score, at, match_id, scopes, subscore or (), name_column)
+    source, times = FileSource(file, encoding, sheet), Times(date_order, timezone, repeated_hour)
 
     def prepare(definition: "Definition", now: datetime, _: "Progress") -> tuple["Source", Submits]:
         numbers, ahead = Numbers(decimal_mark), now.timestamp() - time.monotonic()
@@ -158,7 +165,6 @@ def _import(
     import asyncio
     import gc
 
-    from rankband import PermissionDenied, Unauthenticated
     from rankband.aio.client import session_of
     from rankband.limits import DEFAULT_TIMEOUT_SECONDS
     from rankband.model.times import from_us
@@ -184,19 +190,19 @@ def _import(
     with asyncio.Runner() as runner, progress_bar() as progress:
         source, submits = prepare(*runner.run(definition_and_time()), progress)
         importer = Importer(source, submits, progress, complain, skip_bad_rows=skip_bad_rows)
-        try:
-            summary = runner.run(run(importer))
-        except Unauthenticated:
-            raise
-        except PermissionDenied as error:
-            raise PermissionDenied(f"an import skips the fair-play rules: {error}") from None
-    counts = asdict(summary)
+        summary = runner.run(run(importer))
+    counts = {what: n for what, n in asdict(summary).items() if n is not None}
     cli.print(counts, ", ".join(f"{what}: {n:,}" for what, n in counts.items()))
 
 
 @command("export")
 def export_file(
-    cli: Cli, choice: BoardChoice, name: Name, file: File, ties: Ties = "ordinal"
+    cli: Cli,
+    choice: BoardChoice,
+    name: Name,
+    file: Annotated[Path, argument("FILE", f"{_FORMATS}.")],
+    ties: Ties = "ordinal",
+    names: Annotated[bool, flag("--names", "Add a column with the players' names.")] = False,
 ) -> None:
     """Write a whole board, as it is at one cut, to a file."""
     import asyncio
@@ -210,9 +216,10 @@ def export_file(
     async def run() -> int:
         async with cli.connect_aio() as client:
             leaderboard = client.leaderboard(name)
-            pages = leaderboard.board(**arguments).scan(ties=ties)
+            pages = leaderboard.board(**arguments).scan(ties=ties, with_profile=names)
+            definition = await leaderboard.definition()
             with progress_bar() as progress:
-                return await export_pages(pages, await leaderboard.definition(), file, progress)
+                return await export_pages(pages, definition, file, progress, with_names=names)
 
     entries = asyncio.run(run())
     sentence = f"wrote {counted(entries, 'entry', 'entries')} to {file}"

@@ -1,7 +1,7 @@
 """`rankband create`, `update`, `list` and `delete`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 
 # A table shows the other options only where they differ from their defaults.
 _ALWAYS_SHOWN = "order keep decimals subscores windows scopes everyone history"
-_CLEARABLE = ("retain", "max-attempts", "tiers", "dump-every", "rules")
+_CLEARABLE = ("retain", "max-attempts", "tiers", "dump-every", "rules", "unit", "inactive-after")
+
+
+def _keep(text: str) -> str:
+    """The library checks the N."""
+    if text not in ("best", "latest", "sum") and not text.startswith("best "):
+        raise typer.BadParameter(f"{text!r} is not one of 'best', 'latest', 'sum' or 'best N'")
+    return text
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class _Options:
         list[str] | None,
         option(
             "W",
-            "all, hourly, daily, weekly, monthly, season or a cron line. Repeatable.",
+            "all, hourly, daily, weekly, monthly, season, 'last 7d' or a cron line. Repeatable.",
             "--window",
         ),
     ] = None
@@ -65,7 +72,7 @@ class _Options:
         list[str] | None,
         option(
             "NAME=RULE",
-            "A rule is like 'top 100', 'top 5%' or 'score 1000'. Give all tiers, the best first.",
+            "A rule is like 'top 5%', 'bottom 6' or 'score 1000'. Give all tiers, the best first.",
             "--tier",
         ),
     ] = None
@@ -83,37 +90,103 @@ class _Options:
     signed: Annotated[
         bool | None, flag("--signed/--no-signed", "Reject submits that have no good signature.")
     ] = None
+    unit: Annotated[
+        Literal["seconds"] | None, typer.Option(help="Show scores as times, such as 1:23.456.")
+    ] = None
+    follow: Annotated[
+        list[str] | None, option("KEY", "A scope key whose entries follow the player. Repeatable.")
+    ] = None
+    inactive_after: Annotated[
+        str | None, option("DURATION", "Hide a player whose last submit is this old.")
+    ] = None
 
     def given(self) -> dict[str, Any]:
         tiers, rules = parse_pairs(self.tiers, "--tier"), parse_pairs(self.rules, "--rule")
         options = vars(self) | {"tiers": tiers or None, "rules": rules or None}
-        return {name: value for name, value in options.items() if value is not None}
+        return _given(**options)
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """The options of `create` that make `teams` and `leagues`."""
+
+    teams_of: Annotated[str | None, option("NAME", "Rank teams of this leaderboard's players.")] = (
+        None
+    )
+    teams_by: Annotated[str | None, option("KEY", "Its scope whose values are the teams.")] = None
+    teams_combine: Annotated[
+        str | None, option("sum|best|'best N'", "What a team's score is. By default, sum.")
+    ] = None
+    league_size: Annotated[int | None, option("N", "Seat players in leagues of this size.")] = None
+    divisions: Annotated[
+        list[str] | None,
+        option("NAME", "Of the leagues, the lowest first. Repeatable.", "--division"),
+    ] = None
+    promote: Annotated[int | None, option("N", "How many of a full league go up.")] = None
+    relegate: Annotated[int | None, option("N", "How many of a full league go down.")] = None
+
+    def given(self) -> dict[str, Any]:
+        from rankband import Leagues, Teams
+
+        teams = _given(of=self.teams_of, by=self.teams_by, combine=self.teams_combine)
+        if teams and not teams.keys() >= {"of", "by"}:
+            raise typer.TyperException("teams need both --teams-of and --teams-by")
+        leagues = _given(
+            size=self.league_size,
+            divisions=self.divisions,
+            promote=self.promote,
+            relegate=self.relegate,
+        )
+        if leagues and "size" not in leagues:
+            raise typer.TyperException("leagues need --league-size")
+        return _given(
+            teams=Teams(**teams) if teams else None, leagues=Leagues(**leagues) if leagues else None
+        )
+
+
+def _given(**options: object) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _parse_decimals(text: str) -> int | str:
+    try:
+        return text if text == "float" else int(text)
+    except ValueError:
+        problem = f"expected a whole number or float, not {text!r}"
+        raise typer.BadParameter(problem, param_hint="--decimals") from None
 
 
 @command("create")
 def create(
     cli: Cli,
+    groups: _Groups,
     options: _Options,
     name: Name,
     order: Annotated[
         Literal["high", "low"], typer.Option(help="Which scores are better.")
     ] = "high",
     keep: Annotated[
-        Literal["best", "latest", "sum"], typer.Option(help="What a player's entry is made of.")
+        str, option("best|latest|sum|'best N'", "What a player's entry is made of.", callback=_keep)
     ] = "best",
-    decimals: Annotated[int, option("N", "Decimal places in a score.")] = 0,
+    decimals: Annotated[
+        str, option("N|float", "Decimal places in a score, or float for doubles.")
+    ] = "0",
     subscores: Annotated[
         list[str] | None, option("high|low", "A further tie-break. Repeatable.", "--subscore")
+    ] = None,
+    subscore_decimals: Annotated[
+        list[int] | None, option("N", "Decimal places. Give it once for each subscore, or never.")
     ] = None,
     everyone: Annotated[bool, typer.Option(help="Keep the board without a scope.")] = True,
 ) -> None:
     """Create a leaderboard. Doing so again with the same options is fine."""
 
-    given: dict[str, Any] = options.given() | {"subscores": subscores or ()}
+    given = options.given() | groups.given()
+    given |= _given(
+        decimals=_parse_decimals(decimals), subscores=subscores, subscore_decimals=subscore_decimals
+    )
     with cli.connect() as client:
-        leaderboard = client.create(
-            name, order=order, keep=keep, decimals=decimals, everyone=everyone, **given
-        )
+        leaderboard = client.create(name, order=order, keep=keep, everyone=everyone, **given)
         _print_definition(leaderboard.definition(), cli.as_json)
 
 
@@ -125,11 +198,19 @@ def update(
     clear: Annotated[
         list[str] | None, option("OPTION", f"Unset one of {', '.join(_CLEARABLE)}. Repeatable.")
     ] = None,
+    remove_windows: Annotated[
+        list[str] | None,
+        option("W", "Delete this window's boards, for good. Repeatable.", "--remove-window"),
+    ] = None,
+    remove_scopes: Annotated[
+        list[str] | None,
+        option("S", "Delete this scope's boards, for good. Repeatable.", "--remove-scope"),
+    ] = None,
 ) -> None:
-    """Add windows or scopes to a leaderboard, or change its other options."""
+    """Add or remove a leaderboard's windows and scopes, or change its other options."""
     import rankband
 
-    given = options.given()
+    given = options.given() | _given(remove_windows=remove_windows, remove_scopes=remove_scopes)
     given |= _cleared(clear or (), given)
     if not given:
         raise rankband.InvalidArgument("nothing to change: see `rankband update --help`")
@@ -185,7 +266,7 @@ def _cleared(flags: Sequence[str], given: dict[str, Any]) -> dict[str, None]:
 
 
 def definition_json(definition: "Definition") -> dict[str, object]:
-    from rankband.model.definition import json_options
+    from rankband.model.options import json_options
 
     return {"name": definition.name, **json_options(definition.options())}
 
@@ -206,7 +287,15 @@ def _print_table(definitions: Sequence["Definition"]) -> None:
         if option in _ALWAYS_SHOWN.split()
         or any(getattr(each, option) != default for each in definitions)
     ]
-    rows = [
-        vars(each) | {"tiers": dict(each.tiers), "rules": dict(each.rules)} for each in definitions
-    ]
+    rows = list(map(_row, definitions))
     print_table([{key: row[key] for key in shown} for row in rows], {"decimals", "max_attempts"})
+
+
+def _row(definition: "Definition") -> dict[str, object]:
+    teams, leagues = definition.teams, definition.leagues
+    return vars(definition) | {
+        "tiers": dict(definition.tiers),
+        "rules": dict(definition.rules),
+        "teams": teams and asdict(teams),
+        "leagues": leagues and asdict(leagues) | {"divisions": "/".join(leagues.divisions)},
+    }

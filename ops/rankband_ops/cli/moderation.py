@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from rankband_ops.cli.command import Cli, command
+from rankband_ops.cli.display import Display
 from rankband_ops.cli.options import Name, Period, Player, Reason, Window, flag, option
-from rankband_ops.cli.output import (
-    complain,
-    without_empty_columns,
-)
+from rankband_ops.cli.output import Rows, complain, without_empty_columns
 
 if TYPE_CHECKING:
     import rankband
@@ -101,6 +99,21 @@ def reinstate(
     _print_in_period(sentence, player, found, changed, cli)
 
 
+@command("merge-players")
+def merge_players(
+    cli: Cli,
+    name: Name,
+    player: Player,
+    into: Annotated[str, option("PLAYER", "The id that stays.")],
+    reason: Reason = "",
+) -> None:
+    """Give all that a player has earned in open periods to another id. For good."""
+    with cli.leaderboard(name) as leaderboard:
+        changed = leaderboard.merge_players(player, into=into, reason=reason)
+    sentence = f"merged {player} into {into}" if changed else f"{player} had nothing to merge"
+    cli.print({"player": player, "into": into, "changed": changed}, sentence)
+
+
 @command("erase")
 def erase(
     cli: Cli,
@@ -146,10 +159,11 @@ def history(
     ] = None,
 ) -> None:
     """Show a player's submits and what moderators did, the newest first."""
-    with cli.leaderboard(name) as leaderboard:
+    with cli.displaying(name) as (leaderboard, display):
         events = leaderboard.history(player, before=before, size=size)
+    rows = [_row(event, display) | {"player": None} for event in events]
     empty = f"{player} has no {'earlier ' * bool(before)}history"
-    _print_events(cli, events, size, "--before", empty, "player")
+    _print_events(cli, events, rows, size, "--before", empty)
 
 
 @command("held list")
@@ -162,22 +176,23 @@ def list_held(
     ] = None,
 ) -> None:
     """List the submits that await review, the oldest first."""
-    with cli.leaderboard(name) as leaderboard:
+    hidden = dict.fromkeys(("event", "status", "improved"))
+    with cli.displaying(name) as (leaderboard, display):
         events = leaderboard.held(after=after, size=size)
-    empty = f"no {'later ' * bool(after)}submit is held"
-    _print_events(cli, events, size, "--after", empty, "event", "status", "improved")
+        rows = [] if cli.as_json else display.named([_row(e, display) | hidden for e in events])
+    _print_events(cli, events, rows, size, "--after", f"no {'later ' * bool(after)}submit is held")
 
 
 def _print_events(
-    cli: Cli, events: Sequence["Event"], size: int, flag: str, if_empty: str, *hidden: str
+    cli: Cli, events: Sequence["Event"], rows: Rows, size: int, flag: str, if_empty: str
 ) -> None:
-    rows = without_empty_columns([_row(event) | dict.fromkeys(hidden) for event in events])
-    cli.print_list([event.to_json() for event in events], rows, if_empty, "score")
+    listed = [event.to_json() for event in events]
+    cli.print_list(listed, without_empty_columns(rows), if_empty, "score")
     if len(events) == size and not cli.as_json:
         print(f"there may be more: add {flag}={events[-1].id}")
 
 
-def _row(event: "Event") -> dict[str, object]:
+def _row(event: "Event", display: Display) -> dict[str, object]:
     from rankband.model.scores import format_score
 
     return {
@@ -185,8 +200,8 @@ def _row(event: "Event") -> dict[str, object]:
         "event": event.kind,
         "player": event.player,
         "match_id": event.match_id,
-        "score": None if event.score is None else format_score(event.score),
-        "subscores": event.subscores,
+        "score": display.score(event.score),
+        "subscores": list(map(format_score, event.subscores or ())),
         "scope": event.scope,
         "period": None if event.kind == "submit" else event.periods,
         "at": event.at,
@@ -194,6 +209,7 @@ def _row(event: "Event") -> dict[str, object]:
         "improved": event.improved,
         "rule": event.rule,
         "rollback": event.rollback,
+        "merge": event.merge,
         "by": event.by,
         "reason": event.reason or None,
     }

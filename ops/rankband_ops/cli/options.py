@@ -11,8 +11,8 @@ import typer
 # The client's default too, repeated here because `--help` must not wait for gRPC to load.
 DEFAULT_ADDRESS = "127.0.0.1:7400"
 Ties = Annotated[
-    Literal["ordinal", "shared"],
-    typer.Option("--ties", help="Rank equal scores 1, 2, 3, 4 (ordinal) or 1, 2, 2, 4 (shared)."),
+    Literal["ordinal", "shared", "dense"],
+    typer.Option("--ties", help="Equal scores rank 1, 2, 3, 4; or 1, 2, 2, 4; or 1, 2, 2, 3."),
 ]
 
 

@@ -1,5 +1,6 @@
 """What commands print: JSON for programs and tables for people."""
 
+import base64
 import json
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -7,10 +8,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rankband import ChangedEntry, Entry, Page, Standing
+    from rankband import ChangedEntry, Entry, Page, Profile, Standing
+    from rankband.model.scores import Score
 
 Rows = Sequence[Mapping[str, object]]
-INEXACT = "a band is behind, so these ranks may not be exact"
 
 
 def print_json(value: object) -> None:
@@ -74,6 +75,13 @@ def scope_cell(scope: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in scope.items()) or "everyone"
 
 
+def score_text(score: "Score", unit: str | None) -> str:
+    """For people. JSON has plain digits, whatever the unit."""
+    from rankband.model.scores import format_score, format_seconds
+
+    return format_seconds(score) if unit == "seconds" else format_score(score)
+
+
 def entry_json(entry: "Entry | ChangedEntry") -> dict[str, object]:
     """Scores and subscores are strings, as JavaScript rounds numbers above 2^53."""
     from rankband.model.scores import format_score
@@ -82,33 +90,27 @@ def entry_json(entry: "Entry | ChangedEntry") -> dict[str, object]:
         **({} if entry.rank is None else {"rank": entry.rank}),
         "player": entry.player,
         "score": format_score(entry.score),
-        "subscores": [str(subscore) for subscore in entry.subscores],
+        "subscores": list(map(format_score, entry.subscores)),
         "at": entry.at.isoformat(timespec="microseconds"),
     }
 
 
 def standing_json(standing: "Standing") -> dict[str, object]:
     more = {"percentile": standing.percentile, "rank_error": standing.rank_error}
-    return _ranked_json(standing, standing) | more
+    return ranked_json(standing, standing) | more
 
 
-def entry_rows(entries: Sequence["Entry"]) -> list[dict[str, object]]:
-    """For a table, without the columns that no entry fills."""
-    rows = [entry_json(entry) | {"at": entry.at, "tier": entry.tier} for entry in entries]
-    return without_empty_columns(rows)
+def ranked_json(entry: "Entry", answer: "Page | Standing") -> dict[str, object]:
+    return entry_json(entry) | {
+        "tier": entry.tier,
+        "zone": entry.zone,
+        "profile": entry.profile and profile_json(entry.profile),
+        "total": answer.total,
+        "exact": answer.exact,
+    }
 
 
-def print_entries(entries: Sequence["Entry"], answer: "Page | Standing", as_json: bool) -> None:
-    from rankband.errors import counted
-
-    if as_json:
-        print_json([_ranked_json(entry, answer) for entry in entries])
-        return
-    print_table(entry_rows(entries), numbers={"rank", "score"})
-    print(f"{counted(answer.total, 'entry', 'entries')} on the board")
-    if not answer.exact and not getattr(answer, "rank_error", 0):
-        complain(INEXACT)
-
-
-def _ranked_json(entry: "Entry", answer: "Page | Standing") -> dict[str, object]:
-    return entry_json(entry) | {"tier": entry.tier, "total": answer.total, "exact": answer.exact}
+def profile_json(profile: "Profile") -> dict[str, object]:
+    """Its data is base64, as in events."""
+    data = base64.b64encode(profile.data).decode() if profile.data else None
+    return {"name": profile.name, "data": data}

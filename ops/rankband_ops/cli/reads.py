@@ -7,6 +7,7 @@ import typer
 
 from rankband_ops.cli import output
 from rankband_ops.cli.command import Cli, command, until_stopped
+from rankband_ops.cli.display import INEXACT, Display
 from rankband_ops.cli.options import (
     At,
     BoardChoice,
@@ -35,9 +36,9 @@ def top(
     ties: Ties = "ordinal",
 ) -> None:
     """Show the best entries of a board."""
-    with cli.board(name, choice) as board:
+    with cli.board(name, choice) as (board, display):
         page = board.top(n, ties=ties)
-    output.print_entries(page, page, cli.as_json)
+        display.print_entries(page, page)
 
 
 @command("rank")
@@ -52,16 +53,17 @@ def rank(
     ] = False,
 ) -> None:
     """Show a player's rank."""
-    with cli.board(name, choice) as board:
+    with cli.board(name, choice) as (board, display):
         standing = board.rank(player, ties=ties, approximate=approximate)
-    if standing is None:
-        raise _no_entry(name, player)
-    if cli.as_json:
-        output.print_json([output.standing_json(standing)])
-    else:
-        output.print_entries([standing], standing, cli.as_json)
-        if approximate:
-            print(f"the rank is off by at most {standing.rank_error:,}")
+        if standing is None:
+            raise _no_entry(name, player)
+        if cli.as_json:
+            display.add_profiles([standing])
+            output.print_json([output.standing_json(standing)])
+        else:
+            display.print_entries([standing], standing)
+            if approximate:
+                print(f"the rank is off by at most {standing.rank_error:,}")
 
 
 @command("around")
@@ -74,11 +76,11 @@ def around(
     ties: Ties = "ordinal",
 ) -> None:
     """Show a player among those just above and below."""
-    with cli.board(name, choice) as board:
+    with cli.board(name, choice) as (board, display):
         page = board.around(player, k, ties=ties)
-    if not page:
-        raise _no_entry(name, player)
-    output.print_entries(page, page, cli.as_json)
+        if not page:
+            raise _no_entry(name, player)
+        display.print_entries(page, page)
 
 
 @command("standings")
@@ -95,10 +97,12 @@ def standings(
     ties: Ties = "ordinal",
 ) -> None:
     """Show a player's rank on every board that they are on."""
-    with cli.leaderboard(name) as leaderboard:
+    with cli.displaying(name) as (leaderboard, display):
         found = leaderboard.standings(
             player, window, period=period, periods_ago=periods_ago, at=at, ties=ties
         )
+        if cli.as_json:
+            display.add_profiles(found)
     if cli.as_json or not found:
         rows = [
             {"window": s.window, "period": s.period, "scope": s.scope, **output.standing_json(s)}
@@ -114,11 +118,11 @@ def standings(
             "entries": s.total,
         }
         | {key: cell for key, cell in row.items() if key != "player"}
-        for s, row in zip(found, output.entry_rows(found), strict=True)
+        for s, row in zip(found, display.rows(found), strict=True)
     ]
     output.print_table(rows, numbers={"entries", "rank", "score"})
     if not all(standing.exact for standing in found):
-        output.complain(output.INEXACT)
+        output.complain(INEXACT)
 
 
 @command("score-at")
@@ -131,12 +135,11 @@ def score_at(
     """Show the worst score that has a percentile."""
     from rankband.model.scores import format_score
 
-    with cli.board(name, choice) as board:
+    with cli.board(name, choice) as (board, display):
         score = board.score_at(percentile)
     if score is None:
         raise typer.TyperException(f"this board of {name!r} has no entries")
-    shown = format_score(score)
-    cli.print({"percentile": percentile, "score": shown}, shown)
+    cli.print({"percentile": percentile, "score": format_score(score)}, f"{display.score(score)}")
 
 
 def _no_entry(name: str, player: str) -> Exception:
@@ -162,31 +165,33 @@ def watch(
     """Show a board's top or a player's rank, and again at each change, until Ctrl-C."""
     if player is not None and n is not None:
         raise typer.TyperException("give either PLAYER or -n")
-    with until_stopped(), cli.board(name, choice) as board:
+    with until_stopped(), cli.board(name, choice) as (board, display):
         if player is None:
             pages = board.watch_top(_DEFAULT_ENTRIES if n is None else n, ties=ties, every=every)
             for page in pages:
-                output.print_entries(page, page, cli.as_json)
+                display.print_entries(page, page)
                 print(end="" if cli.as_json else "\n", flush=True)
         else:
             for update in board.watch_rank(player, ties=ties, every=every):
+                if cli.as_json and update.standing:
+                    display.add_profiles([update.standing])
                 standing = update.standing and output.standing_json(update.standing)
                 value = {"standing": standing, "moved": update.moved}
-                cli.print(value, _sentence(player, update))
+                cli.print(value, _sentence(player, update, display))
                 sys.stdout.flush()
 
 
-def _sentence(player: str, update: "RankUpdate") -> str:
-    from rankband.model.scores import format_score
-
+def _sentence(player: str, update: "RankUpdate", display: Display) -> str:
     if (standing := update.standing) is None:
         return f"{player} has no entry"
     parts = [
         f"{player}: rank {standing.rank:,} of {standing.total:,}",
-        f"score {format_score(standing.score)}",
+        f"score {display.score(standing.score)}",
     ]
     if standing.tier:
         parts.append(f"tier {standing.tier}")
+    if standing.zone:
+        parts.append(f"zone {standing.zone}")
     if update.moved:
         parts.append(f"{'up' if update.moved > 0 else 'down'} {abs(update.moved):,}")
     return ", ".join(parts)

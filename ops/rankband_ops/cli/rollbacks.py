@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from rankband_ops.cli.command import Cli, command
+from rankband_ops.cli.display import Display
 from rankband_ops.cli.options import (
     Name,
     Reason,
@@ -43,7 +44,7 @@ def rollback(
 ) -> None:
     """Retract in bulk. Once begun it goes on, even after Ctrl-C, until `rollbacks cancel`."""
     values = parse_pairs(scope, "--scope")
-    with cli.leaderboard(name) as leaderboard:
+    with cli.displaying(name) as (leaderboard, display):
         result = leaderboard.rollback(
             since=since,
             until=until,
@@ -56,21 +57,21 @@ def rollback(
             dry_run=dry_run,
             reason=reason,
         )
-    _print_rollback(result, cli.as_json)
+        _print_rollback(result, display)
 
 
 @command("rollbacks undo")
 def undo(cli: Cli, name: Name, id: _Id, amend: _Amend = False, reason: Reason = "") -> None:
     """Restore what a rollback retracted."""
-    with cli.leaderboard(name) as leaderboard:
-        _print_rollback(leaderboard.undo_rollback(id, amend=amend, reason=reason), cli.as_json)
+    with cli.displaying(name) as (leaderboard, display):
+        _print_rollback(leaderboard.undo_rollback(id, amend=amend, reason=reason), display)
 
 
 @command("rollbacks cancel")
 def cancel(cli: Cli, name: Name, id: _Id, reason: Reason = "") -> None:
     """Stop a running rollback, and restore what it has retracted."""
-    with cli.leaderboard(name) as leaderboard:
-        _print_rollback(leaderboard.cancel_rollback(id, reason=reason), cli.as_json)
+    with cli.displaying(name) as (leaderboard, display):
+        _print_rollback(leaderboard.cancel_rollback(id, reason=reason), display)
 
 
 @command("rollbacks list")
@@ -98,8 +99,8 @@ def _scores(move: "Move") -> dict[str, object]:
     return {"old_score": format_score(move.old_score), "new_score": new}
 
 
-def _print_rollback(rollback: "Rollback", as_json: bool) -> None:
-    if as_json:
+def _print_rollback(rollback: "Rollback", display: Display) -> None:
+    if display.as_json:
         print_json(_json(rollback))
         return
     timed = any(move.window != "all" for move in rollback.moves)
@@ -109,11 +110,12 @@ def _print_rollback(rollback: "Rollback", as_json: bool) -> None:
             "board": scope_cell(move.scope),
             "rank": move.rank,
             "player": move.player,
-            **_scores(move),
+            "old_score": display.score(move.old_score),
+            "new_score": display.score(move.new_score),
         }
         for move in rollback.moves
     ]
-    print_table(rows, numbers={"rank", "old_score", "new_score"})
+    print_table(display.named(rows), numbers={"rank", "old_score", "new_score"})
     for line in _summary(rollback):
         print(printable(line))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankband_ops.cli.command import Cli, command
+from rankband_ops.cli.display import Display
 from rankband_ops.cli.options import (
     Name,
     Player,
@@ -29,14 +30,14 @@ def submit(
     cli: Cli,
     name: Name,
     player: Player,
-    score: Annotated[str, argument("SCORE", "Such as 1200, -5 or 59.98.")],
+    score: Annotated[str, argument("SCORE", "Such as 1200, -5, 59.98 or 1:23.456.")],
     match_id: Annotated[str | None, option("M", "A submit counts once for its match id.")] = None,
     at: Annotated[
         datetime | None, time_option("Such as 2026-03-08T18:30:00Z. By default, now.")
     ] = None,
     scope: Scope = None,
     subscores: Annotated[
-        list[int] | None, option("N", "One for each that the leaderboard has.", "--subscore")
+        list[str] | None, option("S", "One for each that the leaderboard has.", "--subscore")
     ] = None,
     data: Annotated[str | None, option("TEXT", "Kept with the entry; at most 1 KiB.")] = None,
     windows: Annotated[
@@ -57,8 +58,8 @@ def submit(
         problem = "it covers the match id and the time, so give --match-id and --at"
         raise typer.BadParameter(problem, param_hint="--signature")
     sent_id = secrets.token_hex(12) if match_id is None else match_id
-    with cli.leaderboard(name) as leaderboard:
-        leaderboard.definition()  # If no node answers, nothing was sent and no advice is needed.
+    # This reads the definition. If no node answers, nothing was sent and no advice is needed.
+    with cli.displaying(name) as (leaderboard, display):
         try:
             receipt = leaderboard.submit(
                 player,
@@ -80,7 +81,7 @@ def submit(
     if cli.as_json:
         print_json(_receipt_json(receipt))
     else:
-        _print_receipt(receipt, ranks)
+        _print_receipt(receipt, ranks, display)
 
 
 @command("remove")
@@ -107,16 +108,14 @@ def _receipt_json(receipt: "Receipt") -> dict[str, object]:
     return {field: getattr(receipt, field) for field in fields} | {"changes": changes}
 
 
-def _print_receipt(receipt: "Receipt", ranks: bool) -> None:
-    from rankband.model.scores import format_score
-
+def _print_receipt(receipt: "Receipt", ranks: bool, display: Display) -> None:
     timed = any(change.window != "all" for change in receipt.changes)
     rows = [
         {
             **({"window": change.window, "period": change.period} if timed else {}),
             "board": scope_cell(change.scope),
-            "old": change.old and format_score(change.old.score),
-            "new": format_score(change.new.score),
+            "old": change.old and display.score(change.old.score),
+            "new": display.score(change.new.score),
             **({"old_rank": change.old and change.old.rank} if ranks else {}),
             **({"new_rank": change.new.rank} if ranks else {}),
         }

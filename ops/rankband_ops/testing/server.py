@@ -101,7 +101,9 @@ class Server:
         self.move_to(later)
 
     def move_to(self, now: datetime) -> None:
-        """Returns when every period that is then due is final, archived or expired."""
+        """Returns when every period that is then due is final, archived or expired, and every
+        player who is then inactive is hidden.
+        """
         from rankband import Unavailable
 
         _set(self._running.clock, now)

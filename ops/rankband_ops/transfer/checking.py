@@ -76,10 +76,12 @@ class Pass:
         self.rows = self.bad_rows = 0
         self.first_bad: BadRow | None = None
         self.first_ambiguous: BadRow | None = None
+        self.first_player: str | None = None
         self.fingerprinter: Fingerprinter | None = None
         # A repeated row adds to a sum, and on `latest` an undated one replaces a newer score.
-        keep, columns = submits.definition.keep, submits.columns
-        if keep == "sum" or (keep == "latest" and columns.at is None and columns.match_id is None):
+        definition, columns = submits.definition, submits.columns
+        is_undated = columns.at is None and columns.match_id is None
+        if definition.adds_up or (definition.keep == "latest" and is_undated):
             self.fingerprinter = Fingerprinter(columns, with_times=source.has_own_times)
         blocks = self._blocks(source, submits, progress)
         # Where bad rows are allowed, it is enough that the cluster refuses a conflict.
@@ -91,7 +93,9 @@ class Pass:
 
     def _blocks(self, source: Source, submits: Submits, progress: Progress) -> Iterator[Block]:
         with_others = bool(self.fingerprinter) and submits.columns.match_id is None
-        for block in submits.checked(source.blocks(submits.wanted, with_others=with_others)):
+        # Names are among the others, so that a file has the same rows with and without --name.
+        others_after = submits.submit_columns if with_others else None
+        for block in submits.checked(source.blocks(submits.wanted, others_after=others_after)):
             self.rows += len(block.numbers) + len(block.bad)
             progress("Checking", self.rows, None)
             for row in block.bad:
@@ -100,6 +104,7 @@ class Pass:
                 else:
                     self.bad_rows += 1
                     self.first_bad = self.first_bad or row
+            self.first_player = self.first_player or next(iter(block.columns[0]), None)
             if self.fingerprinter:
                 self.fingerprinter.see(block)
             yield block

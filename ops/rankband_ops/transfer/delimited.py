@@ -11,14 +11,20 @@ from operator import itemgetter
 from typing import NamedTuple, Self, TextIO
 
 from rankband.errors import InvalidArgument
-from rankband_ops.transfer.table import BadRow, Block, fold, require_column
+from rankband_ops.transfer.table import (
+    HEADER_ROWS,
+    BadRow,
+    Block,
+    header_fit,
+    other_places,
+    require_column,
+)
 
 # A spreadsheet that expects another separator starts a cell after a comma or a semicolon.
 _CELL_START = r"(^|[,;])"
 _FORMULA_AHEAD = r"""(?=['"\s]*[-=+@\uff0d\uff1d\uff0b\uff20])"""
 _BARE = re.compile(_CELL_START + _FORMULA_AHEAD)
 _GUARDED = re.compile(_CELL_START + "'" + _FORMULA_AHEAD)
-HEADER_LINES = 100  # How far down the header may be.
 _SEPARATORS = ",;\t|"
 
 
@@ -78,10 +84,12 @@ class _Lines:
         self._waiting.extendleft(reversed(lines))
 
 
-def read(chunks: Iterator[list[str]], columns: Sequence[str], with_others: bool) -> Iterator[Block]:
+def read(
+    chunks: Iterator[list[str]], columns: Sequence[str], others_after: int | None
+) -> Iterator[Block]:
     """Every cell is text, without the spaces around it."""
     lines = _Lines(chunks)
-    head = list(itertools.islice(lines, HEADER_LINES))
+    head = list(itertools.islice(lines, HEADER_ROWS))
     header = _find_header(head, columns)
     lines.put_back(head[header.last_line :])
     places = [require_column(header.names, column) for column in columns]
@@ -96,22 +104,19 @@ def read(chunks: Iterator[list[str]], columns: Sequence[str], with_others: bool)
             width = _width(header.names, rows[0])
         if set(map(len, rows)) != {width}:
             block.drop(list(_ragged(block.numbers, rows, width, header.separator)))
-        if with_others:
-            others = (itemgetter(place) for place in range(width) if place not in places)
-            block.others = [cell for other in others for cell in map(other, block.columns[0])]
+        others = map(itemgetter, other_places(width, places, others_after))
+        block.others = [cell for other in others for cell in map(other, block.columns[0])]
         block.columns = [_column(block.columns[0], place) for place in places]
         yield block
 
 
 def write(text: TextIO, separator: str, rows: Iterable[Sequence[object]]) -> None:
-    """Writes rows whose second cell is a player: the only one that is not ours."""
-    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-    writer.writerows((rank, guard(str(player)), *rest) for rank, player, *rest in rows)
+    """Writes the cells as they are. One that is not ours needs `guard`."""
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
 
 
 def _find_header(head: list[str], columns: Sequence[str]) -> _Header:
     """The first row that names the most of the columns, with whichever separator."""
-    wanted = set(map(fold, columns))
     candidates = []
     for separator in _SEPARATORS:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
@@ -120,8 +125,7 @@ def _find_header(head: list[str], columns: Sequence[str]) -> _Header:
                 candidates.append(_Header(names, separator, reader.line_num))
 
     def fit(header: _Header) -> tuple[int, bool, int]:
-        names = set(map(fold, header.names)) - {""}
-        return len(wanted & names), len(names) > 1, -header.last_line
+        return *header_fit(header.names, columns), -header.last_line
 
     return max(candidates, key=fit, default=_Header([], ",", 0))
 

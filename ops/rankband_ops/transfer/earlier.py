@@ -14,8 +14,7 @@ from rankband.model.events import Event
 from rankband.model.scores import to_steps
 from rankband.model.times import to_us
 from rankband.transport import Router, from_message, to_message
-from rankband.writes.submits import decode_windows
-from rankband_coordinator.catalog.imports import End, Plan, Start, Trace
+from rankband_coordinator.catalog.imports import End, Plan, Start, Trace, window_names
 from rankband_coordinator.metadata.import_records import Fingerprint
 from rankband_ops.transfer.fingerprints import SampleRow, minute_of
 from rankband_ops.transfer.timing import time_after_all_submits
@@ -59,7 +58,7 @@ class Memory:
         players = list({row.player for row in sample})
         read = partial(self._leaderboard.history, size=limits.LISTED, timeout=_TIMEOUT_SECONDS)
         histories = dict(zip(players, unwrap(await settle(list(map(read, players)))), strict=True))
-        wanted = set(decode_windows(self._definition, windows))
+        wanted = set(window_names(self._definition, windows))
         rows, since = Counter[str](), dict[str, int]()
         for row in sample:
             found = set()

@@ -6,15 +6,22 @@ from dataclasses import dataclass
 
 from rankband import aio, limits
 from rankband.aio.client import session_of
-from rankband.errors import Conflict, InvalidArgument, Rejected, Unavailable
+from rankband.errors import (
+    Conflict,
+    InvalidArgument,
+    PermissionDenied,
+    Rejected,
+    Unauthenticated,
+    Unavailable,
+)
 from rankband.results import Submit
-from rankband.writes.submits import decode_windows, encode_windows
-from rankband_coordinator.catalog.imports import End, Plan
+from rankband_coordinator.catalog.imports import End, Plan, window_names, window_set
+from rankband_ops.transfer import names
 from rankband_ops.transfer.checking import check
 from rankband_ops.transfer.earlier import Memory
 from rankband_ops.transfer.progress import Progress
 from rankband_ops.transfer.submits import Submits
-from rankband_ops.transfer.table import BadRow, Source
+from rankband_ops.transfer.table import BadRow, Block, Source
 from rankband_ops.transfer.timing import RowTimes
 from rankband_ops.transfer.windows import submit_to_each_window
 
@@ -31,6 +38,7 @@ class Summary:
     duplicates: int = 0
     skipped: int = 0
     missed: int = 0  # Applied rows and duplicates that some window did not take.
+    named: int | None = None  # With a column of names, the rows that set one.
 
     @property
     def done(self) -> int:
@@ -66,19 +74,19 @@ class Importer:
         source.require_unchanged()
         self._summary = Summary(checked.rows)
         self._first_refused: BadRow | None = None
+        self._refused: set[int] = set()  # With a column of names, the rows that set none.
 
     async def run(self, client: aio.Client, *, again: bool = False) -> Summary:
         """With `again`, rows count even if an earlier import counted them."""
-        summary, memory = self._summary, Memory(client, self._submits.definition)
+        summary, has_names = self._summary, self._submits.columns.name is not None
         try:
-            plan = await self._plan(memory, again)
-            if plan.windows:
-                await self._send_rows(client, plan)
-                refused = summary.skipped > self._checked.bad_rows
-                void = plan.is_new and summary.skipped == summary.rows
-                await memory.end(End(plan.id, plan.windows, refused, void, summary.missed > 0))
-            else:
-                self._pass_over_rows()
+            if has_names and (player := self._checked.first_player):
+                await names.require_permission(client, player, _BATCH_TIMEOUT_SECONDS)
+            await self._count_rows(client, again)
+            if has_names:
+                summary.named = await names.set_names(
+                    client, self._blocks(), self._refused, _BATCH_TIMEOUT_SECONDS
+                )
         except Unavailable as error:
             raise Unavailable(
                 f"the import stopped after {summary.done:,} of {summary.rows:,} rows: {error}. "
@@ -91,12 +99,31 @@ class Importer:
             )
         return summary
 
+    async def _count_rows(self, client: aio.Client, again: bool) -> None:
+        summary, memory = self._summary, Memory(client, self._submits.definition)
+        try:
+            plan = await self._plan(memory, again)
+            if plan.windows:
+                await self._send_rows(client, plan)
+                refused = summary.skipped > self._checked.bad_rows
+                void = plan.is_new and summary.skipped == summary.rows
+                await memory.end(End(plan.id, plan.windows, refused, void, summary.missed > 0))
+            else:
+                self._pass_over_rows()
+        except Unauthenticated:
+            raise
+        except PermissionDenied as error:
+            raise PermissionDenied(f"an import skips the fair-play rules: {error}") from None
+
+    def _blocks(self) -> Iterator[Block]:
+        return self._submits.checked(self._source.blocks(self._submits.wanted))
+
     async def _plan(self, memory: Memory, again: bool) -> Plan:
         definition, checked = self._submits.definition, self._checked
         if checked.rows == checked.bad_rows:
             return Plan()
-        (windows,) = encode_windows(definition, self._submits.windows or definition.windows)
-        is_sum = definition.keep == "sum"
+        windows = window_set(definition, self._submits.windows or definition.windows)
+        is_sum = definition.adds_up
         if not (is_sum or again or self._submits.columns.at is None):
             return Plan(self._fingerprint.file, windows=windows)  # A repeat changes no entry.
         # Only on a sum do two files that merely overlap do harm.
@@ -110,10 +137,10 @@ class Importer:
         return plan
 
     def _pass_over_rows(self) -> None:
-        checked, submits = self._checked, self._submits
+        checked = self._checked
         self._summary.duplicates = checked.rows - checked.bad_rows
         if checked.bad_rows:
-            for block in submits.checked(self._source.blocks(submits.wanted)):
+            for block in self._blocks():
                 for row in block.bad:
                     self._skip(row)
 
@@ -129,7 +156,7 @@ class Importer:
 
         async def send(numbers: list[int], batch: list[Submit]) -> None:
             receipts = await submit_to_each_window(
-                leaderboard, batch, times, _BATCH_TIMEOUT_SECONDS
+                leaderboard, submits.definition, batch, times, _BATCH_TIMEOUT_SECONDS
             )
             for number, receipt in zip(numbers, receipts, strict=True):
                 if receipt.missed and receipt.error is None:
@@ -152,9 +179,9 @@ class Importer:
         self, plan: Plan, times: RowTimes | None
     ) -> Iterator[tuple[Sequence[int], list[Submit]]]:
         source, submits = self._source, self._submits
-        windows = decode_windows(submits.definition, plan.windows)
+        windows = window_names(submits.definition, plan.windows)
         limited = None if windows == tuple(submits.definition.windows) else windows
-        for block in submits.checked(source.blocks(submits.wanted)):
+        for block in self._blocks():
             for row in block.bad:
                 self._skip(row)
             numbers = block.numbers
@@ -165,6 +192,8 @@ class Importer:
     def _skip(self, row: BadRow) -> None:
         self._summary.skipped += 1
         self._first_refused = self._first_refused or row
+        if self._submits.columns.name is not None:
+            self._refused.add(row.number)
         if self._skips_bad_rows:
             self._warn(f"skipped {self._source.describe(row)}")
 

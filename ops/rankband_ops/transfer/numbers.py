@@ -1,4 +1,4 @@
-"""Numbers as people write them. Text is respelled, and never goes through a float."""
+"""Numbers and race times as people write them. Text is respelled, and never made a float."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from rankband.errors import InvalidArgument, quoted
-from rankband.model.scores import HIGHEST_STEPS, LOWEST_STEPS, ScoreLike
+from rankband.model.scores import FLOAT, HIGHEST_STEPS, LOWEST_STEPS, Decimals, ScoreLike
 from rankband_ops.transfer.table import Convention
 
 DecimalMark = Literal["point", "comma"]
@@ -21,7 +21,8 @@ _SPELLINGS = {
     )
     for name, mark, grouping in [("point", ".", ","), ("comma", ",", ".")]
 }
-_FULL_WIDTH = {ord(each) + 0xFEE0: each for each in "+,-.0123456789"}
+_CLOCK = re.compile(r"[-+]?[0-9]+(?::[0-5][0-9]){1,2}(?:[.,][0-9]+)?")
+_FULL_WIDTH = {ord(each) + 0xFEE0: each for each in "+,-.:0123456789"}
 _NOT_DIGITS = re.compile("[^0-9]")
 
 
@@ -29,8 +30,10 @@ class Numbers:
     def __init__(self, decimal_mark: DecimalMark | None) -> None:
         self.convention = Convention("--decimal-mark", decimal_mark)
 
-    def plain_steps(self, cells: Sequence[Any], decimals: int) -> Sequence[int] | None:
+    def plain_steps(self, cells: Sequence[Any], decimals: Decimals) -> Sequence[int] | None:
         """The steps of a whole column, or None unless each cell is plainly a valid score."""
+        if decimals == FLOAT:
+            return None
         kinds = set(map(type, cells))
         if kinds == {int}:
             steps, scale = cells, 10**decimals
@@ -51,7 +54,7 @@ class Numbers:
             steps = [each * scale for each in steps]
         return steps if min(steps) >= LOWEST_STEPS and max(steps) <= HIGHEST_STEPS else None
 
-    def read(self, cell: object, decimals: int) -> ScoreLike:
+    def read(self, cell: object, decimals: Decimals) -> ScoreLike:
         """The number in a cell, for a leaderboard's value that has this many `decimals`."""
         if not isinstance(cell, str):
             if isinstance(cell, int | float | Decimal):
@@ -62,6 +65,8 @@ class Numbers:
         if self.convention.choice == "point" and _PLAIN.fullmatch(cell):
             return cell
         narrow = cell.strip().translate(_FULL_WIDTH)
+        if ":" in narrow:
+            return self._clock(cell, narrow.replace("\u2212", "-"))
         readings = {
             name: _respell(match)
             for name, spelling in _SPELLINGS.items()
@@ -70,8 +75,19 @@ class Numbers:
         if not readings:
             raise InvalidArgument(f"{quoted(cell)} is not a number")
         # Where scores have three decimals, 1.234 is simply how they are written.
-        guess = "point" if decimals >= 3 and "." in cell else None
+        guess = "point" if (decimals == FLOAT or decimals >= 3) and "." in cell else None
         return self.convention.pick(cell, readings, guess)
+
+    def _clock(self, cell: str, narrow: str) -> str:
+        """A comma in a time settles the file's mark. A point does not: all countries write one."""
+        if not _CLOCK.fullmatch(narrow):
+            raise InvalidArgument(
+                f"{quoted(cell)} is not a number, or a time such as 23:11, 1:23.456 or 2:03:11"
+            )
+        text = narrow.replace(",", ".")
+        if "," in narrow and self.convention.choice is None:
+            self.convention.pick(cell, {"comma": text})
+        return text
 
 
 def _all_match(pattern: str, cells: Sequence[str]) -> bool:

@@ -1,7 +1,8 @@
 """Parquet."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,25 @@ import pyarrow.parquet as pq
 
 from rankband.errors import InvalidArgument, quoted
 from rankband.model.definition import Definition
-from rankband.results import Page
-from rankband_ops.transfer.table import Block, require_column
+from rankband.model.scores import FLOAT, Decimals
+from rankband_ops.transfer.table import Block, other_places, require_column
 
 _BATCH_ROWS = 2_000
 _BUFFER_BYTES = 2**20
 _SCORE_DIGITS = 19
+_UNIT_DECIMALS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
-def read(path: Path, columns: Sequence[str], with_others: bool) -> Iterator[Block]:
+def read(path: Path, columns: Sequence[str], others_after: int | None) -> Iterator[Block]:
     try:
         with (
             path.open("rb") as raw,
             pq.ParquetFile(raw, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file,
         ):
             names = file.schema_arrow.names
-            wanted = [names[require_column(names, column)] for column in columns]
-            others = [n for n, name in enumerate(names) if with_others and name not in wanted]
+            places = [require_column(names, column) for column in columns]
+            wanted = [names[place] for place in places]
+            others = other_places(len(names), places, others_after)
             first, taken = 1, None if others else wanted
             for batch in file.iter_batches(_BATCH_ROWS, columns=taken, use_threads=False):
                 cells = [_cells(batch.column(name)) for name in wanted]
@@ -41,20 +44,28 @@ def read(path: Path, columns: Sequence[str], with_others: bool) -> Iterator[Bloc
 @contextmanager
 def writer(
     path: Path, names: Sequence[str], definition: Definition
-) -> Iterator[Callable[[Page], None]]:
-    score = pa.decimal128(_SCORE_DIGITS, definition.decimals) if definition.decimals else pa.int64()
-    subscores = [pa.int64()] * len(definition.subscores)
-    types: list[Any] = [pa.int64(), pa.string(), score, *subscores, pa.timestamp("us", "UTC")]
+) -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
+    """A row is a rank, texts, the score, the subscores and a time."""
+    subscores = definition.decimals_of_subscores
+    points = [_score_type(decimals) for decimals in (definition.decimals, *subscores)]
+    texts = [pa.string()] * (len(names) - len(points) - 2)
+    types: list[Any] = [pa.int64(), *texts, *points, pa.timestamp("us", "UTC")]
     schema = pa.schema(list(zip(names, types, strict=True)))
 
     with path.open("wb") as raw, pq.ParquetWriter(raw, schema) as file:
 
-        def write(page: Page) -> None:
-            if rows := [(e.rank, e.player, e.score, *e.subscores, e.at) for e in page]:
+        def write(rows: Iterable[Sequence[object]]) -> None:
+            if rows := list(rows):
                 columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
                 file.write_table(pa.table(columns, schema=schema))
 
         yield write
+
+
+def _score_type(decimals: Decimals) -> pa.DataType:
+    if decimals == FLOAT:
+        return pa.float64()
+    return pa.decimal128(_SCORE_DIGITS, decimals) if decimals else pa.int64()
 
 
 def _other_cells(column: "pa.Array[Any]") -> Sequence[object]:
@@ -66,9 +77,12 @@ def _other_cells(column: "pa.Array[Any]") -> Sequence[object]:
 
 def _cells(column: "pa.Array[Any]") -> Sequence[object]:
     """Times become text, so that they are read as those of any other file are."""
+    if pa.types.is_duration(column.type):
+        shift, counts = -_UNIT_DECIMALS[column.type.unit], column.cast(pa.int64()).to_pylist()
+        return [None if count is None else Decimal(count).scaleb(shift) for count in counts]
     if pa.types.is_timestamp(column.type) and column.type.tz:
         column = column.cast(pa.timestamp(column.type.unit, "UTC"))
-    if pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type):
+    if pa.types.is_temporal(column.type):
         column = column.cast(pa.string())
     elif pa.types.is_float32(column.type):
         # Widened directly, 12.3 would become 12.300000190734863.

@@ -8,14 +8,20 @@ from datetime import datetime
 from fractions import Fraction
 
 from rankband.errors import Error, InvalidArgument, quoted
-from rankband.model.boards import encode_scope, no_board, scopes_of
+from rankband.model.boards import no_board
 from rankband.model.definition import Definition
-from rankband.model.scores import Score, as_decimal, from_steps, to_steps
+from rankband.model.scores import FLOAT, Score, as_decimal, from_steps, to_steps
 from rankband_coordinator.metadata.import_records import Fingerprint
 from rankband_ops.transfer.numbers import Numbers
 from rankband_ops.transfer.progress import Progress
 from rankband_ops.transfer.redis_server import RedisServer
-from rankband_ops.transfer.submits import Submits, check_windows, time_problem
+from rankband_ops.transfer.submits import (
+    Submits,
+    check_takes_submits,
+    check_windows,
+    has_board,
+    time_problem,
+)
 from rankband_ops.transfer.table import BadRow, Block, Columns, short_id, short_name
 from rankband_ops.transfer.times import Times
 
@@ -41,10 +47,11 @@ class SetOptions:
 
     def __post_init__(self) -> None:
         definition = self.definition
+        check_takes_submits(definition)
         check_windows(definition, self.windows, otherwise="")
-        if not scopes_of(definition, encode_scope(definition, self.scope), len(definition.scopes)):
+        if not has_board(definition, self.scope):
             raise InvalidArgument(f"{no_board(definition)}; pass --scope KEY=VALUE")
-        if definition.subscores and definition.keep != "sum":
+        if definition.subscores and not definition.adds_up:
             raise InvalidArgument(
                 f"leaderboard {quoted(definition.name)} needs subscores, and a sorted set has none"
             )
@@ -101,7 +108,7 @@ class RedisSource:
             "imported: name the Redis server itself, and not a proxy"
         )
 
-    def blocks(self, columns: Sequence[str], *, with_others: bool = False) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str], *, others_after: int | None = None) -> Iterator[Block]:
         options = self._options
         shared = {f"scope {key}": value for key, value in options.scope.items()}
         shared["time"] = options.as_of.isoformat()
@@ -127,7 +134,7 @@ class RedisSource:
     def fingerprint(self, columns: Columns) -> Fingerprint:
         """A sum must never take a key twice. Elsewhere, a later import brings newer scores."""
         options = self._options
-        as_of = None if options.definition.keep == "sum" else options.as_of.timestamp()
+        as_of = None if options.definition.adds_up else options.as_of.timestamp()
         match_id = f"redis:{short_id(ascii((options.key, as_of)).encode())}"
         return Fingerprint(short_name(options.key), match_id)
 
@@ -150,6 +157,8 @@ class RedisSource:
         decimals = self._options.definition.decimals
         if math.isinf(double):
             raise InvalidArgument(f"its score is {double:+}, and a leaderboard's are finite")
+        if decimals == FLOAT:
+            return double
         if self._options.rounding:
             steps = round(Fraction(as_decimal(double, "score")) * 10**decimals)
             return from_steps(steps, decimals)

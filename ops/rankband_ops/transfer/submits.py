@@ -1,5 +1,6 @@
 """Rows become submits, and are checked as the cluster would check them."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,8 @@ from rankband.errors import InvalidArgument, quoted
 from rankband.model.boards import encode_scope, no_board, scopes_of
 from rankband.model.checks import SEPARATOR, encode_text, split_texts
 from rankband.model.definition import Definition
-from rankband.model.scores import from_steps, to_steps
+from rankband.model.leagues import LEAGUE
+from rankband.model.scores import FLOAT, Decimals, from_steps, to_steps
 from rankband.results import Submit
 from rankband_ops.transfer.numbers import Numbers
 from rankband_ops.transfer.table import BadRow, Block, Columns, fold
@@ -56,29 +58,34 @@ class Lookalikes:
 class Totals:
     """Finds the row in which a spreadsheet adds up the others. It takes checked blocks in order."""
 
-    def __init__(self, player_column: str) -> None:
+    def __init__(self, player_column: str, decimals: Decimals) -> None:
         self._column = player_column
-        self._steps = self._scoring_rows = 0
+        self._is_float = decimals == FLOAT
+        self._sum: float = 0  # Of steps, unless scores are floats.
+        self._scoring_rows = 0
 
     def among(self, block: Block) -> list[BadRow]:
         players, scores = block.columns[:2]
+        if self._is_float:
+            scores = [from_steps(steps, FLOAT) for steps in scores]
         if _LABELS.isdisjoint(map(str.lower, players)):
             self._add(scores)
             return []
         found = []
-        for number, player, steps in zip(block.numbers, players, scores, strict=True):
-            if steps == self._steps and self._scoring_rows > 1 and player.lower() in _LABELS:
+        for number, player, score in zip(block.numbers, players, scores, strict=True):
+            is_sum = math.isclose(score, self._sum) if self._is_float else score == self._sum
+            if is_sum and self._scoring_rows > 1 and player.lower() in _LABELS:
                 error = InvalidArgument(
                     f"{quoted(player)} is the sum of the rows above it; if that is a player, pass "
                     "--no-totals-row"
                 )
                 found.append(BadRow(number, error, self._column))
             else:
-                self._add([steps])
+                self._add([score])
         return found
 
-    def _add(self, scores: Sequence[int]) -> None:
-        self._steps += sum(scores)
+    def _add(self, scores: Sequence[float]) -> None:
+        self._sum += sum(scores)
         self._scoring_rows += len(scores) - scores.count(0)
 
 
@@ -102,6 +109,7 @@ class Submits:
         clock: Callable[[], float] = time.time,
     ) -> None:
         """With `windows`, the submits count only in those. `clock` says what is in the future."""
+        check_takes_submits(definition)
         _check_columns(definition, columns)
         check_windows(definition, windows, ", or --at COLUMN" if columns.at is None else None)
         self.definition = definition
@@ -114,22 +122,26 @@ class Submits:
         self._finds_totals = finds_totals
         self.lookalikes = Lookalikes()
         self._scope = lru_cache(maxsize=4096)(self._checked_scope)
+        subscores = zip(columns.subscores, definition.decimals_of_subscores, strict=False)
+        scope_value = _Reader(partial(_read_optional, "a scope's value"), _plain_ids)
         parts = [
             (columns.player, _Reader(partial(_read_id, "a player id"), _plain_ids)),
             (columns.score, self._steps_reader(definition.decimals, "score")),
-            *((column, self._steps_reader(0, "a subscore")) for column in columns.subscores),
-            *((name, _Reader(_read_scope_value, _plain_ids)) for name in columns.scopes.values()),
+            *((column, self._steps_reader(each, "a subscore")) for column, each in subscores),
+            *((column, scope_value) for column in columns.scopes.values()),
             (columns.at, _Reader(self._read_time)),
             (columns.match_id, _Reader(partial(_read_id, "a match id"), _plain_ids)),
+            (columns.name, _Reader(partial(_read_optional, "a name"), _plain_ids)),
         ]
         self.wanted = [column for column, _ in parts if column is not None]
+        self.submit_columns = len(self.wanted) - (columns.name is not None)  # The first so many.
         self._readers = [reader for column, reader in parts if column is not None]
         self._subscore_places = slice(2, end := 2 + len(columns.subscores))
         self._scope_places = slice(end, end + len(columns.scopes))
 
     def checked(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Takes blocks of the `wanted` columns, reads their cells, and sets bad rows apart."""
-        totals = Totals(self.columns.player)
+        totals = Totals(self.columns.player, self.definition.decimals)
         for block in blocks:
             for place, (name, reader) in enumerate(zip(self.wanted, self._readers, strict=True)):
                 cells, bad = block.columns[place], list[BadRow]()
@@ -159,7 +171,7 @@ class Submits:
         if decimals:
             scores = [from_steps(steps, decimals) for steps in scores]
         if match_ids is None:
-            match_ids = block.columns[-1]
+            match_ids = block.columns[self.submit_columns - 1]
         if times is None:
             times = block.columns[self._scope_places.stop]
         submits = [
@@ -168,7 +180,9 @@ class Submits:
         ]
         if columns.subscores:
             for submit, *values in zip(submits, *block.columns[self._subscore_places], strict=True):
-                submit.subscores = values
+                submit.subscores = list(
+                    map(from_steps, values, self.definition.decimals_of_subscores)
+                )
         if columns.scopes:
             for submit, *values in zip(submits, *block.columns[self._scope_places], strict=True):
                 submit.scope = self._scope(tuple(values))
@@ -176,10 +190,14 @@ class Submits:
 
     def results(self, block: Block) -> Iterator[tuple[int, str, str, str]]:
         """Each row's number, player and match id, and what two rows with those must agree on."""
-        results = map(repr, zip(*block.columns[1 : self._scope_places.stop], strict=True))
-        return zip(block.numbers, block.columns[0], block.columns[-1], results, strict=True)
+        scopes = zip(self.columns.scopes, block.columns[self._scope_places], strict=True)
+        compared = block.columns[1 : self._scope_places.start]
+        compared += [values for key, values in scopes if key not in self.definition.follow]
+        results = map(repr, zip(*compared, strict=True))
+        match_ids = block.columns[self.submit_columns - 1]
+        return zip(block.numbers, block.columns[0], match_ids, results, strict=True)
 
-    def _steps_reader(self, decimals: int, what: str) -> _Reader:
+    def _steps_reader(self, decimals: Decimals, what: str) -> _Reader:
         return _Reader(
             lambda cell: to_steps(self._numbers.read(_required(cell), decimals), decimals, what),
             partial(self._numbers.plain_steps, decimals=decimals),
@@ -194,18 +212,33 @@ class Submits:
     def _checked_scope(self, values: tuple[str | None, ...]) -> dict[str, str] | None:
         definition = self.definition
         scope = {key: v for key, v in zip(self.columns.scopes, values, strict=True) if v}
-        if not scopes_of(definition, encode_scope(definition, scope), len(definition.scopes)):
+        if not has_board(definition, scope):
             raise no_board(definition)
         self.lookalikes.see_scope(scope)
         return scope or None
 
 
+def check_takes_submits(definition: Definition) -> None:
+    if definition.teams:
+        raise InvalidArgument(
+            f"leaderboard {quoted(definition.name)} ranks teams, and takes no submits; import the "
+            f"members' results into {quoted(definition.teams.of)}"
+        )
+
+
+def has_board(definition: Definition, scope: Mapping[str, str]) -> bool:
+    """Whether a submit counts anywhere. The cluster gives it a league and any followed values."""
+    if definition.leagues and LEAGUE in scope:
+        raise InvalidArgument(f"a row cannot choose its league; leave out --scope {LEAGUE}")
+    given = dict.fromkeys([*definition.follow, *[LEAGUE] * bool(definition.leagues)], "any")
+    return bool(scopes_of(definition, encode_scope(definition, {**given, **scope})))
+
+
 def _check_columns(definition: Definition, columns: Columns) -> None:
-    scope = encode_scope(definition, dict.fromkeys(columns.scopes, "any"))
-    if not scopes_of(definition, scope, len(definition.scopes)):
+    if not has_board(definition, dict.fromkeys(columns.scopes, "any")):
         raise InvalidArgument(f"{no_board(definition)}; pass --scope KEY=COLUMN")
     wanted, given = len(definition.subscores), len(columns.subscores)
-    if given != wanted and (given or definition.keep != "sum"):
+    if given != wanted and (given or not definition.adds_up):
         raise InvalidArgument(
             f"leaderboard {quoted(definition.name)} needs --subscore COLUMN once for each of its "
             f"subscores: {wanted}, not {given}"
@@ -266,10 +299,15 @@ def _required(cell: object) -> object:
 
 
 def _read_id(what: str, cell: object) -> object:
+    if isinstance(cell, float):
+        raise InvalidArgument(
+            f"{what} must be text or a whole number, and the cell has the number {cell!r}, which "
+            "may have lost digits; store that column as text"
+        )
     text = str(cell) if type(cell) is int else _required(cell)
     encode_text(text, what)
     return text
 
 
-def _read_scope_value(cell: object) -> object:
-    return None if cell is None or cell == "" else _read_id("a scope's value", cell)
+def _read_optional(what: str, cell: object) -> object:
+    return None if cell is None or cell == "" else _read_id(what, cell)

@@ -10,6 +10,8 @@ from typing import Any, Protocol, TypeVar
 from rankband.errors import Error, InvalidArgument, quoted
 from rankband_coordinator.metadata.import_records import Fingerprint
 
+HEADER_ROWS = 100  # How far down the header may be.
+
 _NAMES_SHOWN = 20
 _ID_BYTES = 9
 _NAME_BYTES = 64
@@ -18,7 +20,7 @@ Value = TypeVar("Value", bound=Hashable)
 
 @dataclass(frozen=True)
 class Columns:
-    """The column that each part of a submit comes from."""
+    """The column that each part of a submit comes from, and that of the player's name."""
 
     player: str
     score: str
@@ -26,6 +28,7 @@ class Columns:
     match_id: str | None = None
     scopes: Mapping[str, str] = field(default_factory=dict)
     subscores: Sequence[str] = ()
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,14 @@ class Source(Protocol):
     copy_advice: str  # What to do if it overlaps an earlier import.
     has_own_times: bool  # False if its time column only says when it was read.
 
-    def blocks(self, columns: Sequence[str], *, with_others: bool = False) -> Iterator[Block]: ...
+    def blocks(self, columns: Sequence[str], *, others_after: int | None = None) -> Iterator[Block]:
+        """With `others_after`, all columns but the first so many of these are `others`."""
 
     def describe(self, row: BadRow) -> str:
         """Where the row is, and what is wrong with it."""
 
     def fingerprint(self, columns: Columns) -> Fingerprint:
-        """The part that does not come from the rows."""
+        """The part that does not come from the rows. Ask for it after they have been read."""
 
     def match_ids(self, import_id: str, numbers: Sequence[int]) -> Sequence[str]:
         """For rows that have none."""
@@ -92,6 +96,17 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
+def header_fit(names: Sequence[str], columns: Sequence[str]) -> tuple[int, bool]:
+    """Higher for a row that is more likely the header: it has more columns, and is no title."""
+    folded = set(map(fold, names)) - {""}
+    return len(folded.intersection(map(fold, columns))), len(folded) > 1
+
+
+def other_places(width: int, places: Sequence[int], others_after: int | None) -> list[int]:
+    taken = range(width) if others_after is None else places[:others_after]
+    return [place for place in range(width) if place not in taken]
+
+
 def find_column(names: Sequence[str], wanted: str) -> int | None:
     """Where the column is. Of names that fold alike, only an exact one is taken."""
     alike = [place for place, name in enumerate(names) if fold(name) == fold(wanted)]
@@ -109,10 +124,13 @@ def require_column(names: Sequence[str], wanted: str) -> int:
 
 
 def no_column(names: Sequence[str], wanted: str) -> InvalidArgument:
-    shown = ", ".join(quoted(name.strip()) for name in names[:_NAMES_SHOWN])
-    more = ", ..." if len(names) > _NAMES_SHOWN else ""
-    found = f"the file has {shown}{more}" if names else "the file is empty"
+    found = f"the file has {listed(names)}" if names else "the file is empty"
     return InvalidArgument(f"there is no column {quoted(wanted)}; {found}")
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(quoted(name.strip()) for name in names[:_NAMES_SHOWN])
+    return shown + ", ..." * (len(names) > _NAMES_SHOWN)
 
 
 class Ambiguous(InvalidArgument):

@@ -56,10 +56,8 @@ class RowTimes:
 
 
 def _delays(definition: Definition, began_us: int, now_us: int) -> dict[str, timedelta]:
-    starts = {
-        name: definition.schedule.at(window, now_us).start_us
-        for window, name in enumerate(definition.windows)
-    }
+    schedule = definition.schedule
+    starts = {schedule.names[w]: schedule.at(w, now_us).start_us for w in schedule.places}
     return {
         name: (start_us - began_us) * _MICROSECOND
         for name, start_us in starts.items()

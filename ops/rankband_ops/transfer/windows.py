@@ -11,12 +11,17 @@ from datetime import timedelta
 
 from rankband import aio, limits
 from rankband.errors import Rejected
+from rankband.model.definition import Definition
 from rankband.results import Receipt, Submit
 from rankband_ops.transfer.timing import RowTimes
 
 
 async def submit_to_each_window(
-    leaderboard: aio.Leaderboard, submits: Sequence[Submit], times: RowTimes | None, timeout: float
+    leaderboard: aio.Leaderboard,
+    definition: Definition,
+    submits: Sequence[Submit],
+    times: RowTimes | None,
+    timeout: float,
 ) -> list[Receipt]:
     """One receipt for each submit. It is "applied" if this call counted it in any window.
 
@@ -36,7 +41,7 @@ async def submit_to_each_window(
     if not owed:
         return receipts
     extras = [
-        _only_in(window, submits[n], _id_for(receipts[n].match_id, window), delays)
+        _only_in(window, submits[n], _id_for(definition, receipts[n].match_id, window), delays)
         for n, windows in owed.items()
         for window in windows
     ]
@@ -73,8 +78,10 @@ def _only_in(window: str, submit: Submit, match_id: str, delays: dict[str, timed
     return replace(submit, match_id=match_id, windows=[window], at=at)
 
 
-def _id_for(match_id: str, window: str) -> str:
-    joined = f"{match_id}@{window}"
+def _id_for(definition: Definition, match_id: str, window: str) -> str:
+    """A window that was removed and added again is another one, so its ids differ too."""
+    removals = sum(name == window for _, name in definition.removed.windows)
+    joined = f"{match_id}@{removals}:{window}" if removals else f"{match_id}@{window}"
     fits = len(joined.encode()) <= limits.TEXT_BYTES
     return joined if fits else hashlib.sha256(joined.encode()).hexdigest()
 

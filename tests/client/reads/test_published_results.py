@@ -2,7 +2,9 @@
 
 import csv
 import gzip
+from bisect import bisect_left
 from collections import Counter, defaultdict
+from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import pytest
 
 import rankband
 from rankband import Submit
+from rankband_ops.cli.command import Cli
+from rankband_ops.cli.files import import_file
 from rankband_ops.local.cluster import LocalCluster
 from tests.ops.cli.running import Command
 
@@ -55,12 +59,17 @@ def standings_with_places(board, players):
     return [(each, range(each.rank, each.rank + tied[each.rank])) for each in standings]
 
 
-def test_every_boston_runner_has_her_published_places(cluster, client):
+def test_every_boston_runner_has_her_published_places(cluster, client, tmp_path):
+    runners = read("boston")
+    lines = (
+        f"{r['runner']},{r['year']},{r['gender']},{timedelta(seconds=int(r['seconds']))}\n"
+        for r in runners
+    )
+    (path := tmp_path / "boston.csv").write_text("runner,year,gender,h:mm:ss\n" + "".join(lines))
     command = Command(RANKBAND_ADDRESS=cluster.addresses[0])
     command.text("create", "boston", "--order=low", "--scope=year", "--scope=year+gender")
-    columns = ("--player=runner", "--score=seconds", "--scope=year=year", "--scope=gender=gender")
-    command.text("import", "boston", DATA / "boston.csv.gz", *columns)
-    runners = read("boston")
+    columns = ("--player=runner", "--score=h:mm:ss", "--scope=year=year", "--scope=gender=gender")
+    command.text("import", "boston", path, *columns)
 
     bands = command.json("bands", "split", "boston", "--scope=year=2014", "--into=3")
     assert sorted(node for band in bands for node in band["nodes"]) == sorted(cluster.addresses)
@@ -73,26 +82,43 @@ def test_every_boston_runner_has_her_published_places(cluster, client):
         for values, field in grouped(runners, *keys).items():
             board = client.leaderboard("boston").board(scope=dict(zip(keys, values, strict=True)))
             players = [runner["runner"] for runner in field]
+            times = sorted(int(runner["seconds"]) for runner in field)
             found = zip(standings_with_places(board, players), board.ranks(players), strict=True)
             for runner, ((standing, places), ordinal) in zip(field, found, strict=True):
                 assert (standing.score, standing.total) == (int(runner["seconds"]), len(field))
+                assert standing.rank == 1 + bisect_left(times, standing.score)
                 assert int(runner[column]) in places, runner
                 assert ordinal.rank in places, runner
                 checked[column] += 1
     assert checked == {"overall_place": 121_195, "gender_place": 121_195}
 
 
+def formula_1_rounds(championship):
+    """Yields each round once it has been submitted. Seasons run side by side, to save calls."""
+    batches = defaultdict(list)
+    for result in read("f1_results"):
+        # A removal in 1997 must come before the driver's later seasons.
+        batches[result["season"] > "1997", int(result["round"])].append(result)
+    for _, results in sorted(batches.items()):
+        submits = [
+            Submit(
+                r["driver"],
+                r["points"],
+                match_id=f"{r['season']}-{r['round']}-{r['kind']}",
+                scope={"season": r["season"]},
+            )
+            for r in results
+        ]
+        submit_all(championship, submits)
+        yield from grouped(results, "season", "round")
+
+
 def test_formula_1_standings_match_after_every_round(client):
     championship = client.create("formula-1", keep="sum", decimals=1, scopes=["season"])
     published = grouped(read("f1_standings"), "season", "round")
     checked = Counter()
-    for (season, number), results in grouped(read("f1_results"), "season", "round").items():
+    for season, number in formula_1_rounds(championship):
         scope = {"season": season}
-        submits = [
-            Submit(r["driver"], r["points"], match_id=f"{season}-{number}-{r['kind']}", scope=scope)
-            for r in results
-        ]
-        submit_all(championship, submits)
         board, table = championship.board(scope=scope), published[season, number]
 
         for row in [row for row in table if row["position"] == "DSQ"]:
@@ -115,6 +141,24 @@ def test_formula_1_standings_match_after_every_round(client):
             checked["positions"] += 1
         checked["rounds"] += 1
     assert checked == {"rounds": 649, "positions": 13_142, "disqualified": 1}
+
+
+def test_formula_1_season_counts_each_drivers_best_11_results(cluster, client, tmp_path):
+    results = grouped(read("f1_results"), "season")["2021",]
+    lines = (f"{result['driver']},{result['points']}\n" for result in results)
+    (path := tmp_path / "2021.csv").write_text("driver,points\n" + "".join(lines))
+    board = client.create("best-11", keep="best 11", decimals=1).board()
+    for _ in range(2):
+        import_file(Cli(cluster.addresses[0]), "best-11", path, player="driver", score="points")
+    totals = {
+        driver: sum(sorted(Decimal(result["points"]) for result in own)[-11:])
+        for (driver,), own in grouped(results, "driver").items()
+    }
+    assert sum(totals.values()) < sum(Decimal(result["points"]) for result in results)
+    assert {e.player: (e.score, e.rank) for e in board.top(100, ties="shared")} == {
+        driver: (total, 1 + sum(other > total for other in totals.values()))
+        for driver, total in totals.items()
+    }
 
 
 def football_submits(matches, table, scope):

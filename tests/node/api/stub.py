@@ -3,12 +3,26 @@
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
-from rankband_protos.v1 import events_pb2, leaderboard_pb2, moderation_pb2, signing_pb2, tokens_pb2
+from rankband_protos.v1 import (
+    events_pb2,
+    leaderboard_pb2,
+    moderation_pb2,
+    players_pb2,
+    signing_pb2,
+    tokens_pb2,
+)
 
 SERVICE = leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"]
 SERVICES = [
     service
-    for module in (leaderboard_pb2, moderation_pb2, events_pb2, signing_pb2, tokens_pb2)
+    for module in (
+        leaderboard_pb2,
+        players_pb2,
+        moderation_pb2,
+        events_pb2,
+        signing_pb2,
+        tokens_pb2,
+    )
     for service in module.DESCRIPTOR.services_by_name.values()
 ]
 METHODS = {method.name: method for service in SERVICES for method in service.methods}

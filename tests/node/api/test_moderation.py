@@ -36,11 +36,12 @@ def kinds(events):
     ],
 )
 def test_a_message_has_every_field_of_the_client_librarys_result(result, message):
-    assert {f.name for f in dataclasses.fields(result)} == set(message.DESCRIPTOR.fields_by_name)
+    fields = {name.removeprefix("decimal_") for name in message.DESCRIPTOR.fields_by_name}
+    assert {f.name for f in dataclasses.fields(result)} == fields
 
 
 def test_a_definition_has_every_option():
-    assert {"name", *rankband.Definition("any").options()} == set(
+    assert {"name", "best_count", "float_scores", *rankband.Definition("any").options()} == set(
         pb.Definition.DESCRIPTOR.fields_by_name
     )
 

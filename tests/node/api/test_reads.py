@@ -157,7 +157,7 @@ def test_a_scan_of_an_empty_board_gives_one_page(api, name):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"ties": 3}, "ties must be"),
+        ({"ties": 99}, "ties must be"),
         ({"min_cut": "yesterday"}, "'yesterday' is not a cut"),
         ({"max_age": {"seconds": -1}}, "max_age must be"),
         ({"max_age": {"seconds": 5, "nanos": -1}}, "max_age must be"),
@@ -195,7 +195,7 @@ def test_every_read_refuses_bad_options(api, ten, options, cause):
         ("ScoreAt", {"percentile": float("nan")}, "percentile must be"),
         ("WatchTop", {"size": 10_001}, "size must be"),
         ("WatchTop", {"every": {}}, "every must be"),
-        ("WatchTop", {"ties": 3}, "ties must be"),
+        ("WatchTop", {"ties": 99}, "ties must be"),
         ("WatchRank", {}, "a player id must be"),
         ("WatchRank", {"player": "p1", "every": {"seconds": -1}}, "every must be"),
     ],

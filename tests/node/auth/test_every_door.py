@@ -73,20 +73,35 @@ def test_every_method_has_a_handler_and_a_role(routes):
     assert set(routes) == {*PUBLIC, *INTERNAL} - {methods.EXCHANGE}
 
 
-def test_only_reads_and_submits_need_less_than_an_admin(routes):
+def test_only_reads_submits_and_moderation_of_one_player_need_less_than_an_admin(routes):
     def needing(role):
         return {method.rpc for method, route in routes.items() if route.role == role}
 
-    assert needing("submit") == {"Submit", "SubmitMany"}
+    assert needing("moderate") == {
+        *("History", "ListHeld", "ApproveHeld", "RejectHeld", "Retract", "Ban", "Unban"),
+        *("Remove", "Disqualify", "Reinstate", "MergePlayers", "Moderate"),
+    }
+    assert needing("submit") == {
+        *("Submit", "SubmitMany", "MovePlayer", "Move", "SetProfile", "WriteProfiles"),
+    }
     assert needing("read") == {
         *("Top", "Page", "Rank", "Ranks", "Standings", "Around", "Friends", "Count", "Scan"),
         *("RankOfScore", "ScoreAt", "WatchTop", "WatchRank", "WatchFinals"),
         *("GetLeaderboard", "ListLeaderboards", "GetPeriod", "ListPeriods", "ListBoards"),
         *("Map", "List", "Describe", "Lookup", "ArchiveLookup", "ArchiveCount", "Histogram"),
+        *("GetProfile", "ReadProfiles", "GetLeague", "ReadSeat", "CatchUp"),
         *("Status", "Journal", "Perform"),
     }
     between_nodes = [
-        each.service for each in (methods.APPEND, methods.COPY, methods.REPORT, methods.HIDE)
+        each.service
+        for each in (
+            methods.APPEND,
+            methods.COPY,
+            methods.REPORT,
+            methods.HIDE,
+            methods.MERGE_FROM,
+            methods.PUSH_MEMBERS,
+        )
     ]
     assert {r.role for m, r in routes.items() if m.service in between_nodes} == {"node"}
 
@@ -128,7 +143,7 @@ def test_each_public_rpc_refuses_lower_roles_and_other_leaderboards(locked, file
         code = code_of(channels[role], rpc, request.SerializeToString())
         assert code in ("OK", "INVALID_ARGUMENT"), rpc.name
         if scope is token_scope.anywhere:
-            assert not request.DESCRIPTOR.fields, rpc.name
+            assert rpc is v1.GET_PROFILE or not request.DESCRIPTOR.fields, rpc.name
             continue
         if scope is not token_scope.whole_cluster:
             parent, _, leaf = FIELDS[scope].rpartition(".")
@@ -167,7 +182,9 @@ def test_each_framed_method_refuses_another_leaderboard(locked, files, root, iss
         return request
 
     open_to_all = {m for m, route in framed.items() if route.scope is token_scope.anywhere}
-    assert open_to_all == {methods.MAP, methods.LIST, methods.BARRIER, methods.PERFORM}
+    assert open_to_all == {
+        *(methods.MAP, methods.LIST, methods.BARRIER, methods.PERFORM, methods.READ_PROFILES)
+    }
     calls = [(method, about_theirs(method)) for method in framed.keys() - open_to_all]
     calls += [attempt_at(*call) for call in calls]
     outcomes = files.calls(locked.address, issue("admin", "mine").secret, *calls)

@@ -1,4 +1,5 @@
 import queue
+import re
 
 import grpc
 import msgspec
@@ -17,7 +18,7 @@ from rankband_protos.internal.moderation_pb2 import ModerateRequest
 from rankband_protos.v1.leaderboard_pb2 import DeleteLeaderboardRequest
 from rankband_protos.v1.moderation_pb2 import BanRequest
 from tests.node.api.stub import Stub, refusal
-from tests.ops.cli.running import Command
+from tests.ops.cli.running import InlineCommand
 
 
 @pytest.fixture(scope="module")
@@ -211,16 +212,22 @@ def test_the_public_api_manages_tokens(locked, files):
         with files.connect(locked.address, made.secret) as client:
             assert client.leaderboards() == []
         api.RevokeToken(name="site")
+        secret = api.CreateToken(name="support", role="ROLE_MODERATE").secret
+        with files.channel(locked.address, secret) as other:
+            assert "role moderate, and this needs admin" in refusal(Stub(other).ListTokens)
         assert made.token not in api.ListTokens().tokens
 
 
 def test_the_command_takes_credentials_by_flag_or_environment(locked, files):
-    bare = Command(RANKBAND_ADDRESS=locked.address)
+    bare = InlineCommand(RANKBAND_ADDRESS=locked.address)
     flags = ("--ca", files.ca, "--token-file", files.folder / "root.token")
     secret = bare.text("tokens", "create", "ci", "--role", "admin", *flags).strip()
-    command = Command(RANKBAND_ADDRESS=locked.address, RANKBAND_CA=files.ca, RANKBAND_TOKEN=secret)
+    command = InlineCommand(
+        RANKBAND_ADDRESS=locked.address, RANKBAND_CA=files.ca, RANKBAND_TOKEN=secret
+    )
+    command.text("tokens", "create", "help", "--role", "moderate")
     listing = command.text("tokens", "list")
-    assert "ci " in listing
+    assert re.search(r"^help +moderate ", listing, re.MULTILINE)
     assert secret not in listing
     assert bare.text(*flags, "tokens", "revoke", "ci") == "revoked ci\n"
     assert "the token is not valid" in command.failure("list")
@@ -243,11 +250,11 @@ def test_an_import_skips_the_rules_and_so_needs_an_admin(
     (tmp_path / "scores.csv").write_text("who,points\nana,5\n")
     words = ("import", name, tmp_path / "scores.csv", "--player=who", "--score=points")
     place = {"RANKBAND_ADDRESS": locked.address, "RANKBAND_CA": files.ca}
-    line = Command(**place, RANKBAND_TOKEN=issue("submit").secret).failure(
+    line = InlineCommand(**place, RANKBAND_TOKEN=issue("submit").secret).failure(
         *words, "--skip-bad-rows"
     )
     assert "an import skips the fair-play rules" in line
     assert line.endswith("has the role submit, and this needs admin")
     assert board.count() == 0
-    Command(**place, RANKBAND_TOKEN=issue("admin", name).secret).text(*words)
+    InlineCommand(**place, RANKBAND_TOKEN=issue("admin", name).secret).text(*words)
     assert board.rank("ana").score == 5

@@ -149,3 +149,22 @@ def test_a_real_cluster_and_its_etcd_keep_no_trace_of_her(tmp_path):
         erase_for_real(cluster.addresses, *folders, tmp_path / "archive")
         assert (tmp_path / "archive").exists()
         assert not asyncio.run(in_etcd(cluster.etcd.address))
+
+
+@scene(partitions=4)
+async def test_nothing_is_left_of_a_player_with_a_profile_a_team_a_seat_and_merges(s):
+    options = {"keep": "best 2", "scopes": ["clan"], "follow": ["clan"], "inactive_after": "9d"}
+    xp = await s.client.create("xp", windows=["daily"], leagues=rankband.Leagues(3), **options)
+    clans = await s.client.create("clans", teams=rankband.Teams("xp", "clan"))
+    await s.client.set_profile(HER, name=HER.upper(), data=DATA)
+    for _ in range(2):
+        await s.advance(days=1)
+        await fill(xp, 6, scope={"clan": "w"})
+        await xp.submit(HER, 100, scope={"clan": "w"})
+        await xp.merge_players("p1", into=HER)
+    await xp.merge_players(HER, into="p2")
+    assert in_scene(s)
+    await s.client.erase(HER, wait=True)
+    await clans.catch_up()
+    assert in_scene(s) == set()
+    assert [await rows(clans.board(periods_ago=n)) for n in (0, 1)] == [[("w", 114)], [("w", 14)]]

@@ -48,8 +48,10 @@ async def test_a_cluster_of_another_shape_has_everything_and_goes_on(s):
     await old.submit("ana", 7, match_id="better")
     await played(s)
     contents = await save(s)
-    of_moderation = {Table.UNFINISHED, Table.WITHHELD, Table.WITHHELD_EXTRAS}  # Tested apart.
-    assert {file.table for file in contents.files} == {None, *Table} - of_moderation
+    of_moderation = {Table.UNFINISHED, Table.WITHHELD, Table.WITHHELD_EXTRAS}
+    of_players = {Table.PROFILES, Table.HOMES, Table.ACTIVITY, Table.SEATS, Table.COUNTERS}
+    tested_apart = of_moderation | of_players | {Table.MEMBERS, Table.FEEDS}
+    assert {file.table for file in contents.files} == {None, *Table} - tested_apart
     expected = await everything(s.client)
 
     async with new_cluster(s, nodes=3, partitions=5, replicas=2) as target:

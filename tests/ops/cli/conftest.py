@@ -1,8 +1,8 @@
 import pytest
 
-from tests.ops.cli.running import Command
+from tests.ops.cli.running import InlineCommand
 
 
 @pytest.fixture
 def command(node):
-    return Command(RANKBAND_ADDRESS=node.address)
+    return InlineCommand(RANKBAND_ADDRESS=node.address)

@@ -1,12 +1,19 @@
-"""The command as a real process."""
+"""The command as a real process, or in this one."""
 
 import contextlib
+import functools
+import io
 import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
+
+import typer
+
+from rankband_ops import cli
 
 # The installed script. Under `python -m`, a Ctrl-C inside any `exec` changes the exit status.
 COMMAND = [str(Path(sys.executable).with_name("rankband"))]
@@ -59,6 +66,27 @@ class Command:
                 yield process
             finally:
                 process.terminate()
+
+
+_built_once = functools.cache(typer.main.get_command)
+
+
+class InlineCommand(Command):
+    """Runs it in this process, which spares the half second that Python takes to start."""
+
+    def run(self, *arguments):
+        with (
+            mock.patch.dict(os.environ, self.environment, clear=True),
+            mock.patch("typer.main.get_command", _built_once),
+            contextlib.redirect_stdout(io.StringIO()) as stdout,
+            contextlib.redirect_stderr(io.StringIO()) as stderr,
+        ):
+            try:
+                status = cli._run(list(map(os.fsdecode, arguments)))
+            except Exception as failure:
+                cause, status = cli._explain(failure)
+                cli.complain(cause)
+        return subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
 
 
 def processes_using(folder):

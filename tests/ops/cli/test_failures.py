@@ -11,6 +11,12 @@ from rankband_ops.local.processes import free_ports
 from tests.ops.cli.running import Command
 
 
+@pytest.fixture
+def command(node):
+    """How a process ends is part of these tests."""
+    return Command(RANKBAND_ADDRESS=node.address)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -1,7 +1,10 @@
 import json
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
-from rankband import Submit
+import pytest
+
+from rankband import Leagues, Submit, Teams
 from tests.ops.cli.running import Command
 
 
@@ -18,6 +21,8 @@ def test_every_option_of_create_reaches_the_definition(command, client, name):
         *("--grace", "90s", "--retain", "60d", "--max-attempts", "3", "--dump-every", "12h"),
         *("--starts", "2125-03-08T01:00+01:00", "--ends", "2125-04-08T00:00Z"),
         *("--tier", "gold=top 5%", "--tier", "silver=score 60"),
+        *("--subscore-decimals", "0", "--subscore-decimals", "1", "--unit", "seconds"),
+        *("--follow", "region", "--inactive-after", "20d"),
     )
     assert created == {
         "name": name,
@@ -41,8 +46,89 @@ def test_every_option_of_create_reaches_the_definition(command, client, name):
         "dump_every": "12h",
         "rules": {},
         "signed": False,
+        "subscore_decimals": [0, 1],
+        "unit": "seconds",
+        "follow": ["region"],
+        "inactive_after": "20d",
+        "teams": None,
+        "leagues": None,
     }
     assert created in command.json("list")
+
+
+def test_teams_and_leagues_are_made_of_several_flags(command, client, name):
+    command.text(
+        *("create", name, "--keep=best 3", "--window=weekly", "--scope=clan", "--league-size=30"),
+        *("--division=bronze", "--division=gold", "--promote=6", "--relegate=5"),
+    )
+    source = client.leaderboard(name).definition()
+    assert (source.keep, source.leagues) == ("best 3", Leagues(30, ["bronze", "gold"], 6, 5))
+    teams = (f"{name}-clans", f"--teams-of={name}", "--teams-by=clan", "--teams-combine=best 5")
+    assert command.json("create", *teams)["windows"] == ["weekly"]
+    assert client.leaderboard(teams[0]).definition().teams == Teams(name, "clan", "best 5")
+    table = command.text("list")
+    assert f"of={name}, by=clan, combine=best 5" in table
+    assert "size=30, divisions=bronze/gold, promote=6, relegate=5" in table
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--keep=best 1"], "'best 2' to 'best 100'"),
+        (["--decimals=double"], "expected a whole number or float"),
+        (["--decimals=float", "--keep=sum"], "decimals='float' cannot be combined with keep"),
+        (["--subscore-decimals=1"], "one number for each of subscores"),
+        (["--teams-by=clan"], "both --teams-of and --teams-by"),
+        (["--promote=0"], "need --league-size"),
+        (["--league-size=0"], "a league's size must be"),
+        (["--league-size=5"], "leagues cannot be combined with windows"),
+    ],
+)
+def test_create_names_what_is_wrong(command, name, flags, cause):
+    assert cause in command.failure("create", name, *flags)
+
+
+def test_update_removes_boards_and_clears_options(command, client, name):
+    client.create(name, windows=["all", "hourly"], scopes=["contry"], unit="seconds")
+    removals = ("--remove-window=hourly", "--remove-scope=contry", "--window=last 7d")
+    more = ("--scope=country", "--follow=country", "--inactive-after=9d", "--clear=unit")
+    wanted = {"windows": ["all", "last 7d"], "scopes": ["country"], "follow": ["country"]}
+    for _ in range(2):
+        updated = command.json("update", name, *removals, *more)
+        assert updated == updated | wanted | {"unit": None, "inactive_after": "9d"}
+    assert command.json("update", name, "--clear=inactive-after")["inactive_after"] is None
+    assert "not in scopes" in command.failure("update", name, "--remove-scope=mode")
+
+
+def test_times_are_taken_as_text_and_shown_in_every_table_but_not_in_json(command, client, name):
+    options = {"subscores": ["low"], "subscore_decimals": [8], "rules": {"r": "hold score > 9999"}}
+    client.create(name, order="low", decimals=1, unit="seconds", **options)
+    client.set_profile(player := f"{name}-ana", name="Ana")
+    assert "-1:23.4" in command.text("submit", name, player, "-1:23.4", "--subscore=1e-8")
+    command.text("submit", name, "bo", "3:00:00", "--subscore=0.5", "--match-id=m")
+    now, hour = datetime.now(UTC), timedelta(hours=1)
+    span = (f"--since={now - hour}", f"--until={now + hour}")
+    for words, shown in (
+        (("top", name), "Ana   -1:23.4  0.00000001"),
+        (("standings", name, player), "-1:23.4  0.00000001"),
+        (("history", name, player), "-1:23.4  0.00000001"),
+        (("score-at", name, "100"), "-1:23.4"),
+        (("bands", "list", name), "-1:23.4"),
+        (("held", "list", name), "3:00:00.0"),
+        (("rollback", name, *span, "--max-score=1:00", "--dry-run"), "Ana     -1:23.4"),
+    ):
+        assert shown in command.text(*words)
+        assert not re.search(r"1:23\.4|3:00:00\.0\b", command.text(*words, "--json"))
+    (entry,) = command.json("top", name)
+    assert (entry["score"], entry["subscores"]) == ("-83.4", ["0.00000001"])
+
+
+def test_float_scores_and_dense_ranks(command, name):
+    command.text("create", name, "--decimals=float")
+    for player, score in (("ana", "1e300"), ("bo", "1e300"), ("cy", "-0.1")):
+        command.text("submit", name, player, score)
+    top = command.json("top", name, "--ties=dense")
+    assert places(top) == [(1, "ana", "1e+300"), (1, "bo", "1e+300"), (2, "cy", "-0.1")]
 
 
 def test_update_keeps_what_it_does_not_name(command, client, name):

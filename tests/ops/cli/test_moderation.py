@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import rankband
 from rankband_ops.cli.cluster import _print_status
 from rankband_ops.testing import Server
-from tests.ops.cli.running import Command
+from tests.ops.cli.running import InlineCommand
 
 SECRET = "sixteen characters or more"
 
@@ -16,7 +16,7 @@ def test_keys_come_from_a_file_or_the_environment_and_sign_submits(node, command
         "signing-keys", "add", name, "a"
     )
     (tmp_path / "secret").write_text(f"{SECRET}\n")
-    other = Command(RANKBAND_ADDRESS=node.address, RANKBAND_SIGNING_SECRET=SECRET * 2)
+    other = InlineCommand(RANKBAND_ADDRESS=node.address, RANKBAND_SIGNING_SECRET=SECRET * 2)
     other.text("signing-keys", "add", name, "a", "--secret-file", tmp_path / "secret")
     assert other.json("signing-keys", "add", name, "b") == ["a", "b"]
     assert command.text("signing-keys", "remove", name, "b") == "signing keys: a\n"
@@ -70,7 +70,7 @@ def test_every_condition_narrows_a_rollback(command, client, name):
 
 def test_status_names_what_is_unfinished_and_only_amend_changes_a_final_period(capsys):
     with Server(datetime(2026, 3, 8, tzinfo=UTC)) as server:
-        command, since = Command(RANKBAND_ADDRESS=server.address), server.now
+        command, since = InlineCommand(RANKBAND_ADDRESS=server.address), server.now
         arena = server.client.create("arena", windows=["daily"], rules={"r": "hold score > 9"})
         arena.submit("ana", 1)
         arena.submit("bo", 10, match_id="m")

@@ -4,7 +4,7 @@ import pytest
 
 import rankband
 from rankband_ops.local.cluster import LocalCluster
-from tests.ops.cli.running import Command, wait_until
+from tests.ops.cli.running import InlineCommand, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def cluster():
 
 @pytest.fixture
 def command(cluster):
-    return Command(RANKBAND_ADDRESS=cluster.addresses[0])
+    return InlineCommand(RANKBAND_ADDRESS=cluster.addresses[0])
 
 
 def test_bands_are_split_merged_moved_and_pinned(command, cluster):

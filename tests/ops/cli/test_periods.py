@@ -6,7 +6,7 @@ import pytest
 
 from rankband import Submit
 from rankband_ops.testing import Server
-from tests.ops.cli.running import Command
+from tests.ops.cli.running import InlineCommand
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def server():
 
 @pytest.fixture
 def command(server):
-    return Command(RANKBAND_ADDRESS=server.address)
+    return InlineCommand(RANKBAND_ADDRESS=server.address)
 
 
 def test_yesterday_s_board_is_found_by_id_time_or_count(command, server, name, tmp_path):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from rankband_ops.testing import Server
-from tests.ops.cli.running import Command
+from tests.ops.cli.running import InlineCommand
 
 PAGE = Path(__file__).parents[3] / "docs" / "command.md"
 SHOWN_ID = "5f0c2a9be417"  # A rollback's own is random.
@@ -18,7 +18,7 @@ def test_examples_print_what_the_page_shows(tmp_path, monkeypatch):
     examples = re.findall(r"^\$ rankband (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.MULTILINE)
     assert len(examples) == PAGE.read_text().count("\n$ ") > 0
     with Server(datetime(2025, 3, 8, 20, tzinfo=UTC)) as node:
-        command, real_id = Command(RANKBAND_ADDRESS=node.address), SHOWN_ID
+        command, real_id = InlineCommand(RANKBAND_ADDRESS=node.address), SHOWN_ID
         for line, shown in examples:
             result = command.run(*shlex.split(line.replace(SHOWN_ID, real_id)))
             printed = (result.stdout + result.stderr).replace(node.address, "127.0.0.1:7400")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rankband
-from rankband import Submit
+from rankband import Leagues, Submit, Teams
 from rankband_ops.local.cluster import LocalCluster
 from tests.ops.console.running import CHROMIUM, chromium, running_console
 
@@ -89,7 +89,7 @@ def test_signing_in_and_out_and_being_revoked(page, console, admin, token_for, n
     expect(page.locator(".sign-in")).to_contain_text("not valid")
     sign_in(token.secret)
     expect(players(page)).to_have_text(["ana"])
-    expect(card(page, "History")).to_contain_text("has the role read, and this needs admin")
+    expect(card(page, "History")).to_contain_text("has the role read, and this needs moderate")
     expect(button(page, "Ban")).to_have_count(0)
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
@@ -139,7 +139,9 @@ def test_text_stays_text_and_scores_stay_exact(page, visit, admin):
     rest = {"match_id": markup, "scope": {"<b>": markup}, "subscores": [2**53 + 1]}
     arena.submit(markup, 2**63 - 1, **rest)
     arena.submit("ana\u202e", -(2**53) - 1, **rest)
+    admin.set_profile(markup, name="<u>Ana\u202e")
     visit(name=markup)
+    expect(card(page, "Top").locator("td").nth(2)).to_have_text(r"<u>Ana\u{202e}")
     expect(players(page)).to_have_text([markup, r"ana\u{202e}"])
     expect(card(page, "Top").locator("td.number")).to_have_text(
         [
@@ -160,7 +162,7 @@ def test_text_stays_text_and_scores_stay_exact(page, visit, admin):
 def test_retracting_and_banning_need_a_reason_and_a_confirmation(
     page, visit, admin, token_for, name
 ):
-    arena, moderator = admin.create(name), token_for("admin", name)
+    arena, moderator = admin.create(name), token_for("moderate", name)
     arena.submit("ana", 10, match_id="fair")
     arena.submit("ana", 99, match_id="foul")
     visit(moderator.secret, name=name, player="ana")
@@ -185,11 +187,42 @@ def test_retracting_and_banning_need_a_reason_and_a_confirmation(
     ]
 
 
-def test_reviewing_held_scores(page, visit, admin, name):
+def test_leagues_teams_and_times(page, visit, admin, name):
+    race = admin.create(
+        name,
+        order="low",
+        decimals=1,
+        unit="seconds",
+        subscores=["high"],
+        subscore_decimals=[1],
+        windows=["season"],
+        scopes=["club"],
+        leagues=Leagues(2, ["B", "A"], promote=1),
+    )
+    for player, time in (("ana", "1:23.4"), ("bo", "2:03:11")):
+        race.submit(player, time, subscores=["0.5"], scope={"club": "wolves"})
+    admin.create(f"{name}-clubs", teams=Teams(name, "club", "best")).catch_up()
+    admin.set_profile("wolves", name="a player of the same id")
+    visit(name=f"{name}-clubs", player="wolves")
+    expect(card(page, "Top").locator("td")).to_contain_text(["1", "wolves", "1:23.4"])
+    expect(card(page, "Top")).not_to_contain_text("same id")
+    expect(card(page, "History")).to_have_count(0)
+    card(page, "Members").get_by_role("link").click()
+    expect(card(page, "Top").locator("td.number")).to_have_text(["1:23.4 · 0.5", "2:03:11.0 · 0.5"])
+    expect(page.locator(".ends span")).to_have_text(["1:23.4", "2:03:11.0"])
+    players(page).first.click()
+    expect(card(page, "History")).to_contain_text("1:23.4 · 0.5")
+    page.get_by_role("link", name="B-1").click()
+    expect(card(page, "Top").locator("td .badge")).to_have_text(["up", "stay"])
+
+
+def test_reviewing_held_scores(page, visit, admin, token_for, name):
     arena = admin.create(name, rules={"big": "hold score > 100"})
     for player in ("ana", "bo", "cy"):
         arena.submit(player, 500, match_id="m")
-    visit(view="held", name=name)
+    admin.set_profile("cy", name="Cyrus")
+    visit(token_for("moderate").secret, view="held", name=name)
+    expect(card(page, "Held scores")).to_contain_text("cyCyrus")
     expect(card(page, "Held scores")).to_contain_text("big hold score > 100")
     # Each row moves up into the place of the last, and its buttons must go with it.
     for verb, left in (("Reject", ["bo", "cy"]), ("Approve", ["cy"])):

@@ -52,6 +52,7 @@ def test_a_token_may_do_here_what_it_may_do_anywhere(console, target, admin, tok
     assert (
         refused(console, token_for("admin", target["name"]).secret, target, 403) == FOR_THE_CLUSTER
     )
+    assert refused(console, token_for("moderate").secret, target, 403) == {"preview", "rebalance"}
 
 
 @pytest.mark.parametrize(
@@ -149,6 +150,18 @@ def test_each_bar_counts_the_scores_between_its_ends(
     assert (bars[0][0], bars[-1][1]) == (min(scores), max(scores))
     assert sum(entries for *_, entries in bars) == len(scores)
     assert bars == [(low, high, sum(low <= s <= high for s in scores)) for low, high, _ in bars]
+
+
+def test_bars_of_floats_reach_from_the_least_to_the_greatest(console, root_token, admin, name):
+    scores = [-1.7e308, -0.1, 0.0, 5e-324, 0.3, 1e19, 1.7e308]
+    arena = admin.create(name, decimals="float")
+    arena.submit_many(Submit(f"p{index}", score) for index, score in enumerate(scores))
+    _, (band,) = console.call("bands", root_token, name=name)
+    bars = [(float(bar["low"]), float(bar["high"]), bar["entries"]) for bar in band["bars"]]
+    assert (bars[0][0], bars[-1][1]) == (scores[0], scores[-1])
+    assert bars == [(low, high, sum(low <= s <= high for s in scores)) for low, high, _ in bars]
+    _, history = console.call("history", root_token, name=name, player="p4")
+    assert history["events"][0]["score"] == "0.3"
 
 
 @pytest.mark.parametrize("call", ["held", "history"])

@@ -43,8 +43,10 @@ def load(node, name, capsys):
 @pytest.fixture
 def dump(node, name, tmp_path, capsys):
     def dump(file_name, **options):
-        ties = options.pop("ties", "ordinal")
-        export_file(Cli(node.address), BoardChoice(**options), name, tmp_path / file_name, ties)
+        ties, names = options.pop("ties", "ordinal"), options.pop("names", False)
+        export_file(
+            Cli(node.address), BoardChoice(**options), name, tmp_path / file_name, ties, names
+        )
         capsys.readouterr()
         return tmp_path / file_name
 

@@ -56,6 +56,16 @@ def test_rows_do_not_depend_on_where_chunks_end(save, monkeypatch, characters):
     assert [row.number for b in blocks for row in b.bad] == [n + k for n in starts for k in (5, 6)]
 
 
+@pytest.mark.parametrize("characters", [22, 23, 37, 2**20])
+def test_items_of_an_array_do_not_depend_on_where_pieces_end(save, monkeypatch, characters):
+    monkeypatch.setattr(source, "LINE_CHARACTERS", characters)
+    items = '{"p": "],", "s": 123},' + " " * 50 + "1234567,\n"
+    blocks = list(source.FileSource(save(f"[{items * 600}{{}}]", "a.json")).blocks(["s", "p"]))
+    good = [row for b in blocks for row in zip(b.numbers, *b.columns, strict=True)]
+    assert good == [*((n, 123, "],") for n in range(1, 1200, 2)), (1201, None, None)]
+    assert [row.number for b in blocks for row in b.bad] == list(range(2, 1201, 2))
+
+
 def test_totals_row_is_found_after_many_blocks(client, name, save, load):
     client.create(name)
     path = save("player,score\n" + "ana,2\n" * 12_000 + "Total,24000\n")

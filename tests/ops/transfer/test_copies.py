@@ -101,6 +101,16 @@ def test_overlapping_copy_stops_before_writing(server, arena, save, load, first,
     assert scores(arena.board()) == before
 
 
+def test_best_of_several_takes_no_copy_either(server, name, save, load):
+    arena = server.client.create(name, keep="best 3", subscores=["low"])
+    load(save(TEXT))
+    server.advance("8d")
+    assert load(save(table(ROWS[::-1])))[0]["duplicates"] == 50
+    with pytest.raises(rankband.Conflict, match=NAMED + OFFER):
+        load(save(table(ROWS[1:])))
+    assert scores(arena.board()) == dict(ROWS)
+
+
 def test_again_counts_every_row_each_time(arena, save, load):
     load(save(TEXT))
     for times in (2, 3):

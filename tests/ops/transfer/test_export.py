@@ -16,7 +16,7 @@ PLAYERS = [
     *["=1+1", "-x", "+1", "@a", "'quoted", "'=1", " ana", "ana ", "' ana'", " ", "a;=1+1"],
     *["007", "NA", 'say "hi"', "a,b|c", "player", "Zoë\u2028", "\ufeffbo"],
 ]
-FILES = ["b.csv", "b.tsv", "b.jsonl", "b.csv.gz", "b.tsv.gz", "b.jsonl.gz", "b.parquet"]
+FILES = ["b.csv", "b.tsv", "b.jsonl", "b.csv.gz", "b.tsv.gz", "b.json.gz", "b.parquet"]
 
 
 def entries(leaderboard):
@@ -36,6 +36,48 @@ def test_export_imports_back_unchanged(client, name, dump, load, file_name, deci
     load(dump(file_name), into=copy.name, at="at", subscore=["subscore_1"])
     assert len(entries(copy)) == len(PLAYERS)
     assert entries(copy) == entries(arena)
+
+
+@pytest.mark.parametrize("file_name", ["b.csv", "b.json", "b.parquet"])
+def test_floats_and_eight_subscores_import_back_unchanged(client, name, dump, load, file_name):
+    decimals = [0, 1, 3, 18, 0, 8, 2, 0]
+    arena, copy = (
+        client.create(each, decimals="float", subscores=["low"] * 8, subscore_decimals=decimals)
+        for each in (name, f"{name}-copy")
+    )
+    floats = [1.234, 0.1 + 0.2, 0.0, -5e-324, 1.7976931348623157e308, 2.0**63, 1e22]
+    for number, score in enumerate(floats):
+        subscores = [Decimal(number * 1234).scaleb(-places) for places in decimals]
+        arena.submit(f"p{number}", score, subscores=subscores)
+    load(dump(file_name), into=copy.name, at="at", subscore=[f"subscore_{n + 1}" for n in range(8)])
+    assert [entry.score for entry in entries(copy)] == sorted(floats, reverse=True)
+    assert entries(copy) == entries(arena)
+
+
+@pytest.mark.parametrize("file_name", ["b.csv", "b.json", "b.parquet"])
+def test_names_import_back_unchanged(client, name, dump, load, file_name):
+    names = {f"{name}-{number}": each for number, each in enumerate([*PLAYERS, None])}
+    client.create(name).submit_many([rankband.Submit(player, 1) for player in names])
+    client.set_names(names)
+    path = dump(file_name, names=True)
+    client.set_names(dict.fromkeys(names))
+    load(path, name_column="name")
+    assert [profile and profile.name for profile in client.profiles(names)] == [*names.values()]
+
+
+def test_dense_ranks_and_a_name_that_is_a_formula(client, name, dump):
+    rows = [rankband.Submit(f"{name}-{n}", score) for n, score in enumerate([9, 5, 5, 1])]
+    client.create(name).submit_many(rows)
+    client.set_profile(rows[0].player, name="=1+1")
+    found = csv.DictReader(dump("b.csv", ties="dense", names=True).read_text().splitlines())
+    assert [row["rank"] + row["name"] for row in found] == ["1'=1+1", "2", "2", "3"]
+
+
+def test_no_workbook_is_written(client, name, dump, tmp_path):
+    client.create(name)
+    with pytest.raises(rankband.InvalidArgument, match="writes no workbooks"):
+        dump("b.xlsx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_player_who_looks_like_a_totals_row_imports_back(client, name, dump, load):
@@ -76,7 +118,7 @@ def test_scope_and_shared_ties_across_pages(client, name, dump):
     assert len({row["player"] for row in rows}) == 10_050
 
 
-@pytest.mark.parametrize("file_name", ["b.csv", "b.jsonl", "b.parquet"])
+@pytest.mark.parametrize("file_name", ["b.csv", "b.json", "b.jsonl", "b.parquet"])
 def test_empty_board_imports_back_as_no_rows(client, name, dump, load, file_name):
     client.create(name)
     assert load(dump(file_name))[0]["rows"] == 0

@@ -59,7 +59,15 @@ def test_bad_row_stops_the_import_unless_skipped(client, name, save, load, row, 
         ("a.csv.gz", gzip.compress(b"player,score\nana,1\n", mtime=0)[:-9], "cannot read"),
         ("a.jsonl", '{"player": "ana", "points": 1}\n', "no column 'score'"),
         ("a.parquet", "player,score\nana,1\n", "as Parquet"),
-        ("a.xlsx", "", "cannot tell the format"),
+        ("a.xls", "", "cannot tell the format"),
+        ("a.xlsx", "player,score\nana,1\n", "it is not a workbook"),
+        ("a.json", "", "must hold an array"),
+        ("a.json", '{"rows": [\n{"player": "ana", "score": 1}\n]}', "must hold an array"),
+        ("a.json", '[{"player": "ana", "score": 1}', "after row 1: the array is never closed"),
+        ("a.json", '[{"player": "ana", "score": 1} {}]', "after row 1: a comma is missing"),
+        ("a.json", '[{"player": "ana", "score": 1},]', "row 2 of the array is not valid JSON"),
+        ("a.json", '[{"player": "ana", "score": 1}][]', "goes on after the end"),
+        pytest.param("a.json", "[" * 100_000, "row 1 of the array is not valid", id="deep"),
     ],
 )
 def test_unreadable_file_is_refused_whole(client, name, save, load, file_name, content, message):
@@ -77,6 +85,8 @@ def test_unreadable_file_is_refused_whole(client, name, save, load, file_name, c
         ({}, {"scope": ["region=player"]}, "unknown scope key 'region'"),
         ({"scopes": ["region"], "everyone": False}, {}, "pass --scope"),
         ({"subscores": ["low"]}, {}, "needs --subscore"),
+        ({}, {"sheet": "Cup"}, "--sheet is for .xlsx and .ods"),
+        ({}, {"name_column": "nick"}, "no column 'nick'"),
         ({}, {"timezone": "Mars"}, "unknown --timezone"),
         ({}, {"encoding": "morse"}, "unknown --encoding"),
     ],
@@ -113,6 +123,12 @@ def test_row_outside_an_event_is_found_before_any_is_written(
     with pytest.raises(rankband.InvalidArgument, match=f"^row 3, column 'at': .*is {message} the"):
         load(path, at="at", timezone="UTC")
     assert board.count() == 0
+
+
+def test_totals_row_of_floats_is_found(client, name, save, load):
+    client.create(name, decimals="float")
+    with pytest.raises(rankband.InvalidArgument, match=r"^row 4, .*'Total' is the sum"):
+        load(save("player,score\nana,0.1\nbo,0.2\nTotal,0.3\n"))
 
 
 def test_equal_rows_count_but_a_repeated_file_does_not(client, name, save, load):

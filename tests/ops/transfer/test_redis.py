@@ -252,8 +252,17 @@ def test_flags_settle_rounding_and_encoding(client, name, valkey, bring):
     assert ["outside the range" in line for line in complaints] == [True, False]
 
 
-def test_changed_set_is_refused_by_a_sum(client, name, valkey, bring):
-    board = client.create(name, keep="sum").board()
+def test_float_leaderboard_takes_every_finite_double(client, name, valkey, bring):
+    board = client.create(name, decimals="float").board()
+    members = {"ana": 0.1 + 0.2, "bo": 1e300, "cy": -5e-324, "di": 2.0**53 + 2}
+    valkey.zadd("set", {**members, "ed": "inf"})
+    assert bring(rounding=True, skip_bad_rows=True)[0]["skipped"] == 1
+    assert scores(board) == members
+
+
+@pytest.mark.parametrize("keep", ["sum", "best 3"])
+def test_changed_set_is_refused_by_a_sum(client, name, valkey, bring, keep):
+    board = client.create(name, keep=keep).board()
     valkey.zadd("set", {"bo": 1, "cy": 2})
     bring()
     valkey.zadd("set", {"ana": 7, "bo": 5})

@@ -32,6 +32,8 @@ SAVED = {
     "notes.csv": '"a\nnote",score,player\n"b,\nc",1200.5,NA\n,900,007\n,-3.5,José\n',
     "clean.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": JSON_LINES,
+    "lines.json": JSON_LINES,
+    "array.json": "\ufeff[\r\n" + JSON_LINES.replace("}\n", "},\n").replace(": ", ":\n") + "]\n",
     "lines.jsonl.gz": gzip.compress(JSON_LINES.encode()),
 }
 EVENING = datetime(2025, 3, 24, 18, 30, tzinfo=UTC)
@@ -85,12 +87,51 @@ def test_number_spellings(text):
     assert Decimal(Numbers(None).read(text, 1)) == Decimal("1234.5")
 
 
+def test_times_are_seconds(client, name, save, load):
+    arena = client.create(name, decimals=3, subscores=["low"], subscore_decimals=[1])
+    load(save("player,score,lap\na,00:23:11,1:02.5\nb,1:23.456,-0:01\n"), subscore=["lap"])
+    assert scores(arena) == [("a", "1391.000"), ("b", "83.456")]
+    assert [entry.subscores for entry in arena.board().top()] == [(Decimal("62.5"),), (-1,)]
+
+
+@pytest.mark.parametrize(
+    "rows", ["a;59,123\nb;1:23,456", "a;59.123\nb;1:23.456", "b;1:23.456\na;59,1230"]
+)
+def test_comma_in_a_time_settles_the_mark_and_a_point_does_not(client, name, save, load, rows):
+    arena = client.create(name, decimals=3)
+    load(save(f"player;score\n{rows}"))
+    assert scores(arena) == [("b", "83.456"), ("a", "59.123")]
+
+
+def test_parquet_times_and_durations_are_seconds(client, name, tmp_path, load):
+    arena = client.create(name, decimals=3, subscores=["low"])
+    score, lap = pa.array([83_456 * 10**6], pa.duration("ns")), pa.array([1391], pa.time32("s"))
+    pq.write_table(pa.table({"player": ["a"], "score": score, "lap": lap}), tmp_path / "a.parquet")
+    load(tmp_path / "a.parquet", subscore=["lap"])
+    assert [(e.score, e.subscores) for e in arena.board().top()] == [(Decimal("83.456"), (1391,))]
+
+
 def test_full_width_digits_are_digits():
     assert Numbers(None).read("\uff0d\uff11\uff12\uff0e\uff15", 1) == "-12.5"
 
 
 @pytest.mark.parametrize(
-    "text", ["NaN", "-", ".", "1,23,4", "12 pts", "1_000", "1 2", "(5)", "10²"]
+    "text",
+    [
+        "NaN",
+        "-",
+        ".",
+        "1,23,4",
+        "12 pts",
+        "1_000",
+        "1 2",
+        "(5)",
+        "10²",
+        "1:60",
+        "1:2",
+        "1:00:00:00",
+        ":30",
+    ],
 )
 def test_what_is_no_number(text):
     with pytest.raises(rankband.InvalidArgument, match="is not a number"):

@@ -37,7 +37,7 @@ def split_ahead(layout: Layout) -> Iterator[Proposal]:
             or sum(piece.writes for piece in pieces) >= tuning.least_load
         )
         # A season can be ended at any moment.
-        seasonal = definition.windows[span.window] == "season"
+        seasonal = definition.schedule.names[span.window] == "season"
         soon = seasonal or span.end_us - _margin_us(span) <= now_us
         following = schedule.prefix_after(span)
         if not (busy and soon and following and layout.may_split) or _is_young(span, now_us):

@@ -10,7 +10,7 @@ from rankband.model.checks import encode_text
 from rankband.model.definition import Definition
 from rankband.model.times import to_us
 from rankband.transport import from_message, to_message
-from rankband_coordinator.catalog import imports, leaderboards, period_lifecycle
+from rankband_coordinator.catalog import imports, leaderboards, seasons
 from rankband_coordinator.catalog.barrier import logged_everywhere
 from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.cache import Decide
@@ -61,7 +61,7 @@ class LeaderboardService:
             raise InvalidArgument('period is required; the first season is "1"')
         at_us = to_us(requests.instant(request.at, "at")) if request.HasField("at") else None
         changed = await self._redefine(
-            name, lambda state: period_lifecycle.end_season(state, name, period, at_us, clock())
+            name, lambda state: seasons.end_season(state, name, period, at_us, clock())
         )
         season = changed.schedule.named(changed.schedule.window_named("season"), period)
         return pb.EndSeasonResponse(period=responses.period(changed.schedule.describe(season)))

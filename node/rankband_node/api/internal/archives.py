@@ -75,7 +75,8 @@ class ArchiveService:
             reader, definition, folder = self._find(request.definition.id, request.period)
         except Outdated as error:
             raise Unavailable(f"{error} during the scan") if is_scan else error from None
-        wanted = folder, table, definition.timeline.rewrites, metadata.state.erased_ids
+        erased = metadata.state.erased_in(definition)
+        wanted = folder, table, definition.timeline.rewrites, erased
 
         def work() -> Result:
             found = reader.archives.hiding(*wanted)

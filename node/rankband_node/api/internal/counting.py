@@ -28,9 +28,11 @@ class Ordered(Protocol):
     ) -> list[bytes]: ...
     def sample(self, start: bytes, end: bytes, take: int, every: int) -> Keys: ...
 
+    def distinct(self, start: bytes, end: bytes, take: int, width: int) -> list[bytes]: ...
+
 
 def is_slow(request: pb.CountRequest) -> bool:
-    return any(walk.every or walk.one_per_board for walk in request.walks)
+    return any(walk.every or walk.one_per_board or walk.distinct for walk in request.walks)
 
 
 def count(
@@ -58,7 +60,8 @@ def walk(
 ) -> list[bytes]:
     keys: list[bytes] = []
     for number in range(len(bands))[:: -1 if walk.backward else 1]:
-        if not (take := walk.take - len(keys)):
+        # The prefix that one band ends with may also begin the next.
+        if (take := walk.take - len(keys) + number * bool(walk.distinct)) <= 0:
             break
         on_read(number, more := _walk(bands[number], definition, walk, take))
         keys = more + keys if walk.backward else keys + more
@@ -70,6 +73,8 @@ def _walk(band: Ordered, definition: Definition, walk: AnyWalk, take: int) -> li
         every = min(walk.every, band.size + 1)
         samples: list[bytes] = band.sample(walk.start, walk.end, take, every).tolist()
         return samples
+    if walk.distinct:
+        return band.distinct(walk.start, walk.end, take, walk.distinct)
     if walk.one_per_board:
         return _first_of_each_board(band, definition, walk, take)
     start = band.skip(walk.start, walk.end, walk.skip) if walk.skip else walk.start

@@ -8,6 +8,7 @@ from rankband.model.checks import SEPARATOR, split_texts
 from rankband.model.definition import Definition
 from rankband.model.keys import marks_of
 from rankband.writes.submits import unpack_submits
+from rankband_coordinator.catalog.leaderboards import check_has_players
 from rankband_node.api.internal import counting
 from rankband_node.auth.caller import current_caller
 from rankband_node.auth.token_scope import anywhere, by_board, by_keys, by_reference, confine_counts
@@ -15,15 +16,17 @@ from rankband_node.bands.bands import Answerable, Bands
 from rankband_node.concurrency.retained import Retained
 from rankband_node.concurrency.threads import offload
 from rankband_node.host import Host
+from rankband_node.leagues.seating import Seating
 from rankband_node.ledger.held import held_periods
 from rankband_node.ledger.lookup import look_up, look_up_boards
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.submit_checks import Evidence
-from rankband_node.moderation.unfinished import periods_being_changed
+from rankband_node.moderation.changing import periods_being_changed
 from rankband_node.replication.partitions import Partitions
 from rankband_node.rpc.call_stats import Calls
 from rankband_node.rpc.routes import rpc
 from rankband_node.score_stats import ScoreStatsCache
+from rankband_node.teams.feeds import Feeds
 from rankband_protos.internal import client_pb2 as pb
 from rankband_protos.internal import methods
 
@@ -31,7 +34,17 @@ _CHANGED = "the leaderboard has been changed or deleted"
 
 
 class DataService:
-    def __init__(self, host: Host, partitions: Partitions, bands: Bands, calls: Calls) -> None:
+    def __init__(
+        self,
+        host: Host,
+        partitions: Partitions,
+        bands: Bands,
+        calls: Calls,
+        seating: Seating,
+        feeds: Feeds,
+    ) -> None:
+        self._seating = seating
+        self._feeds = feeds
         self._calls = calls
         self._score_stats = ScoreStatsCache(host.session.router)
         self._metadata = host.metadata
@@ -53,6 +66,7 @@ class DataService:
         if not request.begun:
             primary.check_room_to_begin(request.players.count(SEPARATOR) + 1)
         no_room = self._capacity.check_submit(request.partition, definition.id)
+        check_has_players(definition, "submits")
         rows = unpack_submits(definition, request)
         map = self._metadata.state.map
         if map and not map.holds_all(request.partition, [row.player for row in rows]):
@@ -65,7 +79,10 @@ class DataService:
             score_stats = await self._score_stats.of(definition, scopes, self.time_us(primary))
         secrets = self._metadata.state.secrets_of(definition.id)
         evidence = Evidence(secrets, score_stats, lambda: self._metadata.state.erasing, no_room)
-        verdicts = await primary.submit(definition, rows, evidence)
+        if definition.leagues:
+            verdicts = await self._seating.submit(primary, definition, rows, evidence)
+        else:
+            verdicts = await primary.submit(definition, rows, evidence)
         return verdicts.pack(primary.ledger.position, self.time_us(primary))
 
     @rpc(methods.BARRIER, "admin", anywhere)
@@ -74,7 +91,8 @@ class DataService:
         await primary.barrier(request.revision)
         ledger = primary.ledger
         held = held_periods(ledger) | periods_being_changed(ledger, self._metadata.state)
-        return pb.BarrierReply(position=ledger.position, held=held)
+        fed_us, late = self._feeds.progress(request.partition)
+        return pb.BarrierReply(position=ledger.position, held=held | late, fed_us=fed_us)
 
     @rpc(methods.LOOKUP, "read", by_board, time="tells", eager=True)
     async def lookup(self, request: pb.LookupRequest) -> pb.LookupReply:

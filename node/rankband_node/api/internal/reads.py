@@ -101,7 +101,10 @@ class ReadService:
         return self._router.adopt(map), _target(definition, request.board)
 
     def _options(self, map: Map, request: ReadRequest) -> ReadOptions:
-        return ReadOptions(request.shared_ties, request.with_data, self._floor(map, request))
+        floor = self._floor(map, request)
+        return ReadOptions(
+            request.shared_ties, request.with_data, floor, False, request.with_profile
+        )
 
     def _floor(self, map: Map, request: ReadRequest) -> Cut | None:
         """The caller's positions, or None if every read on this node starts from them or later.
@@ -151,6 +154,7 @@ def _part_of(reply: ReadReply, start: int, end: int, mark_bytes: int) -> ReadRep
         total=reply.total,
         ranks=reply.ranks[start:end],
         data=reply.data[start:end],
+        profiles=reply.profiles[start:end],
         marks=reply.marks[start * mark_bytes : end * mark_bytes],
         failures={n - start: reply.failures[n] for n in failed if n in reply.failures},
     )

@@ -14,6 +14,7 @@ from rankband.aio.client import session_of
 from rankband_node.api.public.admission import Capacity
 from rankband_node.api.public.handlers import Handlers
 from rankband_node.api.public.listings import ListingRpcs
+from rankband_node.api.public.players import PlayerRpcs
 from rankband_node.api.public.reads import ReadRpcs, WatchRpcs
 from rankband_node.api.public.writes import WriteRpcs
 from rankband_node.auth.keyring import Gate
@@ -21,7 +22,7 @@ from rankband_node.rpc.dispatch import Dispatcher
 from rankband_protos import Method
 from rankband_protos.v1 import methods as v1
 
-GROUPS = ListingRpcs, WriteRpcs, ReadRpcs, WatchRpcs
+GROUPS = ListingRpcs, WriteRpcs, ReadRpcs, WatchRpcs, PlayerRpcs
 _METHODS = [each for each in vars(v1).values() if isinstance(each, Method)]
 _NAMES = list(dict.fromkeys(method.service for method in _METHODS))
 

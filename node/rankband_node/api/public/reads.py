@@ -82,6 +82,7 @@ class ReadRpcs(Rpcs):
             request.player,
             ties=options["ties"],
             with_data=request.options.with_data,
+            with_profile=request.options.with_profile,
             min_cut=options["min_cut"],
             timeout=deadline.timeout,
             **requests.period_choice(request),
@@ -123,7 +124,7 @@ class ReadRpcs(Rpcs):
     ) -> pb.RankOfScoreResponse:
         rank = await self._board(request.board).rank_of_score(
             requests.required_score(request.score),
-            subscores=list(request.subscores) or None,
+            subscores=requests.subscores(request),
             timeout=deadline.timeout,
             **requests.read_options(request.options),
         )
@@ -153,6 +154,7 @@ class ReadRpcs(Rpcs):
         pages = self._board(request.board).scan(
             size=requests.size(request),
             ties=options["ties"],
+            with_profile=request.options.with_profile,
             min_cut=options["min_cut"],
             timeout=deadline.timeout,
         )

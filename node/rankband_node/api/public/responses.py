@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from rankband import limits, results
-from rankband.admin.messages import numbers, timestamp
+from rankband.admin.messages import numbers, subscore_fields, timestamp
 from rankband.errors import Error
 from rankband.model.cut import Cut
 from rankband.model.scores import format_score
@@ -84,16 +84,22 @@ def joint_cut(rows: Iterable[results.Receipt | results.Standing | None]) -> str:
     return joint.token
 
 
+def profile(source: results.Profile) -> pb.Profile:
+    return pb.Profile(name=source.name or "", data=source.data or b"")
+
+
 def _entry(source: results.Entry) -> pb.Entry:
     return pb.Entry(
         rank=source.rank,
         player=source.player,
         score=format_score(source.score),
-        subscores=source.subscores,
+        **subscore_fields(source.subscores),
         at=timestamp(source.at),
         data=source.data,
         board_rank=source.board_rank if isinstance(source, results.FriendEntry) else None,
         tier=source.tier or "",
+        profile=profile(source.profile) if source.profile else None,
+        zone=numbers(pb.Zone).get(source.zone, pb.ZONE_UNSPECIFIED),
     )
 
 
@@ -110,7 +116,7 @@ def _change(source: results.Change) -> pb.Change:
 def _changed_entry(source: results.ChangedEntry) -> pb.ChangedEntry:
     return pb.ChangedEntry(
         score=format_score(source.score),
-        subscores=source.subscores,
+        **subscore_fields(source.subscores),
         at=timestamp(source.at),
         rank=source.rank,
     )

@@ -15,7 +15,7 @@ from rankband_node.ledger import history
 from rankband_node.ledger.held import held_row
 from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.purge_filter import PurgeFilter
+from rankband_node.ledger.purge_filter import PurgeFilter, of_teams
 from rankband_node.ledger.rows import BY_LEADERBOARD, Table
 from rankband_node.ledger.work import Turn, Work
 
@@ -64,7 +64,8 @@ def _pieces_of(ledger: Ledger, table: Table, player: bytes, size: int) -> Iterat
 
 def _remove(ledger: Ledger, turn: Turn, table: Table, found: Keys) -> None:
     """Rows that a purge is to drop must not be removed as well."""
-    rows = found[PurgeFilter(ledger.catalog, table).spared(found)].tolist()
+    is_kept = PurgeFilter(ledger.catalog, table).spared(found)
+    rows = found[is_kept & ~of_teams(ledger.catalog, table, found)].tolist()
     turn.edits.removed[table] += rows
     for row in rows if table is Table.HISTORY else ():
         if history.kind_of(row) == history.HELD:

@@ -7,6 +7,8 @@ from google.protobuf.empty_pb2 import Empty
 
 from rankband.concurrency.batching import settle, unwrap
 from rankband.errors import Busy
+from rankband_coordinator.catalog import period_lifecycle
+from rankband_coordinator.catalog.teams import all_teams
 from rankband_coordinator.metadata.cache import Decide
 from rankband_coordinator.metadata.records import Erasure
 from rankband_coordinator.metadata.state import ClusterState
@@ -14,14 +16,16 @@ from rankband_coordinator.reconciler import Job
 from rankband_node.archives.archivist import Archivist
 from rankband_node.host import Host
 from rankband_node.moderation.erasure import erasures
+from rankband_node.moderation.moderator import ReadArchive
 from rankband_protos import Method, Request
 from rankband_protos.internal import methods
 from rankband_protos.internal import moderation_pb2 as pb
 
 
 class Eraser:
-    def __init__(self, host: Host, archivist: Archivist | None) -> None:
+    def __init__(self, host: Host, archivist: Archivist | None, read_archive: ReadArchive) -> None:
         self._host = host
+        self._read_archive = read_archive
         self._archivist = archivist
         self._out_of_files: set[str] = set()  # Only the map's store may still name these.
 
@@ -48,15 +52,29 @@ class Eraser:
         hidden = await host.peers.call(state.partitions[number].primary, methods.HIDE, request)
         # A node hides the player in archives once it has heard of the erasure.
         await self._ask(state.staying, methods.REACH, pb.ReachRequest(revision=state.revision))
+        await self._leave_archived_teams(erasure)
         await host.commit_as_leader(
             lambda s: erasures.hidden(s, erasure.id, number, hidden.position),
             erasures.key_of(erasure),
         )
 
+    async def _leave_archived_teams(self, erasure: Erasure) -> None:
+        """Teams follow the ledger, which no longer has the player's archived entries."""
+        catalog, player = self._host.metadata.state.catalog, erasure.player.encode()
+        sources = {each.timeline.source_id for each in all_teams(catalog)}
+        for source in map(catalog.by_id.__getitem__, sorted(sources)):
+            spans = period_lifecycle.archived_spans(source)
+            if periods := [s.prefix for s in spans if await self._read_archive(source, s, player)]:
+                await self._host.commit_as_leader(
+                    partial(period_lifecycle.stale_in_teams, source=source.id, periods=periods)
+                )
+
     async def _scrub(self, due: Sequence[Erasure]) -> None:
         metadata, players = self._host.metadata, {erasure.player for erasure in due}
         if not self._out_of_files >= {erasure.id for erasure in due}:
             await self._scrub_files(due)
+        if any({m.player, m.into} & players for m in metadata.state.unfinished_merges):
+            return  # Its record names the player until it has ended.
         if metadata.state.steps:
             return  # A pending split can use an erased player's key as a boundary.
         if moving := erasures.move_boundary(

@@ -17,6 +17,7 @@ from rankband.reads.target import Target
 from rankband.results import Move
 from rankband.session import Session
 from rankband.transport import reference
+from rankband_coordinator.catalog import settling
 from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.records import RollbackJob
 from rankband_coordinator.metadata.state import ClusterState
@@ -60,6 +61,8 @@ def rollback_jobs(host: Host, state: ClusterState) -> list[Job]:
         job_of(definition.name, job)
         for job in state.unfinished_rollbacks
         if (definition := state.catalog.by_id.get(job.leaderboard))
+        and not (job.amend and settling.is_unsettled(definition))
+        and all(merge.leaderboard != job.leaderboard for merge in state.unfinished_merges)
     ]
     return jobs + [Job("forget old rollbacks", tidy)] * bool(rollbacks.tidy(state))
 
@@ -94,7 +97,7 @@ class Driver:
         unwrap(await settle([sweep(partition) for partition in range(count)]))
         definition = await router.retrying(self._timeout, lambda: router.definition(self._name))
         spans = sorted(map(definition.schedule.of, self.final_periods), key=lambda s: s.order)
-        names = [f"{definition.windows[span.window]}/{span.id}" for span in spans]
+        names = [f"{definition.schedule.names[span.window]}/{span.id}" for span in spans]
         return replace(
             self._job,
             submits=self._submits,
@@ -165,7 +168,7 @@ class _Preview:
         span, decode = definition.schedule.of(board), Marks(definition).decode
         query = RankQuery(Target(definition, span, board), PLAIN)
         standings = await self._session.ranks.read(query, list(marks))
-        where = definition.windows[span.window], span.id, scope_of(definition, board)
+        where = definition.schedule.names[span.window], span.id, scope_of(definition, board)
         return [
             Move(now.player, *where, now.rank, now.score, new[0][0] if mark else None)
             for now, mark in zip(standings, marks.values(), strict=True)

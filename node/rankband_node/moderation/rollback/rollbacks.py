@@ -10,7 +10,7 @@ from rankband.model.checks import encode_text
 from rankband.model.definition import Definition
 from rankband.model.times import from_us
 from rankband_coordinator.catalog import leaderboards
-from rankband_coordinator.catalog.period_lifecycle import amending, with_timeline
+from rankband_coordinator.catalog.period_lifecycle import amending
 from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.records import RollbackJob
 from rankband_coordinator.metadata.state import ClusterState
@@ -33,6 +33,7 @@ def begin(state: ClusterState, name: str, job: RollbackJob, now_us: int) -> Tran
         return None
     if definition.id != job.leaderboard:
         raise Outdated(f"leaderboard {quoted(name)} has been deleted")
+    leaderboards.check_has_players(definition, "rollbacks")
     _check_filter(job)
     if job.since_us >= job.until_us:
         raise InvalidArgument("until must be later than since")
@@ -135,7 +136,7 @@ def end(
         return _put(state, ended)
     final_cut = tuple(map(max, cut, definition.timeline.final_cut or cut))
     changed = amending(definition, amended, f"{job.id} {job.state}")
-    changed = with_timeline(changed, final_cut=final_cut)
+    changed = changed.with_timeline(final_cut=final_cut)
     return _put(state, ended).joined(leaderboards.redefine(state, [changed]))
 
 

@@ -13,7 +13,7 @@ from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.model.boards import encode_scope
 from rankband.model.checks import check_reason, checked_text
 from rankband.model.definition import Definition
-from rankband.model.scores import format_score, to_steps
+from rankband.model.scores import to_steps, typed_text
 from rankband.model.times import from_us, to_us
 from rankband.results import Move
 from rankband_coordinator.catalog import leaderboards
@@ -232,6 +232,6 @@ def _move_message(move: Move) -> pb.Move:
         period=move.period,
         scope=move.scope,
         rank=move.rank,
-        old_score=format_score(move.old_score),
-        new_score=None if move.new_score is None else format_score(move.new_score),
+        old_score=typed_text(move.old_score),
+        new_score=None if move.new_score is None else typed_text(move.new_score),
     )

@@ -107,12 +107,12 @@ class _PlayerSweep:
         self._periods: set[bytes] = set()
         self._submits = 0
         self._oldest_us = NEVER_US
-        self._is_refused = False
+        self._is_refused = self._was_merged = False
 
     def plan(self) -> Work[bool]:
         """False if no submit of the player's matches."""
         edit, job, id_ = self.edit, self._job, self._job.id.encode()
-        undoing, kinds, done = job.state == "undoing", {}, 0
+        undoing, kinds, done, on_open = job.state == "undoing", {}, 0, 0
         slots: dict[bytes, None] = {}
         for stored in (yield from edit.rows(self._may_matter)):
             row = edit.parse(stored)
@@ -120,9 +120,15 @@ class _PlayerSweep:
                 # A restored submit no longer names the rollback, so only its note is left to count.
                 note = json.loads(row.data)
                 self._submits += undoing and (note["kind"], note["rollback"]) == ("restore", job.id)
+            elif row.kind == history.REMOVAL and row.merge:
+                # The submits so far are another player's on the open boards, and are counted there.
+                self._submits -= on_open
+                self._was_merged |= bool(on_open)
+                on_open = 0
             elif self._matches(row):
                 is_due = row.rollback == id_ if undoing else row.kind in history.COUNTED
-                self._submits += is_due or row.rollback == id_
+                self._submits += (is_swept := is_due or row.rollback == id_)
+                on_open += is_swept and any(edit.is_open(edit.leaderboard + p) for p in row.periods)
                 self._oldest_us = min(self._oldest_us, decode_time(row.received))
                 self._periods.update(row.periods)
                 if is_due:
@@ -146,7 +152,10 @@ class _PlayerSweep:
     def _may_matter(self, row: bytes) -> bool:
         if self._job.state == "undoing" and history.kind_of(row) == history.BULK_NOTE:
             return self._job.id.encode() in row
-        return self._since <= received_of(row) < self._until
+        received = received_of(row)
+        return self._since <= received and (
+            received < self._until or history.kind_of(row) == history.REMOVAL
+        )
 
     def _matches(self, row: HistoryRow) -> bool:
         job = self._job
@@ -154,7 +163,7 @@ class _PlayerSweep:
             return False
         score = self._marks.unpack(row.mark)[0]
         return (
-            (job.match_id is None or row.match_id == job.match_id.encode())
+            (job.match_id is None or history.match_of(row) == job.match_id.encode())
             and (job.min_steps is None or score >= job.min_steps)
             and (job.max_steps is None or score <= job.max_steps)
             and (
@@ -210,6 +219,7 @@ class _PlayerSweep:
         if self._is_refused:
             swept.refused += 1
             return
+        swept.refused += self._was_merged and self._job.players is not None
         swept.submits += self._submits
         swept.oldest_us = min(swept.oldest_us, self._oldest_us)
         sealed = self.edit.definition.schedule.sealed

@@ -119,6 +119,19 @@ def sort_together(parts: Sequence[Keys]) -> Keys:
     return keys
 
 
+def first_prefixes(keys: Keys, width: int, take: int) -> Keys:
+    """The first distinct prefixes of sorted keys. It halves only the stretches that have two."""
+    kind = f"S{width}"
+    lows, highs = np.array([0]), np.array([len(keys) - 1])
+    while True:
+        differ = keys[lows].astype(kind) != keys[highs].astype(kind)
+        lows, highs = lows[differ][: take - 1], highs[differ][: take - 1]
+        if not (highs - lows > 1).any():
+            return keys.take(np.concatenate([[0], highs])).astype(kind)
+        middles = (lows + highs) // 2
+        lows, highs = np.stack([lows, middles], 1).ravel(), np.stack([middles, highs], 1).ravel()
+
+
 def cancel(added: Keys, removed: Keys) -> tuple[Keys, Keys]:
     """Drops equal keys from two sorted arrays in pairs, and returns what is left of each."""
     if not len(added) or not len(removed):

@@ -13,12 +13,20 @@ import numpy as np
 from rankband.model.keys import after_key, after_prefix
 from rankband.transport import Counts, Keys, to_keys
 from rankband_node.storage.sorted_set.level import FEW_KEYS, Level, Sides
-from rankband_node.storage.sorted_set.runs import NO_KEYS, Run, cancel, order_of, sort_together
+from rankband_node.storage.sorted_set.runs import (
+    NO_KEYS,
+    Run,
+    cancel,
+    first_prefixes,
+    order_of,
+    sort_together,
+)
 
 _FEW_PROBES = 8
 _SAMPLES = 64
 _WIDE_BYTES = 256
 _SCAN_KEYS = 2**62
+_BEYOND_BYTES = 2  # So many of 0xFF are above whatever follows a key's points.
 
 
 class View:
@@ -204,6 +212,25 @@ class View:
         step = max(every // (len(spans) or 1), sum(map(len, spans)) // (_SAMPLES * take + 1) + 1)
         samples = sort_together([span[::step] for span in spans])
         return samples[np.unique(self.count_below(samples) // every, return_index=True)[1]][:take]
+
+    def distinct(self, start: bytes, end: bytes, take: int, width: int) -> list[bytes]:
+        """The first `take` distinct prefixes of a range's keys, however many keys share each."""
+        found: list[bytes] = []
+        while len(found) < take and start < end:
+            spans = (run.between(np.array([start, end])) for run in self.runs if not run.removed)
+            firsts = [first_prefixes(span, width, take + 1) for span in spans if len(span)]
+            known_to = min((bytes(each[-1]) for each in firsts if len(each) > take), default=end)
+            prefixes = np.unique(np.concatenate([NO_KEYS, *firsts]))
+            prefixes = prefixes[prefixes < known_to].astype(f"S{width}")
+            # All the keys that have a prefix may have been removed, or lie outside the range.
+            table = np.full((len(prefixes), width + _BEYOND_BYTES), 0xFF, np.uint8)
+            table[:, :width] = prefixes.view(np.uint8).reshape(-1, width)
+            after = self.count_below(table.view(f"S{table.shape[1]}").ravel())
+            first, last = self.places([start, end])
+            has_keys = np.minimum(after, last) > np.maximum(self.count_below(prefixes), first)
+            found += [prefix.ljust(width, b"\0") for prefix in prefixes[has_keys].tolist()]
+            start = known_to
+        return found[:take]
 
     def starting_with(self, prefix: bytes) -> list[bytes]:
         keys: list[bytes] = self.walk(prefix, after_prefix(prefix), _SCAN_KEYS).tolist()

@@ -6,10 +6,12 @@ import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
 import { history } from "./moderation.js";
 import {
-  badge, card, empty, field, live, options, pager, playerLink, scoreOf, select,
+  badge, card, empty, field, live, nameOf, options, pager, playerLink, scoreOf, select,
   table, userText,
 } from "./parts.js";
-import { boardOf, go } from "./route.js";
+import { boardOf, go, href } from "./route.js";
+
+const ZONE_TONES = { up: "good", down: "bad" };
 
 export function boardView(route, signal, picker, definition) {
   const board = boardOf(route);
@@ -18,8 +20,15 @@ export function boardView(route, signal, picker, definition) {
     chooser(route, signal, picker, definition),
     card("Scores and bands", live("bands", board, 5, signal, distribution)),
     h("div.columns", card("Top", top), playerCard(route, signal)),
-    route.player && history(route, signal),
+    route.player && (definition?.teams ? members(route, definition.teams) : history(route, signal)),
   ];
+}
+
+// A team has no submits to moderate. Its members do, on their own leaderboard.
+function members({ window, period, player }, { of, by }) {
+  const board = href({ name: of, window, period, scope: { [by]: player } });
+  const link = h("a", { href: board }, "The members of ", userText(player), " on ", userText(of));
+  return card("Members", h("p.empty", link));
 }
 
 function chooser(route, signal, picker, definition) {
@@ -63,7 +72,9 @@ const entries = (route, page) =>
     [
       ["Rank", (entry) => grouped(entry.rank), "rank"],
       ["Player", (entry) => playerLink(route, entry.player)],
+      ["Name", nameOf],
       ["Tier", (entry) => entry.tier && badge(userText(entry.tier))],
+      ["Zone", ({ zone }) => zone && badge(zone, ZONE_TONES[zone])],
       ["Score", scoreOf, "number"],
       ["Achieved", (entry) => time(entry.at), "time"],
     ],
@@ -107,16 +118,22 @@ function playerCard(route, signal) {
 
 function standing(route, page) {
   const own = page.entries.find((entry) => entry.player === route.player);
-  if (!own) return empty("Not on this board", userText(route.player), " has no entry here.");
+  const seat = href({ ...route, start: 1, scope: { league: page.league } });
+  const league = page.league && h("a", { href: seat }, userText(page.league));
+  if (!own) {
+    const hint = league && [" Their league is ", league, "."];
+    return empty("Not on this board", userText(route.player), " has no entry here.", hint);
+  }
   const percentile = Math.floor((1000 * (page.total - own.rank + 1)) / page.total) / 10;
   const figure = (label, ...value) => h("div", h("dt", label), h("dd", value));
   return [
-    h("h3", userText(own.player)),
+    h("h3", userText(own.player), own.name && [" ", h("small", nameOf(own))]),
     h(
       "dl.figures",
       figure("Rank", grouped(own.rank), h("small", ` of ${grouped(page.total)}`)),
       figure("Score", scoreOf(own)),
       figure("Percentile", percentile.toFixed(1)),
+      league && figure("League", league),
     ),
     entries(route, page),
     inexact(page),

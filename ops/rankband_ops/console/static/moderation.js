@@ -3,7 +3,9 @@
 import { moderate } from "./confirm.js";
 import { h } from "./dom.js";
 import { time } from "./format.js";
-import { badge, card, empty, live, pager, playerLink, scoreOf, table, userText } from "./parts.js";
+import {
+  badge, card, empty, live, nameOf, pager, playerLink, scoreOf, table, userText,
+} from "./parts.js";
 
 const TONES = { applied: "good", held: "warn", rejected: "bad", retracted: "bad", ban: "bad" };
 
@@ -40,6 +42,7 @@ export function history(route, signal) {
       ["Event", ({ kind, status = kind }) => badge(status, TONES[status])],
       ...submitColumns,
       ["Rule", (event) => event.rule && userText(event.rule)],
+      ["Merge", (event) => event.merge && h("code", event.merge)],
       ["By", (event) => event.by && userText(event.by)],
       ["Reason", (event) => event.reason && userText(event.reason)],
       ["", (event) => buttons(route, event), "buttons"],
@@ -66,6 +69,7 @@ export function heldView(route, signal, picker) {
     const columns = [
       ["Received", (event) => time(event.time), "time"],
       ["Player", (event) => playerLink(route, event.player)],
+      ["Name", nameOf],
       ...submitColumns,
       ["Rule", ({ rule }) => [userText(rule), " ", h("small", rules.get(rule))]],
       ["", (event) => buttons(route, event), "buttons"],

@@ -24,6 +24,8 @@ export const field = (label, control) => h("label.field", h("span", label), cont
 export const playerLink = (route, player) =>
   h("a", { href: href({ ...route, view: "", after: "", player }) }, userText(player));
 
+export const nameOf = ({ name }) => name && userText(name);
+
 export const scoreOf = ({ score, subscores }) => [
   grouped(score),
   subscores.length > 0 && h("small", ` · ${subscores.map(grouped).join(" · ")}`),

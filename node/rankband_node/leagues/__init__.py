@@ -1,0 +1,1 @@
+"""Leagues: giving players their seats, and their next divisions."""

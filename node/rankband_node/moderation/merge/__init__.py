@@ -1,0 +1,1 @@
+"""Merging one player into another, who may be in another partition."""

@@ -1,0 +1,1 @@
+"""Teams: entries that are worked out from the entries of another leaderboard."""
