@@ -29,6 +29,7 @@ from rankband_protos.internal import methods
 _NEWEST = pb.CountRequest.REST_NEWEST
 _SETTLED = pb.CountRequest.REST_SETTLED
 _FIXED = pb.CountRequest.REST_FIXED
+_PROPOSED = pb.CountRequest.REST_PROPOSED
 
 
 class ReadOptions(NamedTuple):
@@ -234,7 +235,8 @@ class Reading:
                 cut, nodes = protocol.after_lead(cut, replies[0]), nodes[1:]
                 awaited.update(nodes)
             if nodes:
-                replies += unwrap(await settle_eagerly([ask_node(n, cut, _FIXED) for n in nodes]))
+                rest = _FIXED if replies or protocol.is_decided else _PROPOSED
+                replies += unwrap(await settle_eagerly([ask_node(n, cut, rest) for n in nodes]))
             exact, cut_off = all(r.exact for r in replies), any(r.cut_off for r in replies)
             return Counted(cover, view, replies, cut, exact, cut_off)
 
@@ -258,7 +260,7 @@ class Reading:
             definition=reference(self.definition),
             bands=[self.bands[index].id for index in indexes],
             cut=cut,
-            fixed=() if rest == _FIXED else self.protocol.fixed,
+            fixed=() if rest in (_FIXED, _PROPOSED) else self.protocol.fixed,
             rest=rest,  # type: ignore[arg-type]
             probes=own[0] if len(own) == 1 else itertools.chain(*own),
             shares=map(len, own),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rankband.concurrency.waiting import Signal
-from rankband.errors import InvalidArgument, Moved
+from rankband.errors import CutTooOld, InvalidArgument, Moved
 from rankband.model.map import Band
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.report import BandReport
@@ -103,6 +103,8 @@ class Bands:
                     at[partition] = cut[partition]
             if positions != at:
                 views = [undo.rewind(view, at) for view, undo in zip(views, undos, strict=True)]
+        if fixed is not None and _completed(at, undos) != at:
+            return None
         return Answerable(views, replicas, at, (), exact=True, cut_off=False)
 
     async def at(
@@ -125,11 +127,16 @@ class Bands:
         views, undos = zip(*[replica.now() for replica in replicas], strict=True)
         settled = _least([undo.settled for undo in undos])
         at = cut
-        if rest != CountRequest.REST_FIXED:
+        if is_open := rest in (CountRequest.REST_NEWEST, CountRequest.REST_SETTLED):
             is_newest = rest == CountRequest.REST_NEWEST
             supplied = _least([undo.positions for undo in undos]) if is_newest else settled
             if supplied != cut:
                 at = _supply(cut, fixed, supplied, undos)
+        while rest != CountRequest.REST_FIXED and (raised := _completed(at, undos)) != at:
+            if not is_open or any(raised[n] > at[n] for n in fixed if n < len(at)):
+                raise CutTooOld("the read began before players were merged")
+            await self._wait_for(replicas, at := raised, set())
+            views, undos = zip(*[replica.now() for replica in replicas], strict=True)
         views = tuple([undo.rewind(view, at) for view, undo in zip(views, undos, strict=True)])
         exact = not any(r.lacks(at) for r in replicas) if lacking or at is not cut else True
         reached = at if exact else _least([at, *(undo.positions for undo in undos)])
@@ -176,6 +183,13 @@ class Bands:
 def _least(cuts: list[list[int]]) -> list[int]:
     """A copy. A node's bands are nearly always at the same positions."""
     return cuts[0].copy() if cuts.count(cuts[0]) == len(cuts) else list(map(min, *cuts))
+
+
+def _completed(cut: list[int], undos: Sequence[Undo]) -> list[int]:
+    for undo in undos:
+        if undo.prerequisites:
+            cut = undo.completed(cut)
+    return cut
 
 
 def _supply(

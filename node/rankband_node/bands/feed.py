@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from rankband.model.map import Band
+from rankband_node.ledger.record import Prerequisite
 from rankband_node.storage.sorted_set import Level
 from rankband_node.storage.sorted_set.level import FEW_KEYS, ListLevel
 from rankband_protos.internal import peer_pb2 as pb
@@ -23,6 +24,7 @@ class Stretch(NamedTuple):
     newest: int  # The partition's newest committed position.
     changes: Changes  # These may be of other bands than the feed is for.
     state: "pb.Stretch.State.ValueType" = FOLLOWING
+    prerequisites: Sequence[tuple[int, Prerequisite]] = ()  # Each after its record's position.
 
 
 class Feed(NamedTuple):
@@ -32,10 +34,13 @@ class Feed(NamedTuple):
 
     def pack(self) -> pb.Feed:
         message, bands = pb.Feed(bands=self.bands, settled=self.settled), set(self.bands)
-        for partition, after, position, newest, changes, state in self.stretches:
-            add = message.stretches.add(
+        for partition, after, position, newest, changes, state, prerequisites in self.stretches:
+            stretch = message.stretches.add(
                 partition=partition, state=state, after=after, position=position, newest=newest
-            ).changes.add
+            )
+            for at, needed in prerequisites:
+                stretch.prerequisites[at].partition, stretch.prerequisites[at].position = needed
+            add = stretch.changes.add
             for band in filter(bands.__contains__, changes):
                 for at, keys in changes[band]:
                     if keys.size > FEW_KEYS:
@@ -54,7 +59,13 @@ class Feed(NamedTuple):
                 runs = change.runs
                 keys = Level.unpack(runs) if runs else ListLevel(change.added[:], change.removed[:])
                 changes.setdefault(change.band, []).append((change.position, keys))
-            stretches.append(Stretch(s.partition, s.after, s.position, s.newest, changes, s.state))
+            needed = [
+                (at, Prerequisite(each.partition, each.position))
+                for at, each in (s.prerequisites.items() if s.prerequisites else ())
+            ]
+            stretches.append(
+                Stretch(s.partition, s.after, s.position, s.newest, changes, s.state, needed)
+            )
         return cls(message.bands[:], stretches, message.settled)
 
 

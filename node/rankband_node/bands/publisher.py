@@ -7,7 +7,7 @@ from typing import NoReturn
 from rankband.concurrency.waiting import Signal
 from rankband.errors import InvalidArgument
 from rankband.timing import PUSH_SECONDS
-from rankband_node.bands.feed import LOST, MOVED, Audience, Changes, Feed, Stretch
+from rankband_node.bands.feed import FOLLOWING, LOST, MOVED, Audience, Changes, Feed, Stretch
 from rankband_node.concurrency.timers import Pace
 from rankband_node.host import Host
 from rankband_node.ledger.primary import Primary
@@ -125,7 +125,7 @@ class Publisher:
         self, partition: int, after: int, records: Sequence[Committed], newest: int, room: int
     ) -> tuple[Stretch, int]:
         """Ends with the record that fills the room. Also returns the room that is left."""
-        position = after
+        position, needed = after, []
         changes: Changes = {}
         for committed in records:
             if room <= 0:
@@ -133,8 +133,11 @@ class Publisher:
             position, keys = committed.position, committed.keys
             for band, part in self._audience.parts_of(keys):
                 changes.setdefault(band, []).append((position, part))
+            if committed.prerequisite:
+                needed.append((position, committed.prerequisite))
             room -= keys.nbytes
-        return Stretch(partition, after, position, max(position, newest), changes), room
+        newest = max(position, newest)
+        return Stretch(partition, after, position, newest, changes, FOLLOWING, needed), room
 
     def _current_audience(self) -> Audience:
         if (state := self._host.metadata.state) is not self._state:

@@ -155,7 +155,7 @@ class BandReplica:
         is_recovering = bool(self.catching_up or self.broken_feeds or self._moved_since)
         was_serving, positions, levels, gaps = self.serving, undo.positions, [], []
         settled = undo.settled if feed.settled else None
-        for partition, after, position, newest, changes, state in feed.stretches:
+        for partition, after, position, newest, changes, state, prerequisites in feed.stretches:
             own = positions[partition]
             if state != FOLLOWING:
                 self._not_fed(partition, now, is_lost=state == LOST and own == after)
@@ -164,12 +164,16 @@ class BandReplica:
             if own == after or (after < own < position and epoch_of(own) == epoch_of(position)):
                 if band in changes:
                     levels += undo.note(partition, changes[band], now)
+                for at, needed in prerequisites:
+                    undo.require(partition, at, needed, now)
                 own = positions[partition] = position
             if own < newest:
                 gaps.append(partition)
             if settled and own >= position > settled[partition]:
                 settled[partition] = position
             if is_recovering and own >= position:
+                if own >= newest and partition in self.catching_up:
+                    undo.refuse_before(partition, own)  # The band lacks earlier prerequisites.
                 self._fed(partition, is_current=own >= newest)
         if levels:
             run_store.apply(_KEYS, joined := Level.joined(levels))

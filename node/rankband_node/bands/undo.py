@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import compress, count
 
 from rankband.errors import CutTooOld
+from rankband_node.ledger.record import Prerequisite
 from rankband_node.storage.sorted_set import Level, View
 
 _JOINED_KEYS = 128  # It costs less to search a larger change by itself than to sort it in.
@@ -21,6 +22,8 @@ class Undo:
         self._at_last_trim = list(positions)
         # By partition: each change's position, when it came, and its keys.
         self._applied: defaultdict[int, deque[tuple[int, float, Level]]] = defaultdict(deque)
+        # By a record's partition and position: its prerequisite, and when it came.
+        self.prerequisites: dict[tuple[int, int], tuple[Prerequisite, float]] = {}
 
     def note(self, partition: int, changes: Sequence[tuple[int, Level]], at: float) -> list[Level]:
         """Takes positions and their keys. Returns the keys of those that are new to the band."""
@@ -31,12 +34,32 @@ class Undo:
                 new.append(keys)
         return new
 
+    def require(self, partition: int, position: int, needed: Prerequisite, at: float) -> None:
+        self.prerequisites[partition, position] = needed, at
+
+    def completed(self, cut: Sequence[int]) -> list[int]:
+        """The cut, raised to the prerequisites of the records in it."""
+        raised = list(cut)
+        for (partition, position), (needed, _) in self.prerequisites.items():
+            if cut[partition] >= position and raised[needed.partition] < needed.position:
+                raised[needed.partition] = needed.position
+        return raised
+
+    def refuse_before(self, partition: int, position: int) -> None:
+        """The band must have reached the position."""
+        self.floors[partition] = max(self.floors[partition], position)
+        self.settled[partition] = max(self.settled[partition], position)
+
     def trim(self, before: float) -> None:
         for partition, applied in self._applied.items():
             while applied and applied[0][1] < before:
-                self.floors[partition], _, _ = applied.popleft()
+                self.refuse_before(partition, applied.popleft()[0])
+        for record, (needed, at) in list(self.prerequisites.items()):
+            if at < before and self.positions[needed.partition] >= needed.position:
+                self.refuse_before(*needed)
+                del self.prerequisites[record]
         # The push that would have said so may have been lost.
-        self.settled = list(map(max, self.settled, self._at_last_trim, self.floors))
+        self.settled = list(map(max, self.settled, self._at_last_trim))
         self._at_last_trim = self.positions.copy()
 
     def short_of(self, cut: Sequence[int]) -> set[int]:

@@ -8,7 +8,7 @@ from typing import Self
 
 from rankband.concurrency.waiting import Signal
 from rankband.errors import CutTooOld
-from rankband_node.ledger.record import Record
+from rankband_node.ledger.record import Prerequisite, Record
 from rankband_node.ledger.rows import Table, key_of, keys_of
 from rankband_node.storage.sorted_set import EMPTY, Level
 
@@ -19,11 +19,15 @@ class Committed:
     at: float  # On the event loop's clock.
     entries: Level
     extras: Level
+    prerequisite: Prerequisite | None
 
     @classmethod
     def of(cls, position: int, record: Record, at: float = 0.0) -> Self:
-        edits = record.edits
-        return cls(position, at, edits.get(Table.ENTRIES, EMPTY), edits.get(Table.EXTRAS, EMPTY))
+        entries, extras = (
+            record.edits.get(Table.ENTRIES, EMPTY),
+            record.edits.get(Table.EXTRAS, EMPTY),
+        )
+        return cls(position, at, entries, extras, record.prerequisite)
 
     @cached_property
     def keys(self) -> Level:

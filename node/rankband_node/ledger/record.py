@@ -4,7 +4,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 from rankband import limits
 from rankband.model.definition import Definition
@@ -68,6 +68,17 @@ class CatalogEdit:
         )
 
 
+class Prerequisite(NamedTuple):
+    """A record of another partition. No read may see the record that names it, and not it."""
+
+    partition: int
+    position: int
+
+    @classmethod
+    def of(cls, message: pb.Prerequisite) -> Self | None:
+        return cls(message.partition, message.position) if message.position else None
+
+
 @dataclass(frozen=True)
 class Record:
     time_us: int  # The last time that the partition has assigned.
@@ -76,11 +87,14 @@ class Record:
     erased: str = ""  # For the audit stream, as no row may keep the player's id.
     restored: bool = False  # Its rows come from a backup, and are no events.
     told: pb.Told | None = None  # A restore's events. Only a reader of the log decodes them.
+    prerequisite: Prerequisite | None = None
 
     def encode(self) -> bytes:
         message = pb.Record(time_us=self.time_us)
         if self.erased or self.restored or self.told is not None:
             message.MergeFrom(pb.Record(erased=self.erased, restored=self.restored, told=self.told))
+        if self.prerequisite:
+            message.prerequisite.partition, message.prerequisite.position = self.prerequisite
         for table, level in self.edits.items():
             message.edits.add(table=table, runs=level.pack())
         if edit := self.catalog:
@@ -106,7 +120,8 @@ class Record:
             deleted = tuple(edit.deleted)
             catalog = CatalogEdit(edit.revision, edit.next_id, defined, deleted, edit.toward)
         edits = {Table(edit.table): Level.unpack(edit.runs) for edit in message.edits}
-        return cls(message.time_us, edits, catalog, message.erased, message.restored)
+        needed = Prerequisite.of(message.prerequisite) if message.HasField("prerequisite") else None
+        return cls(message.time_us, edits, catalog, message.erased, message.restored, None, needed)
 
 
 class Edits:

@@ -12,7 +12,7 @@ from rankband.errors import Outdated
 from rankband.model.definition import Definition
 from rankband.model.keys import encode_time
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.record import Edits, Record
+from rankband_node.ledger.record import Edits, Prerequisite, Record
 
 Result = TypeVar("Result")
 
@@ -23,6 +23,7 @@ class Turn:
     def __init__(self, ledger: Ledger, now_us: int) -> None:
         self.edits = Edits()
         self.erased = ""  # As in `Record`.
+        self.prerequisite: Prerequisite | None = None
         self.time_us = ledger.next_time_us(now_us) - 1  # The last that has been assigned.
 
     def next_time(self) -> bytes:
@@ -31,8 +32,9 @@ class Turn:
 
     def record(self) -> Record | None:
         record = self.edits.record(self.time_us)
-        if self.erased:
-            return Record(self.time_us, record.edits if record else {}, erased=self.erased)
+        if self.erased or self.prerequisite:
+            edits = record.edits if record else {}
+            return Record(self.time_us, edits, erased=self.erased, prerequisite=self.prerequisite)
         return record
 
 

@@ -100,6 +100,32 @@ async def test_the_points_go_to_the_league_of_into(c):
     assert await c.rows((await xp.league("guest")).board) == "y 2, guest 1"
 
 
+@scene(nodes=4, partitions=4)
+async def test_no_read_ranks_neither_id_although_the_heirs_changes_reach_the_bands_late(s):
+    xp, map = await s.client.create("xp", keep="sum"), s.cluster.state().map
+    await fill(xp, 8)
+    ids = (f"id{number}" for number in itertools.count())
+    machines = {machine.node.id: machine for machine in s.cluster.machines}
+    readers = [s.cluster.client().leaderboard("xp").board() for _ in range(3)]
+    for bands in (1, 2, 4):
+        if bands > 1:
+            await xp.board().split(into=bands)
+        for pair in itertools.permutations(range(4), 2):
+            guest, heir = (next(i for i in ids if map.partition_of(i.encode()) == n) for n in pair)
+            await xp.submit(guest, 5)
+            await asyncio.sleep(0.1)
+            peers = machines[map.partitions[pair[1]].primary].node.peers
+            peers.tell = lambda *_: None  # Its pushes are lost.
+            merging = asyncio.create_task(xp.merge_players(guest, into=heir))
+            end = s.now + timedelta(seconds=0.1)
+            while s.now < end or not merging.done():
+                for page in await asyncio.gather(*(board.top(99) for board in readers)):
+                    assert page.exact
+                    assert {guest, heir} & {entry.player for entry in page}
+            del peers.tell
+            assert await merging
+
+
 @scene(partitions=3)
 async def test_a_submit_of_the_old_id_during_a_merge_does_not_share_the_seat(s):
     xp = await s.client.create("xp", keep="sum", windows=["weekly"], leagues=Leagues(1))

@@ -22,6 +22,7 @@ from rankband_node.ledger import history
 from rankband_node.ledger.entry_overlay import period_of
 from rankband_node.ledger.held import held_of
 from rankband_node.ledger.history import HistoryRow
+from rankband_node.ledger.record import Prerequisite
 from rankband_node.ledger.recount import REMOVALS, received_of
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.seats import NO_PERIOD, Seat
@@ -123,7 +124,9 @@ def gather(edit: PlayerEdit, begun: Begun) -> Work[Earned]:
     return earned
 
 
-def end(edit: PlayerEdit, merge: Merge, *, is_refused: bool) -> Work[bool]:
+def end(
+    edit: PlayerEdit, merge: Merge, taken: Prerequisite | None, *, is_refused: bool
+) -> Work[bool]:
     """Leaves a mark that has the entries worked out again, unless the merge was refused."""
 
     def step(turn: Turn) -> bool:
@@ -133,7 +136,7 @@ def end(edit: PlayerEdit, merge: Merge, *, is_refused: bool) -> Work[bool]:
         mark.mark(edit.ledger, turn, False)
         if is_refused:
             return False
-        begun = Begun.of(mark)
+        begun, turn.prerequisite = Begun.of(mark), taken
         edit.write_removal(
             turn,
             history.REUSED + merge.id.encode(),

@@ -19,6 +19,7 @@ from rankband_node.auth.token_scope import by_name
 from rankband_node.host import Host
 from rankband_node.leagues.seating import Seating
 from rankband_node.ledger.primary import Primary
+from rankband_node.ledger.record import Prerequisite
 from rankband_node.ledger.work import logged_definition
 from rankband_node.moderation import orders
 from rankband_node.moderation.merge import giving, merges
@@ -124,9 +125,10 @@ class MergeService:
     async def end_merge(self, request: MergeRequest) -> MergeReply:
         (merge, primary), moderator = await self._running(request), self._moderator
         whose = primary, merge.leaderboard, merge.player.encode()
+        taken = Prerequisite.of(request.taken)
         async with moderator.alone_with(primary, merge.leaderboard, [whose[2]], merge.id):
             if await moderator.edit(
-                *whose, lambda e: giving.end(e, merge, is_refused=request.is_refused)
+                *whose, lambda e: giving.end(e, merge, taken, is_refused=request.is_refused)
             ):
                 await moderator.edit(*whose, orders.finish_recount)
         return MergeReply(position=primary.ledger.position)
@@ -165,15 +167,19 @@ async def _carry_out(host: Host, merge: Merge, revision: int) -> bool | str:
         call = partial(router.call_partition, request.partition, method, request)
         return await router.retrying(DEFAULT_TIMEOUT_SECONDS, call)
 
+    ending = MergeRequest()
     try:
         given = await step(methods.MERGE_FROM, merge.player, MergeRequest())
         if given.changed:
             return True
         outcome: bool | str = bool(given.earned.rows or given.earned.boards)
         if outcome or given.earned.division:
-            await step(methods.MERGE_INTO, merge.into, MergeRequest(earned=given.earned))
+            taking = MergeRequest(earned=given.earned)
+            ending.taken.position = (await step(methods.MERGE_INTO, merge.into, taking)).position
+            ending.taken.partition = taking.partition
     except (Conflict, InvalidArgument) as error:
         outcome = str(error)
+    ending.is_refused = outcome is not True
     with contextlib.suppress(Conflict):  # The old id has been erased, or the leaderboard deleted.
-        await step(methods.END_MERGE, merge.player, MergeRequest(is_refused=outcome is not True))
+        await step(methods.END_MERGE, merge.player, ending)
     return outcome
