@@ -182,6 +182,7 @@ def end_a_merge_that_the_other_player_never_got(patch):
         except Retry:
             if method is not methods.MERGE_INTO:
                 raise
+            return method.reply()
 
     strike_only_with(patch, "crash", "cut")
     patch.setattr(Router, "call_partition", hopeful)

@@ -8,6 +8,10 @@ from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import TypeVar
 
+# NumPy loads these on first use, which can fail if two threads get there at once.
+import numpy.ma
+import numpy.strings  # noqa: F401
+
 from rankband_coordinator.tasks import see_out
 
 Result = TypeVar("Result")
