@@ -9,7 +9,7 @@ TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 PACKAGES := client coordinator node ops protos
 
 .PHONY: run quick test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
-.PHONY: bench-failover bench-split bench-live bench-features bench-limits chaos simulate release-samples
+.PHONY: bench-failover bench-split bench-live bench-features bench-limits chaos simulate reference release-samples
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -35,6 +35,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 -p rankband
 	$(BIN)/lint-imports --no-cache
 
 setup: .venv/installed
@@ -82,6 +83,9 @@ chaos: .venv/installed-dev etcd
 simulate: .venv/installed-dev
 	$(BIN)/python -m tests.simulation.faults 0 10000
 	$(BIN)/python -m tests.simulation.faults 0 2000 clubs
+
+reference: .venv/installed-dev
+	$(BIN)/python -m tests.python_reference
 
 release-samples: .venv/installed-dev etcd
 	$(BIN)/python -m tests.compatibility

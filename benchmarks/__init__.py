@@ -1,4 +1,4 @@
-"""The measurements behind docs/performance.md. They are not part of the wheel."""
+"""The measurements behind docs/reference/performance.md. They are not part of the wheel."""
 
 import importlib
 import importlib.util

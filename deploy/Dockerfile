@@ -1,4 +1,4 @@
-# Build from the repository's root. docs/deploy.md has the commands.
+# Build from the repository's root. docs/operating/deploy.md has the commands.
 
 # etcd, for compose.yaml and kubernetes/etcd.yaml.
 FROM debian:bookworm-slim AS etcd

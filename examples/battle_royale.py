@@ -1,4 +1,4 @@
-"""A battle royale: regions and season rewards. docs/battle-royale.md explains it."""
+"""A battle royale: regions and season rewards. docs/guides/battle-royale.md explains it."""
 
 import random
 from datetime import UTC, datetime

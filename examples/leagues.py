@@ -1,4 +1,4 @@
-"""Weekly leagues of 30, with promotion and relegation. docs/leagues.md explains it."""
+"""Weekly leagues of 30, with promotion and relegation. docs/guides/leagues.md explains it."""
 
 import random
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A racing game: lap times on 400 tracks, ghosts, and friends. docs/racing.md explains it."""
+"""A racing game: lap times on 400 tracks, ghosts, and friends. See docs/guides/racing.md."""
 
 import random
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""A service that decides held submits from match telemetry. docs/review.md explains it."""
+"""A service that decides held submits from match telemetry. docs/guides/review.md explains it."""
 
 import sqlite3
 from collections.abc import Iterator

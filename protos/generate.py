@@ -18,26 +18,29 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class GenerateProtos(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        root = Path(self.root, "protos")
-        plugin = shutil.which("protoc-gen-mypy") or Path(sys.executable).with_name(
-            "protoc-gen-mypy"
-        )
-        sources = sorted(str(path.relative_to(root)) for path in root.rglob("*.proto"))
-        with tempfile.NamedTemporaryFile() as described:
-            options = [
-                "-I.",
-                f"--plugin=protoc-gen-mypy={plugin}",
-                "--python_out=.",
-                "--mypy_out=quiet:.",
-                f"--descriptor_set_out={described.name}",
-                "--include_imports",
-            ]
-            command = [sys.executable, "-m", "grpc_tools.protoc", *options, *sources]
-            subprocess.run(command, cwd=root, check=True)
-            files = FileDescriptorSet.FromString(described.read()).file
-        for package in ("internal", "v1"):
-            text = "\n".join(_methods_module(files, f"rankband.{package}"))
-            (root / "rankband_protos" / package / "methods.py").write_text(text + "\n")
+        generate()
+
+
+def generate() -> None:
+    root = Path(__file__).parent
+    plugin = shutil.which("protoc-gen-mypy") or Path(sys.executable).with_name("protoc-gen-mypy")
+    sources = sorted(path.relative_to(root).as_posix() for path in root.rglob("*.proto"))
+    with tempfile.TemporaryDirectory() as scratch:
+        described = Path(scratch, "descriptors")
+        options = [
+            "-I.",
+            f"--plugin=protoc-gen-mypy={plugin}",
+            "--python_out=.",
+            "--mypy_out=quiet:.",
+            f"--descriptor_set_out={described}",
+            "--include_imports",
+        ]
+        command = [sys.executable, "-m", "grpc_tools.protoc", *options, *sources]
+        subprocess.run(command, cwd=root, check=True)
+        files = FileDescriptorSet.FromString(described.read_bytes()).file
+    for package in ("internal", "v1"):
+        text = "\n".join(_methods_module(files, f"rankband.{package}"))
+        (root / "rankband_protos" / package / "methods.py").write_text(text + "\n")
 
 
 def _methods_module(files: Sequence[FileDescriptorProto], package: str) -> Iterator[str]:

@@ -10,9 +10,10 @@ import pytest
 
 import rankband
 from rankband_ops.local.cluster import temporary_node
+from tests import python_reference
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -48,7 +49,7 @@ def test_the_python_examples_run(page, shared_node, tmp_path):
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_prints_what_its_guide_shows(example, tmp_path):
-    guide = ROOT / re.search(r"docs/[a-z-]+\.md", example.read_text())[0]
+    guide = ROOT / re.search(r"docs/[a-z/-]+\.md", example.read_text())[0]
     done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert f"$ .venv/bin/python examples/{example.name}\n{done.stdout}```" in guide.read_text()
@@ -64,7 +65,17 @@ def test_links_lead_to_a_page_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
-    ] == []
+def test_the_manual_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    listed = re.findall(r"\]\((.*?)\)", index.read_text())
+    assert sorted(index.parent / page for page in listed) == [p for p in PAGES[1:] if p != index]
+
+
+def test_the_python_reference_is_what_the_docstrings_give():
+    assert python_reference.PAGE.read_text() == python_reference.reference(), "run: make reference"
+
+
+def test_the_reference_refuses_a_field_that_is_not_explained(monkeypatch):
+    monkeypatch.setattr(rankband.Page, "__doc__", rankband.Page.__doc__.replace("`next`:", ""))
+    with pytest.raises(AssertionError, match="next"):
+        python_reference.reference()

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,7 @@ def programs(tmp_path_factory):
 
 
 def install(programs, source):
-    run(programs / "pip", "uninstall", "--yes", "rankband", cwd=programs)
+    run(programs / "pip", "uninstall", "--yes", "rankband", "rankband-client", cwd=programs)
     constraints = CHECKOUT / "constraints.txt"
     run(programs / "pip", "install", "--no-compile", "-c", constraints, source, cwd=programs)
 
@@ -54,6 +55,52 @@ def assert_serves_and_ranks(programs, folder):
     assert (ana["rank"], ana["score"], node.returncode) == (2, "900", 0)
 
 
+def head():
+    if not ((CHECKOUT / ".git").exists() and shutil.which("git")):
+        pytest.skip("the checkout is not a git repository, or git is not installed")
+    return f"git+{CHECKOUT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=CHECKOUT).strip()}"
+
+
+def assert_only_a_client(programs, folder, node, name):
+    """It runs as on Windows, which has no fork."""
+    program = f"""
+import importlib.util, os, sys
+del os.fork, os.register_at_fork
+import rankband
+assert rankband.__file__.startswith(sys.prefix)
+assert not any(map(importlib.util.find_spec, ["rankband_node", "rankband_ops"]))
+with rankband.connect("{node.address}") as client:
+    daily = client.create("{name}", windows=["0 18 * * *"], timezone="Europe/Berlin")
+    daily.submit("ana", 900)
+    print(daily.board().rank("ana").rank)
+"""
+    assert run(programs / "python", "-c", program, cwd=folder) == "1\n"
+
+
+def test_the_client_s_wheel_ranks_with_few_packages(programs, tmp_path, node, name):
+    """It comes first, while the environment has nothing else."""
+    run(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT / "client", cwd=tmp_path)
+    (wheel,) = tmp_path.glob("dist/rankband_client-*-py3-none-any.whl")
+    install(programs, wheel)
+    assert_only_a_client(programs, tmp_path, node, name)
+
+
+def test_the_client_from_a_git_url_ranks(programs, tmp_path, node, name):
+    install(programs, f"{head()}#subdirectory=client")
+    assert_only_a_client(programs, tmp_path, node, name)
+
+
+def test_both_distributions_have_the_same_version_and_requirements():
+    whole, client = (
+        tomllib.loads((folder / "pyproject.toml").read_text())
+        for folder in (CHECKOUT, CHECKOUT / "client")
+    )
+    assert whole["build-system"] == client["build-system"]
+    for key in ("version", "requires-python"):
+        assert whole["project"][key] == client["project"][key]
+    assert set(client["project"]["dependencies"]) < set(whole["project"]["dependencies"])
+
+
 def test_built_wheel_serves_and_ranks(programs, tmp_path):
     # By way of a source distribution, so that building writes nothing into the checkout.
     run(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT, cwd=tmp_path)
@@ -63,10 +110,7 @@ def test_built_wheel_serves_and_ranks(programs, tmp_path):
 
 
 def test_install_from_a_git_url_serves_and_ranks(programs, tmp_path):
-    if not ((CHECKOUT / ".git").exists() and shutil.which("git")):
-        pytest.skip("the checkout is not a git repository, or git is not installed")
-    head = run("git", "rev-parse", "HEAD", cwd=CHECKOUT).strip()
-    install(programs, f"git+{CHECKOUT.as_uri()}@{head}")
+    install(programs, head())
     assert_serves_and_ranks(programs, tmp_path)
 
 

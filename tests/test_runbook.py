@@ -11,7 +11,7 @@ import yaml
 from rankband_ops.cli.app import app
 
 ROOT = Path(__file__).parent.parent
-PAGE = (ROOT / "docs" / "runbook.md").read_text()
+PAGE = (ROOT / "docs/operating/runbook.md").read_text()
 LINES = re.findall(r"(?:^ *|`)rankband ([^`\n]+)", PAGE, re.M)
 GROUPS = yaml.safe_load((ROOT / "deploy" / "monitoring" / "alerts.yaml").read_text())["groups"]
 ALERTS = {rule["alert"]: rule["annotations"] for group in GROUPS for rule in group["rules"]}

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -143,9 +144,11 @@ class Board(_Blocking[aio.Board]):
 
 @dataclass(frozen=True)
 class League:
-    id: str  # Unique in its period, such as "bronze-17".
+    __doc__ = aio.League.__doc__
+
+    id: str
     division: str
-    period: str  # The period's id.
+    period: str
     board: Board = field(repr=False, compare=False)
 
 
@@ -198,8 +201,10 @@ class Cluster(_Blocking[aio.Cluster]):
     __doc__ = aio.Cluster.__doc__
 
     status = _blocking(aio.Cluster.status)
+    usage = _blocking(aio.Cluster.usage)
     create_token = _blocking(aio.Cluster.create_token)
     tokens = _blocking(aio.Cluster.tokens)
+    limit_token = _blocking(aio.Cluster.limit_token)
     revoke_token = _blocking(aio.Cluster.revoke_token)
     init = _blocking(aio.Cluster.init)
     set_replicas = _blocking(aio.Cluster.set_replicas)
@@ -263,6 +268,7 @@ def connect(
     address: str | Sequence[str] = DEFAULT_ADDRESS,
     *,
     token: str | None = None,
+    token_file: str | os.PathLike[str] | None = None,
     tls: Tls = None,
     insecure: bool | None = None,
 ) -> Client:
@@ -270,7 +276,9 @@ def connect(
 
     `rankband.aio.connect` explains the rest.
     """
-    return Client(aio.connect(address, token=token, tls=tls, insecure=insecure))
+    return Client(
+        aio.connect(address, token=token, token_file=token_file, tls=tls, insecure=insecure)
+    )
 
 
 def iterate_in(

@@ -6,7 +6,7 @@ class Error(Exception):
 
 
 class InvalidArgument(Error):
-    """The call is wrong as it stands, and repeating it cannot help."""
+    """The call is wrong as it stands, or is past a limit. Repeating it cannot help."""
 
 
 class NotFound(Error):
@@ -14,25 +14,25 @@ class NotFound(Error):
 
 
 class Conflict(Error):
-    """A name or a match id is already in use with other contents."""
+    """A name or a match id is in use with other contents, or the present state forbids it."""
 
 
 class Rejected(Error):
-    """The submit is well formed, but the leaderboard does not accept it."""
+    """The leaderboard does not accept a submit or move that is well formed. `rule` may say why."""
 
     rule: str | None = None  # As in its receipt.
 
 
 class Unavailable(Error):
-    """The cluster did not answer in time, or cannot do this now."""
+    """The cluster did not answer in time, or cannot do this now. The message has the cause."""
 
 
 class PermissionDenied(Error):
-    """The caller may not do this."""
+    """The token's role is too low, or it is limited to other leaderboards."""
 
 
 class Unauthenticated(PermissionDenied):
-    """The caller has no token, or one that is not valid."""
+    """The caller has no token, or one that is wrong, revoked or expired."""
 
 
 class Retry(Unavailable):

@@ -1,4 +1,4 @@
-"""Every limit that a caller can meet. docs/limits.md lists them for users."""
+"""Every limit that a caller can meet. docs/reference/limits.md lists them for users."""
 
 TEXT_BYTES = 128  # A player id, a match id, a scope's key or value, a leaderboard's name.
 DATA_BYTES = 1024
@@ -69,7 +69,12 @@ ARCHIVE_WAITING = 32  # how many more may wait,
 ARCHIVE_WAIT_SECONDS = 1.0  # and for how long.
 
 ACCESS_TOKENS = 1_000
+TOKEN_RATE = 10**9  # Rows a second.
 TOKEN_LEADERBOARDS = 100  # The names that one token is limited to.
+
+USAGE_SECONDS = 600  # How far back a node remembers who called.
+USAGE_PAIRS = 500  # Of a token and a leaderboard, that a node tells apart within 5 seconds.
+METRIC_LEADERBOARDS = 50  # That one node's metrics name.
 
 DEFINITIONS_BYTES = 16 * 2**20  # The file of `apply`.
 SETTINGS_BYTES = 65_536  # The file of `serve --config`.

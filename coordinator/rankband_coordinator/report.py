@@ -7,7 +7,11 @@ from typing import Literal
 
 from rankband.model.map import Partition
 
-ProblemKind = Literal["store", "partition", "band", "capacity", "upkeep", "job", "archive", "clock"]
+# "clock" is for a wrong wall clock, and "time" for a node that does not know the time.
+ProblemKind = Literal[
+    "store", "partition", "band", "disk", "memory", "upkeep", "job", "archive", "clock", "time"
+]
+FAULTS: tuple[ProblemKind, ...] = "store", "partition", "band", "disk", "memory", "upkeep"
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Report:
     @property
     def faults(self) -> list[str]:
         """The problems that may keep the node from holding a copy. A step to it is undone."""
-        return self.of_kind("store", "partition", "band", "capacity", "upkeep")
+        return self.of_kind(*FAULTS)
 
     @property
     def used_bytes(self) -> int:

@@ -1,4 +1,4 @@
-# docs/deploy.md shows how to make the three secrets that these need.
+# docs/operating/deploy.md shows how to make the three secrets that these need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: rankband

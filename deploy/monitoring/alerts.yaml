@@ -11,7 +11,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No rankband node can be scraped.
-          runbook: docs/runbook.md#a-dead-node
+          runbook: docs/operating/runbook.md#a-dead-node
 
       - alert: RankbandNoCoordinator
         expr: max by (job) (rankband_coordinator) == 0
@@ -19,7 +19,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.job }} has no coordinator, so nothing fails over. Check etcd."
-          runbook: docs/runbook.md#etcd-is-down
+          runbook: docs/operating/runbook.md#etcd-is-down
 
       - alert: RankbandPartitionsUnavailable
         expr: max by (job) (rankband_cluster_partitions{state="unavailable"}) > 0
@@ -27,7 +27,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} partitions of {{ $labels.job }} take no submits. Bring a node back."
-          runbook: docs/runbook.md#a-dead-node
+          runbook: docs/operating/runbook.md#a-dead-node
 
       - alert: RankbandBandsUnavailable
         expr: max by (job) (rankband_cluster_bands{state="unavailable"}) > 0
@@ -35,7 +35,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} bands of {{ $labels.job }} answer no reads. Bring a node back."
-          runbook: docs/runbook.md#a-dead-node
+          runbook: docs/operating/runbook.md#a-dead-node
 
       - alert: RankbandDegraded
         expr: max by (job) (rankband_cluster_problems) > 0
@@ -43,7 +43,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} is degraded. `rankband cluster status` says why."
-          runbook: docs/runbook.md#runbook
+          runbook: docs/operating/runbook.md#runbook
 
       - alert: RankbandBandsBehind
         expr: max by (job) (rankband_cluster_band_lag_records) > 5000
@@ -51,7 +51,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A band of {{ $labels.job }} is far behind the ledger. See `rankband bands list`."
-          runbook: docs/runbook.md#a-hot-board
+          runbook: docs/operating/runbook.md#a-hot-board
 
       - alert: RankbandPeriodsOverdue
         expr: max by (job, state) (rankband_cluster_overdue_periods) > 0
@@ -59,7 +59,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A period of {{ $labels.job }} is {{ $labels.state }}. `rankband cluster status` names it."
-          runbook: docs/windows.md#final-periods-and-rewards
+          runbook: docs/guides/windows.md#final-periods-and-rewards
 
       - alert: RankbandCallsFailing
         expr: |
@@ -69,7 +69,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the {{ $labels.api }} calls to {{ $labels.job }} fail."
-          runbook: docs/runbook.md#runbook
+          runbook: docs/operating/runbook.md#runbook
 
   - name: rankband-node
     rules:
@@ -79,7 +79,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped."
-          runbook: docs/runbook.md#a-dead-node
+          runbook: docs/operating/runbook.md#a-dead-node
 
       - alert: RankbandNodeNotReady
         expr: rankband_ready == 0
@@ -87,14 +87,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is not ready. Its /readyz says why."
-          runbook: docs/monitoring.md#alive-and-ready
+          runbook: docs/operating/monitoring.md#alive-and-ready
 
       - alert: RankbandNodeRestarting
         expr: changes(process_start_time_seconds{job=~"rankband.*"}[30m]) > 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps restarting. Its log says why."
-          runbook: docs/runbook.md#a-dead-node
+          runbook: docs/operating/runbook.md#a-dead-node
 
       - alert: RankbandEtcdAway
         expr: rankband_map_current == 0
@@ -102,7 +102,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot use etcd, so its map is frozen."
-          runbook: docs/runbook.md#etcd-is-down
+          runbook: docs/operating/runbook.md#etcd-is-down
 
       # Critical, because a jump on a lone node or on most nodes is believed after 10 minutes.
       - alert: RankbandClockWrong
@@ -111,7 +111,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The clock of {{ $labels.instance }} is off by {{ $value | humanizeDuration }}. Correct it."
-          runbook: docs/time.md#what-to-do
+          runbook: docs/operating/time.md#what-to-do
 
       - alert: RankbandClockUnchecked
         expr: rankband_clock_checked == 0
@@ -119,7 +119,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No majority has confirmed the clock of {{ $labels.instance }}, so it may refuse writes."
-          runbook: docs/time.md#what-to-do
+          runbook: docs/operating/time.md#what-to-do
 
       - alert: RankbandSubmitsSlow
         expr: |
@@ -130,7 +130,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} takes {{ $value | humanizeDuration }} for a submit at p99. Check disks and CPU."
-          runbook: docs/runbook.md#a-hot-board
+          runbook: docs/operating/runbook.md#a-hot-board
 
       - alert: RankbandDiskFilling
         expr: rankband_disk_free_bytes / rankband_disk_size_bytes < 0.1
@@ -138,7 +138,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has {{ $value | humanizePercentage }} of its disk left. A full disk refuses writes."
-          runbook: docs/runbook.md#a-full-disk
+          runbook: docs/operating/runbook.md#a-full-disk
 
       # A node without peers that refuses every submit sets off no other critical alert.
       - alert: RankbandDiskFull
@@ -147,7 +147,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The disk of {{ $labels.instance }} is full, or nearly. Free some space before any restart."
-          runbook: docs/runbook.md#a-full-disk
+          runbook: docs/operating/runbook.md#a-full-disk
 
       - alert: RankbandMemoryFilling
         expr: sum without (part) (rankband_data_bytes) / rankband_memory_limit_bytes > 0.85
@@ -155,11 +155,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of its --memory. Add a node."
-          runbook: docs/rebalancing.md#adding-and-removing-nodes
+          runbook: docs/operating/rebalancing.md#adding-and-removing-nodes
 
       - alert: RankbandCertificateExpiring
         expr: rankband_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.instance }} has less than 14 days left. Renew it and restart."
-          runbook: docs/security.md#your-own-certificates
+          runbook: docs/operating/security.md#your-own-certificates
+
+      - alert: RankbandTokenExpiring
+        expr: max by (job) (rankband_cluster_token_expiry_timestamp_seconds) - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A token has less than 7 days left. Find it with `rankband tokens list`, and replace it."
+          runbook: docs/operating/security.md#expiry-and-rotation

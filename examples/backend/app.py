@@ -1,4 +1,4 @@
-"""A game's web backend, which keeps no state of its own. docs/backend.md explains it."""
+"""A game's web backend, which keeps no state of its own. docs/guides/backend.md explains it."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Run once, with an admin's token. It prints the backend's token. docs/backend.md explains it."""
+"""Run once, with an admin's token. It prints the backend's token. See docs/guides/backend.md."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Pays the best players of each final week, exactly once. docs/backend.md explains it."""
+"""Pays the best players of each final week, exactly once. docs/guides/backend.md explains it."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-// A game server that counts kills. docs/grpc.md shows how to run it.
+// A game server that counts kills. docs/guides/grpc.md shows how to run it.
 // It believes every result, so it listens only on loopback: a real one decides results itself.
 
 import { createServer } from "node:http";

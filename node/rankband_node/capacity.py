@@ -34,10 +34,15 @@ class Capacity:
     _lent_until: float = -math.inf
     _free_bytes: int = 0
 
-    def problems(self) -> list[str]:
-        disk = f"its disk is nearly full, with {self._free_bytes:,} bytes free"
-        memory = "it is near its --memory, so it takes no new entries"
-        return [disk] * self._own.disk_full + [memory] * self._own.memory_full
+    @property
+    def disk_problem(self) -> str:
+        return (
+            f"its disk is nearly full, with {self._free_bytes:,} bytes free" * self._own.disk_full
+        )
+
+    @property
+    def memory_problem(self) -> str:
+        return "it is near its --memory, so it takes no new entries" * self._own.memory_full
 
     def check_submit(self, partition: int, leaderboard: int) -> str:
         """Raises if the partition takes no submits. Returns why it takes no new entries, if so."""

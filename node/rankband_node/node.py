@@ -25,6 +25,7 @@ from rankband_node.api.admin.cluster import ClusterService
 from rankband_node.api.admin.leaderboards import LeaderboardService
 from rankband_node.api.admin.placement import PlacementService
 from rankband_node.api.admin.tokens import TokenService
+from rankband_node.api.admin.usage import UsageService
 from rankband_node.api.admin.verify import VerifyService
 from rankband_node.api.internal.archives import ArchiveService
 from rankband_node.api.internal.data import DataService
@@ -62,6 +63,7 @@ from rankband_node.players.profiles import ProfileService
 from rankband_node.replication.partitions import Partitions
 from rankband_node.rpc.attempts import AttemptService
 from rankband_node.rpc.dispatch import Dispatcher
+from rankband_node.rpc.usage import Usage
 from rankband_node.storage.run_store import Storage
 from rankband_node.teams.feeds import Feeds
 from rankband_node.teams.recount import recount_jobs
@@ -109,6 +111,7 @@ class RankNode:
         self.time = self.dispatcher.time = TimeService(
             _clocks_of(clock), metadata, peers, storage.disk, folder, identity.standalone
         )
+        self.dispatcher.calls.usage = Usage(self.time.clock, settings.slow_call_seconds)
         capacity = Capacity(
             self.id, metadata, self._membership, self._memory_bytes, storage.reserve
         )
@@ -155,6 +158,7 @@ class RankNode:
             HistogramService(host.metadata, host.session),
             LeaderboardService(host),
             TokenService(host),
+            UsageService(host, self.dispatcher.calls.usage),
             PlacementService(host),
             VerifyService(host, partitions, bands),
             RollbackService(host, moderation),
@@ -264,11 +268,12 @@ class RankNode:
             "store": self.metadata.problems(),
             "partition": self.partitions.problems(),
             "band": self.bands.problems(),
-            "capacity": self._host.capacity.problems(),
+            "disk": [self._host.capacity.disk_problem],
+            "memory": [self._host.capacity.memory_problem],
             "upkeep": self._upkeep.problems(),
             "job": self._coordinator.problems(),
             "archive": [self._probe.trouble] if self._probe else [],
-            "clock": [self.time.trouble() or self._time_ahead()],
+            "clock" if self.time.known() else "time": [self.time.trouble() or self._time_ahead()],
         }
         return Report(
             self.partitions.reports(),

@@ -147,7 +147,8 @@ async def _running(options: ServerOptions, ports: contextlib.ExitStack) -> Async
     node = RankNode(
         identity, advertised, options.data, storage, store, tcp.connect, options.clock, peer_address
     )
-    keyring = Keyring(node.metadata, security.root_tokens) if security.root_tokens else None
+    roots = security.root_tokens
+    keyring = Keyring(node.metadata, roots, node.time.clock) if roots else None
     gate = Gate(keyring)
     stopping = asyncio.Event()
     add_streams(server, node.dispatcher, gate, stopping)

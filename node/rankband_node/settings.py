@@ -30,6 +30,8 @@ class Settings:
     labels: tuple[str, ...] = ()  # A leaderboard's bands can be pinned to one.
     memory_bytes: int = field(default_factory=_usable_memory)  # What entries may take.
 
+    slow_call_seconds: float = 0.5  # A submit or read that takes this long is logged. 0 logs none.
+
     # Connections
     ping_after_seconds: float = 45.0  # Of silence from a caller.
     ping_timeout_seconds: float = 30.0  # Without an answer to a ping, a connection is closed.

@@ -1,4 +1,4 @@
-"""The test vectors of docs/signing.md, and what a signature protects."""
+"""The test vectors of docs/guides/signing.md, and what a signature protects."""
 
 import hmac
 import json
@@ -12,7 +12,7 @@ import pytest
 from rankband import InvalidArgument, Submit, sign
 from tests.support.timed_scene import rows, scene
 
-PAGE = Path(__file__).parents[2] / "docs" / "signing.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/signing.md"
 VECTORS = [json.loads(b) for b in re.findall(r"^```json\n(.*?)^```", PAGE.read_text(), re.M | re.S)]
 SECRET = "sixteen characters or more"
 EVERY_FIELD = {

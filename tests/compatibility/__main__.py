@@ -21,7 +21,7 @@ def keep(folder, name, answers):
     def anonymous(member):
         member.uid = member.gid = member.mtime = 0
         member.uname = member.gname = ""
-        return None if member.name.endswith(".log") else member
+        return None if member.name.endswith(".log") and "continuous" not in member.name else member
 
     with tarfile.open(RELEASE / f"{name}.tar.xz", "w:xz") as packed:
         packed.add(folder, ".", filter=anonymous)
@@ -37,14 +37,27 @@ def serving(data, options):
         yield node, client
 
 
+@contextlib.contextmanager
+def following(node, place):
+    """The backup has one base, from before the block."""
+    flags = "--follow", "--base-every=30d"
+    with Command(RANKBAND_ADDRESS=node.address).started("backup", place, *flags) as follower:
+        assert follower.stdout.readline().startswith("saved a base")
+        yield
+        follower.terminate()
+        assert follower.wait() == 0
+
+
 def keep_node(folder):
     """It was stopped once and killed once, so it has snapshots and a log after them."""
     clock = [sample.set_clock(folder, sample.START)]
     with serving(folder / "data", clock) as (_, client):
         sample.play_first_day(client)
-    sample.set_clock(folder, sample.END)
+        sample.play_across_players(client)
     with serving(folder / "data", clock) as (node, client):
-        sample.play_second_day(client)
+        with following(node, folder / "continuous"):
+            sample.set_clock(folder, sample.END)
+            sample.play_second_day(client)
         Command(RANKBAND_ADDRESS=node.address).text("backup", str(folder / "backup"))
         node.kill()
     copy = shutil.copytree(folder / "data", folder.with_name("copy"))
@@ -59,6 +72,7 @@ def keep_cluster(folder):
         rankband.connect(cluster.addresses) as client,
     ):
         sample.play_first_day(client)
+        sample.play_across_players(client)
         client.leaderboard("arena").board().split(at_score=50)
         sample.set_clock(folder, sample.END)
         sample.play_second_day(client)

@@ -49,7 +49,47 @@ def play_first_day(client):
     arena.end_season(1, at=START + timedelta(hours=1))
     client.create("coins", keep="sum").submit("ana", 2**62, match_id="m-1")
     client.create("signed", signed=True).add_signing_key("k1", SECRET)
-    client.cluster().create_token("game", role="submit", leaderboards=["coins"])
+    client.cluster().create_token(
+        "game", role="submit", leaderboards=["coins"], expires="90d", rate=1_000
+    )
+
+
+def play_across_players(client):
+    """What release 0.2.0 has added. It belongs to the first day."""
+    leagues, scopes = rankband.Leagues(3, ["bronze", "gold"], 1, 1), ["clan", "typo"]
+    options = {"scopes": scopes, "follow": ["clan"], "inactive_after": "30d", "leagues": leagues}
+    xp = client.create("xp", keep="sum", windows=["daily"], **options)
+    clans = client.create("clans", teams=rankband.Teams("xp", "clan", "best 2"))
+    form = client.create("form", keep="best 2", windows=["last 3d"], unit="seconds")
+    for number in range(7):
+        xp.submit(f"p{number}", 10 + number, scope={"clan": ["owls", "wolves"][number % 2]})
+        form.submit(f"p{number % 2}", f"1:0{number}", match_id=f"m-{number}")
+    xp.update(remove_scopes=["typo"])
+    xp.move("p1", scope={"clan": "owls"})
+    xp.merge_players("p2", into="p3", reason="signed in")
+    xp.disqualify("p4", reason="aim bot")
+    clans.catch_up()
+    client.create("idle", decimals="float").submit("ana", 1e300)
+    client.set_profile("p6", name="Zoë", data=b"avatar")
+
+
+def answers_across_players(client):
+    xp, clans, form = map(client.leaderboard, ("xp", "clans", "form"))
+    xp.submit("p1", 5, at=END, match_id="again")
+    xp.reinstate("p4", period=f"{START:%Y-%m-%d}")
+    form.retract("p0", "m-6")
+    clans.catch_up()
+    wait_until(lambda: not client.cluster().status()["periods"])
+    return {
+        "xp": [
+            [e.player, e.score, e.profile and e.profile.name]
+            for e in xp.board(periods_ago=1).top(with_profile=True)
+        ],
+        "leagues": [xp.league("p1", periods_ago=ago).id for ago in (0, 1)],
+        "clans": [[[e.player, e.score] for e in clans.board(periods_ago=n).top()] for n in (0, 1)],
+        "form": entries(form.board()),
+        "idle": entries(client.leaderboard("idle").board()),
+    }
 
 
 def play_second_day(client):
@@ -82,6 +122,8 @@ def answers(client):
     arena.unban("p2")
     arena.approve("p5", "m-3")
     found["moderated"] = entries(arena.board())
+    if "xp" in [definition.name for definition in client.leaderboards()]:
+        found |= answers_across_players(client)
     return found
 
 

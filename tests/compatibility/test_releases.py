@@ -54,14 +54,19 @@ def test_a_cluster_and_its_etcd_records_open(release, tmp_path):
         assert sample.answers(client) == expected
 
 
-@each_release
-def test_a_backup_restores(release, tmp_path):
+@pytest.mark.parametrize(
+    ("release", "kind"),
+    [*((each, "backup") for each in RELEASES), *((each, "continuous") for each in RELEASES[1:])],
+    ids=lambda value: Path(value).name,
+)
+def test_a_backup_restores(release, kind, tmp_path):
     expected = unpack(release, "node", tmp_path)
     with (
         temporary_node([sample.set_clock(tmp_path, sample.END)]) as node,
         rankband.connect(node.address) as client,
     ):
-        Command(RANKBAND_ADDRESS=node.address).text("restore", str(tmp_path / "backup"))
+        restored = Command(RANKBAND_ADDRESS=node.address).run("restore", tmp_path / kind)
+        assert restored.returncode == 0, restored.stderr
         assert sample.answers(client) == expected
 
 

@@ -18,7 +18,7 @@ from tests.node.api.programs import program
 from tests.node.monitoring.asking import get
 
 STAGES = {"rankband": "rankband", "rankband-etcd": "etcd"}
-PAGE = (ROOT / "docs" / "deploy.md").read_text().replace("\\\n", "")
+PAGE = (ROOT / "docs/operating/deploy.md").read_text().replace("\\\n", "")
 
 
 @pytest.fixture(scope="module")

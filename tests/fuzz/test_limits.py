@@ -1,4 +1,4 @@
-"""docs/limits.md has the numbers that the code has, and each limit is where it is said to be."""
+"""The manual's page of limits has the code's numbers, and each limit is where it is said to be."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ def numbers_in(text):
 
 
 def test_the_table_has_every_limit_with_its_value():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
     cells = [line.split("|")[1:-1] for line in page.splitlines() if line.startswith("|")]
     said = {name: limit for _, limit, _, names in cells for name in re.findall(r"`(\w+)`", names)}
     assert said.keys() == VALUES.keys()

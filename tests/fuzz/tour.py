@@ -5,6 +5,8 @@ import copy
 from collections import defaultdict
 from datetime import timedelta
 
+from google.protobuf.empty_pb2 import Empty
+
 import rankband
 from rankband import Leagues, Submit, Teams
 from rankband_coordinator.catalog.imports import End
@@ -147,7 +149,10 @@ async def _operate(scene, arena):
     operator = scene.operator
     await operator.init()
     await operator.settings(paused=True, tolerance=2.0)
-    await operator.create_token("game", "submit", leaderboards=["arena"])
+    await operator.create_token("game", "submit", leaderboards=["arena"], expires="9d")
+    await operator.limit_token("game", 100)
+    await operator.usage("token", leaderboard="arena")
+    await scene.client._router.perform(methods.CALLER, Empty(), 10)
     await operator.tokens()
     await operator.revoke_token("game")
     await operator.status()

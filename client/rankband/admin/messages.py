@@ -113,7 +113,10 @@ def period_of(message: pb.Period) -> Period:
 def token_of(message: tokens_pb2.Token, secret: str = "") -> TokenInfo:
     role, created = word_for(tokens_pb2.Role, message.role, "role"), message.created.ToDatetime(UTC)
     known = message.name, role, tuple(message.leaderboards), created
-    return NewToken(*known, secret) if secret else TokenInfo(*known)
+    expires, rate = _instant(message, "expires"), message.rate or None
+    if secret:
+        return NewToken(*known, secret, expires=expires, rate=rate)
+    return TokenInfo(*known, expires=expires, rate=rate)
 
 
 def event_of(message: events_pb2.Event) -> Event:

@@ -437,6 +437,13 @@ class Board:
         return self._router.retrying(timeout, lambda: self._finder.attempt(attempt))
 
 
+async def read_with(
+    board: Board, read: Callable[[Reading], Awaitable[Result]], timeout: float
+) -> Result:
+    """For the console, which makes a read that the library has no method for."""
+    return await board._read(read, PLAIN, timeout)
+
+
 def _histogram_age(approximate: bool, max_age: float | None) -> float | None:
     return (_HISTOGRAM_SECONDS if max_age is None else max_age) if approximate else None
 

@@ -1,5 +1,6 @@
 """A connection to a cluster."""
 
+import os
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, Self, TypeVar
@@ -49,21 +50,23 @@ def connect(
     address: str | Sequence[str] = DEFAULT_ADDRESS,
     *,
     token: str | None = None,
+    token_file: str | os.PathLike[str] | None = None,
     tls: Tls = None,
     insecure: bool | None = None,
 ) -> "Client":
     """A client for the cluster that has a node at `address`, or at any of several. Calls none yet.
 
     `tls` is the path of the CA's certificate, True for the public authorities, or False for
-    plaintext. A `token` goes in plaintext only to loopback, unless `insecure`. The defaults are in
-    RANKBAND_CA, RANKBAND_TOKEN or RANKBAND_TOKEN_FILE, and RANKBAND_INSECURE.
+    plaintext. A `token` goes in plaintext only to loopback, unless `insecure`. A `token_file` is
+    read again while the client runs, so its token can be replaced. The defaults are in RANKBAND_CA,
+    RANKBAND_TOKEN or RANKBAND_TOKEN_FILE, and RANKBAND_INSECURE.
     """
     addresses = (
         [part.strip() for part in address.split(",")] if isinstance(address, str) else address
     )
     if not isinstance(addresses, Sequence) or not addresses:
         raise InvalidArgument(f"connect takes an address or a list of them, not {quoted(address)}")
-    credentials = Credentials.of(token, tls, insecure)
+    credentials = Credentials.of(token, tls, insecure, token_file)
     for each in addresses:
         split_address(each)
         credentials.check_safe_for(each)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -12,12 +12,13 @@ from rankband.admin.messages import numbers, setting_message, settings_of, token
 from rankband.errors import InvalidArgument
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS
 from rankband.model.checks import check_choice, check_whole, checked_text
-from rankband.model.times import from_us
+from rankband.model.times import from_us, parse_duration
 from rankband.results import ROLES, NewToken, Role, TokenInfo
 from rankband.transport.messages import from_message, unpack_map
 from rankband.transport.router import Router
 from rankband_protos.internal import methods
 from rankband_protos.internal import operators_pb2 as pb
+from rankband_protos.internal.usage_pb2 import UsageRequest
 from rankband_protos.v1 import methods as v1
 from rankband_protos.v1 import tokens_pb2
 
@@ -34,15 +35,43 @@ class Cluster:
         """The nodes, partitions, bands, steps and `problems`, as plain JSON values."""
         return dict(json.loads((await self._router.perform(methods.STATUS, Empty(), timeout)).json))
 
+    async def usage(
+        self,
+        by: Literal["leaderboard", "token"] = "leaderboard",
+        *,
+        leaderboard: str | None = None,
+        seconds: int = 300,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> dict[str, Any]:
+        """What clients have asked of the cluster in the last `seconds`, as plain JSON values.
+
+        `groups` has an item for each leaderboard or token, the heaviest first, with its `name`.
+        `series` has one for every 5 seconds, with its `time`. Each item gives `calls`, `submits`,
+        `reads`, `rows` and `errors` a second, and `mean_ms` and `p99_ms`. `silent` lists the nodes
+        that did not answer.
+        """
+        check_choice("by", by, ("leaderboard", "token"))
+        check_whole("the seconds to look back", seconds, 5, limits.USAGE_SECONDS)
+        name = "" if leaderboard is None else _leaderboard(leaderboard)
+        request = UsageRequest(seconds=seconds, by_token=by == "token", about=name)
+        return dict(json.loads((await self._router.perform(methods.USAGE, request, timeout)).json))
+
     async def create_token(
         self,
         name: str,
         role: Role,
         *,
         leaderboards: Sequence[str] | None = None,
+        expires: str | None = None,
+        rate: int | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> NewToken:
-        """Makes a token, for all leaderboards or those named. Its `secret` cannot be read again."""
+        """Makes a token, for all leaderboards or those named. Its `secret` cannot be read again.
+
+        It stops working after `expires`, such as "90d". `limit_token` explains `rate`.
+        """
+        if expires is not None:
+            parse_duration(expires, "expires")
         if leaderboards is not None and not (
             isinstance(leaderboards, list | tuple) and leaderboards
         ):
@@ -54,6 +83,8 @@ class Cluster:
             name=checked_text(name, "a token's name"),
             role=numbers(tokens_pb2.Role)[role],
             leaderboards=map(_leaderboard, leaderboards or ()),
+            expires=expires or "",
+            rate=_rate(rate),
         )
         reply = await self._router.perform(v1.CREATE_TOKEN, request, timeout)
         return cast(NewToken, token_of(reply.token, reply.secret))
@@ -62,6 +93,18 @@ class Cluster:
         """Every token, in order of name."""
         reply = await self._router.perform(v1.LIST_TOKENS, tokens_pb2.ListTokensRequest(), timeout)
         return list(map(token_of, reply.tokens))
+
+    async def limit_token(
+        self, name: str, rate: int | None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> TokenInfo:
+        """Holds a token to `rate` rows a second on each node, or with None lifts its limit.
+
+        A call that is over the rate waits, and raises `Unavailable` if its timeout passes.
+        """
+        request = tokens_pb2.LimitTokenRequest(
+            name=checked_text(name, "a token's name"), rate=_rate(rate)
+        )
+        return token_of((await self._router.perform(v1.LIMIT_TOKEN, request, timeout)).token)
 
     async def revoke_token(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Ends a token, and the streams that were opened with it. The name is free at once."""
@@ -168,6 +211,7 @@ class Cluster:
         await self._router.perform(methods.DRAIN, pb.NodeRequest(node=_node(node)), timeout)
 
     async def undrain(self, node: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Lets a node hold copies again."""
         await self._router.perform(methods.UNDRAIN, pb.NodeRequest(node=_node(node)), timeout)
 
     async def remove_node(self, node: str, *, timeout: float = LONG_TIMEOUT_SECONDS) -> None:
@@ -194,6 +238,7 @@ class Cluster:
         await self._router.perform(methods.PIN, request, timeout)
 
     async def unpin(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Lets a leaderboard's bands be on any node again."""
         await self._router.perform(
             methods.PIN, pb.PinRequest(leaderboard=_leaderboard(name)), timeout
         )
@@ -202,6 +247,11 @@ class Cluster:
         """Lets the planner undo the boundaries that were set by hand in a leaderboard."""
         request = pb.ReleaseRequest(leaderboard=_leaderboard(name))
         await self._router.perform(methods.RELEASE, request, timeout)
+
+
+def _rate(rate: int | None) -> int:
+    check_whole("rate", 1 if rate is None else rate, 1, limits.TOKEN_RATE)
+    return rate or 0
 
 
 def _node(node: str) -> str:

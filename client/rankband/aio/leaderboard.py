@@ -34,9 +34,17 @@ from rankband_protos.v1 import methods as v1
 
 @dataclass(frozen=True)
 class League:
-    id: str  # Unique in its period, such as "bronze-17".
+    """A player's league in one period.
+
+    `id`: unique in its period, such as "bronze-17".
+    `division`: the division's name.
+    `period`: the period's id.
+    `board`: any read of it gives the league's table.
+    """
+
+    id: str
     division: str
-    period: str  # The period's id.
+    period: str
     board: Board = field(repr=False, compare=False)
 
 

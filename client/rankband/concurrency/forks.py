@@ -116,9 +116,10 @@ def _grpc_is_running() -> bool:
 
 
 _forks = _Forks()
-os.register_at_fork(
-    before=_forks.before, after_in_parent=_forks.in_parent, after_in_child=_forks.in_child
-)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(
+        before=_forks.before, after_in_parent=_forks.in_parent, after_in_child=_forks.in_child
+    )
 
 
 def reset_in_child(inheritable: Inheritable) -> None:

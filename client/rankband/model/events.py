@@ -39,33 +39,50 @@ class Event:
     The kinds are "submit"; "approve", "reject", "retract", "restore", "ban", "unban", "remove",
     "disqualify", "reinstate", "merge" and "erase"; and, only in the stream, "entry", "withheld",
     "move", "seat", "profile", "active", "define", "delete" and "gap".
+
+    `id`: the same whenever the event is read.
+    `kind`: one of those above.
+    `time`: when the cluster received it.
+    `leaderboard`: its name.
+    `leaderboard_id`: unlike a name, it is never used again.
+    `player`, `match_id`: whose submit it is about, and which.
+    `score`, `subscores`, `at`, `scope`, `data`: of a submit, or of an entry as it has become. An
+        entry that is gone has no score.
+    `periods`: the ids of its periods, by window.
+    `status`: of a submit: "applied", "held", "rejected" or "retracted".
+    `improved`: whether the submit made an entry better.
+    `rule`: the one that held it.
+    `by`, `reason`: the name of the moderator's token, and why.
+    `rollback`: the id of the rollback that retracted it.
+    `definition`: for "define", the leaderboard's options.
+    `merge`: the id that the notes of both players, and merged submits, have.
+    `name`: of a profile.
+    `state`: what only `replay` needs.
     """
 
     id: str
     kind: str
-    time: datetime | None = None  # When the cluster received it.
+    time: datetime | None = None
     leaderboard: str | None = None
-    leaderboard_id: int | None = None  # Unlike a name, it is never used again.
+    leaderboard_id: int | None = None
     player: str | None = None
     match_id: str | None = None
-    # A submit, or an entry as it has become. An entry that is gone has no score.
     score: Score | None = None
     subscores: Subscores | None = None
     at: datetime | None = None
     scope: dict[str, str] | None = None
-    periods: dict[str, str] | None = None  # By window.
+    periods: dict[str, str] | None = None
     data: bytes | None = None
-    status: str | None = None  # Of a submit: "applied", "held", "rejected" or "retracted".
+    status: str | None = None
     improved: bool | None = None
-    rule: str | None = None  # The one that held it.
-    # Moderation.
+    rule: str | None = None
     by: str | None = None
     reason: str | None = None
     rollback: str | None = None
     definition: dict[str, Any] | None = field(default=None, repr=False)
-    merge: str | None = None  # The id that the notes of both players, and merged submits, have.
-    name: str | None = None  # Of a profile.
-    state: bytes | None = field(default=None, repr=False)  # What only `replay` needs.
+    merge: str | None = None
+    name: str | None = None
+    state: bytes | None = field(default=None, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """Leaves out what is None. Numbers that may pass 2^53 are text, and data is base64."""
@@ -115,10 +132,11 @@ _DECODERS: dict[str, Any] = {
 
 @dataclass(slots=True)
 class EventBatch:
-    """Some of the stream. One player's events are in the order in which they happened.
+    """Some of the stream. It may have no events, and only move the cursor on.
 
-    It may have no events, and only move the cursor on.
+    `events`: one player's are in the order in which they happened.
+    `cursor`: pass it as `after` to go on behind them.
     """
 
     events: list[Event]
-    cursor: str  # Pass it on as `after`, once these have been dealt with.
+    cursor: str

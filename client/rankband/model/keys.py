@@ -97,6 +97,11 @@ class Marks:
         steps = to_steps(score, self._definition.decimals, what)
         return (steps ^ self._flips[0]).to_bytes(8, signed=True)
 
+    def score_of(self, prefix: bytes) -> Score:
+        """The reverse of `score_prefix`."""
+        steps = int.from_bytes(prefix, signed=True) ^ self._flips[0]
+        return from_steps(steps, self._definition.decimals)
+
     def points(self, score: object, subscores: object) -> bytes:
         """Checks and encodes what a caller submits."""
         wanted = len(self._flips) - 1

@@ -14,9 +14,11 @@ Zone = Literal["up", "stay", "down"]
 
 @dataclass(frozen=True)
 class Leagues:
-    """Leagues of up to `size` players. `divisions` are in order, from the lowest.
+    """The option `leagues`: small boards that fill themselves, and last for one period.
 
-    When a period ends, a full league's best `promote` go up, and its worst `relegate` go down.
+    `size`: the most players in one league.
+    `divisions`: their names, from the lowest.
+    `promote`, `relegate`: how many of a full league go up and down when its period ends.
     """
 
     size: int

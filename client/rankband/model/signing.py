@@ -1,4 +1,4 @@
-"""Signed scores. docs/signing.md gives the message, with test vectors."""
+"""Signed scores. docs/guides/signing.md gives the message, with test vectors."""
 
 import dataclasses
 import hmac

@@ -15,10 +15,12 @@ INHERITED = (
 
 @dataclass(frozen=True)
 class Teams:
-    """A team is a value of the scope `by` of the leaderboard `of`.
+    """The option `teams`: a leaderboard whose entries are made of those of another.
 
-    Its score is the "sum" of the entries on that value's board, the "best" of them, or the sum of
-    the best few, as in "best 5".
+    `of`: the name of that other leaderboard.
+    `by`: its scope whose values are the teams.
+    `combine`: a team's score is the "sum" of its members' entries, the "best" of them, or the sum
+        of the best few, as in "best 5".
     """
 
     of: str

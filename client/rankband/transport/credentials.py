@@ -1,11 +1,12 @@
 """What a caller trusts, and what it shows, when it opens a channel."""
 
+import contextlib
 import ipaddress
 import os
 import re
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -52,14 +53,26 @@ class Credentials:
     own: KeyPair | None = None
     token: str = field(default="", repr=False)
     insecure: bool = False  # The token may cross a network in plaintext.
+    token_file: Path | None = None  # Where the token came from, and where a new one may appear.
 
     @classmethod
-    def of(cls, token: str | None, tls: Tls, insecure: bool | None) -> Self:
+    def of(
+        cls,
+        token: str | None,
+        tls: Tls,
+        insecure: bool | None,
+        token_file: str | os.PathLike[str] | None = None,
+    ) -> Self:
         """From the arguments of `connect`. The environment stands in for those that are None."""
-        if token is None:
+        if token_file is not None and not (
+            token is None and isinstance(token_file, str | os.PathLike)
+        ):
+            raise InvalidArgument("token_file must be a path, and goes in place of token")
+        if token is None and token_file is None:
             token = os.environ.get(TOKEN_VARIABLE, "").strip()
-            if not token and (file := os.environ.get(TOKEN_FILE_VARIABLE)):
-                token = read_tokens(Path(file), "the token")[0]
+            token_file = None if token else os.environ.get(TOKEN_FILE_VARIABLE) or None
+        file = None if token_file is None else Path(token_file).absolute()
+        token = read_tokens(file, "the token")[0] if file else token
         if token != "" and not (isinstance(token, str) and _TOKEN.fullmatch(token)):
             raise InvalidArgument(_TOKEN_FORM)
         if tls is None:
@@ -69,7 +82,14 @@ class Credentials:
         if insecure is None:
             insecure = os.environ.get(INSECURE_VARIABLE, "").lower() in ("1", "true")
         ca = None if isinstance(tls, bool) else read_ca(Path(tls))
-        return cls(tls is not False, ca, token=token, insecure=insecure is True)
+        return cls(tls is not False, ca, token=token, insecure=insecure is True, token_file=file)
+
+    def renewed(self) -> Self:
+        """With what the token file holds now. One that is half written changes nothing."""
+        with contextlib.suppress(InvalidArgument):
+            if self.token_file:
+                return replace(self, token=read_tokens(self.token_file, "the token")[0])
+        return self
 
     def check_safe_for(self, address: str) -> None:
         if self.token and not (self.tls or self.insecure or is_loopback(address)):

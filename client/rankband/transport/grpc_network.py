@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import time
 from typing import Any
 
 import grpc
 
 from rankband import limits
 from rankband.concurrency import forks
-from rankband.errors import HandshakeFailed, PermissionDenied, Unauthenticated
+from rankband.errors import HandshakeFailed, PermissionDenied, Unauthenticated, Unreachable
 from rankband.timing import TICK_SECONDS
 from rankband.transport import protocol
 from rankband.transport.credentials import Credentials
@@ -29,6 +30,7 @@ CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
 )
 
+_RENEW_SECONDS = 5.0  # Between looks at the token file.
 _CLOSED = "the connection was closed"
 _REFUSALS = {
     grpc.StatusCode.UNAUTHENTICATED: Unauthenticated,
@@ -50,24 +52,43 @@ class GrpcNetwork:
         self._credentials = credentials or Credentials()
         self._may_lack_tls = True  # Until some node has answered.
         self._streams: dict[str, _Stream] = {}
+        self._renewed_at = time.monotonic()
+        self._ending: set[asyncio.Task[None]] = set()
         forks.reset_in_child(self)
 
     def after_fork(self) -> None:
         _inherited.extend(self._streams.values())
-        self._streams = {}
+        self._streams, self._ending = {}, set()
 
     async def call(
         self, address: str, cluster: str, method: Method[Request, Reply], request: Request
     ) -> Reply:
+        if self._credentials.token_file and time.monotonic() > self._renewed_at + _RENEW_SECONDS:
+            self._renew()
         stream = self._streams.get(address)
         if stream is None or stream.line.failure or stream.is_hanging_up:
             stream = await self._connect(address)
         line = stream.line
         if len(line.unanswered) >= limits.STREAM_CALLS:
             await line.answered.until(lambda: len(line.unanswered) < limits.STREAM_CALLS)
-        reply = await line.call(cluster, method, request)
+        try:
+            reply = await line.call(cluster, method, request)
+        except Unauthenticated as error:
+            self._renew()
+            if stream.credentials.token == self._credentials.token:
+                raise
+            raise Unreachable(f"{error}; trying the new one in its file") from None
         self._may_lack_tls = False
         return reply
+
+    def _renew(self) -> None:
+        """Streams that were opened with an old token end, so that it is soon out of use."""
+        self._renewed_at, self._credentials = time.monotonic(), self._credentials.renewed()
+        for stream in self._streams.values():
+            if stream.credentials.token != self._credentials.token and not stream.is_hanging_up:
+                stream.is_hanging_up = True
+                self._ending.add(task := asyncio.create_task(stream.hang_up()))
+                task.add_done_callback(self._ending.discard)
 
     async def _connect(self, address: str) -> "_Stream":
         self._credentials.check_safe_for(address)
@@ -82,7 +103,7 @@ class GrpcNetwork:
 
     async def close(self) -> None:
         streams, self._streams = self._streams, {}
-        await asyncio.gather(*(stream.close() for stream in streams.values()))
+        await asyncio.gather(*(stream.close() for stream in streams.values()), *self._ending)
 
 
 class _Stream:
@@ -94,7 +115,7 @@ class _Stream:
         self.line: Line = Line(
             address, self._outbox, self._silent.set, before.line if before else None
         )
-        self._address, self._credentials = address, credentials
+        self._address, self.credentials = address, credentials
         self._may_be_tls_trouble = credentials.tls or may_lack_tls  # Until the node admits it.
         self.is_hanging_up = False
         self.loop = asyncio.get_running_loop()
@@ -118,7 +139,7 @@ class _Stream:
             self.task.exception()  # A cancelled task keeps its traceback until it is asked.
 
     async def hang_up(self) -> None:
-        """For a fork. Calls that are not answered soon are sent again after it."""
+        """For a fork or a new token. Calls that are not answered soon are sent again."""
         self.is_hanging_up = True
         await self.line.answered.until(lambda: not self.line.unanswered, TICK_SECONDS)
         await self.close()
@@ -171,7 +192,7 @@ class _Stream:
         elif code == grpc.StatusCode.FAILED_PRECONDITION:
             self.line.lose(details, HandshakeFailed)
         elif self._may_be_tls_trouble and (
-            why := await tls_trouble(self._address, self._credentials)
+            why := await tls_trouble(self._address, self.credentials)
         ):
             self.line.lose(why, HandshakeFailed)
         else:

@@ -88,6 +88,10 @@ class Router:
     async def map(self) -> Map:
         return self._map or await self.fresh_map()
 
+    @property
+    def node_addresses(self) -> list[str]:
+        return [n.address for n in self._map.nodes.values() if n.address] if self._map else []
+
     async def fresh_map(self) -> Map:
         return await self._map_fetches.put(None, None)
 

@@ -8,13 +8,16 @@ from typing import Any
 from rankband.model.map import Band, Node
 from rankband.model.times import from_us
 from rankband_coordinator.catalog import period_lifecycle
-from rankband_coordinator.health.problems import problems_of
+from rankband_coordinator.health.advice import ADVICE
+from rankband_coordinator.health.problems import findings_of, summary_of
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.placement import replica_count
 from rankband_coordinator.placement.balance import required
 from rankband_coordinator.placement.balance.bands import is_manual
 from rankband_coordinator.placement.balance.piece import Piece
+from rankband_coordinator.placement.cargo import cargo_of
 from rankband_coordinator.placement.hosts import wanted_replicas
+from rankband_coordinator.placement.placement_policy import holds_anything
 from rankband_coordinator.placement.steps import progress
 from rankband_coordinator.report import NO_REPORT, Reports, primary_report
 
@@ -23,15 +26,27 @@ _MOST_PENDING = 20
 
 
 def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
-    problems = list(dict.fromkeys(problems_of(state, reports)))
-    problems += replica_count.problems(state)
+    found = list(dict.fromkeys(findings_of(state, reports)))
+    problems, (condition, summary) = (
+        [each.text for each in found],
+        summary_of(state, reports, found),
+    )
     return {
         "cluster": state.cluster.id if state.cluster else None,
         "replicas": state.cluster.replicas if state.cluster else None,
         "wanted_replicas": wanted_replicas(state) if state.cluster else None,
         "grows": bool(state.cluster and state.cluster.grows),  # By itself, as nodes join.
         "healthy": not problems,
+        "condition": condition,
+        "summary": summary,
         "problems": problems,
+        "advice": [
+            {
+                "problems": [each.text for each in found if ADVICE[each.kind] == advice],
+                **advice._asdict(),
+            }
+            for advice in dict.fromkeys(ADVICE[each.kind] for each in found)
+        ],
         "coordinator": state.coordinator.node if state.coordinator else None,
         "leaderboards": len(state.catalog.by_id),
         "paused": state.tuning.paused,
@@ -42,7 +57,12 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         ],
         "bands": [_band(state, band, reports) for band in state.bands],
         "steps": [
-            {"id": step.id, "reason": step.reason, "progress": progress(state, step, reports)}
+            {
+                "id": step.id,
+                "reason": step.reason,
+                "moves": cargo_of(state, reports, step.old, step.relocation),
+                "progress": progress(state, step, reports),
+            }
             for step in state.steps
         ],
         "cancelled": list(state.journal.cancelled),
@@ -65,6 +85,11 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         ),
         "jobs": reports.get(state.coordinator.node if state.coordinator else "", NO_REPORT).jobs,
         "rollbacks": [job.id for job in state.unfinished_rollbacks],
+        "rollback_jobs": [
+            {"id": job.id, "leaderboard": definition.name, "state": job.state}
+            for job in state.unfinished_rollbacks
+            if (definition := state.catalog.by_id.get(job.leaderboard))
+        ],
         "erasures": [
             {"id": e.id, "stage": e.stage, "due": from_us(e.due_us).isoformat()}
             for e in sorted(state.erasures, key=lambda e: (e.due_us, e.id))
@@ -92,7 +117,9 @@ def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
     return {
         **asdict(node),
         "up": node.id in reports,
-        "drained": node.id in state.drains,
+        "state": _state_of(state, node, reports),
+        "drained": node.id in state.drains and not holds_anything(state, node.id),
+        "removed": state.is_removed(node.id),
         "partitions": [p.number for p in state.partitions.values() if p.is_on(node.id)],
         "bands": [band.id for band in bands],
         "entries": sum(band.entries for band in bands),
@@ -100,6 +127,14 @@ def _node(state: ClusterState, node: Node, reports: Reports) -> dict[str, Any]:
         "used_bytes": report.used_bytes,
         "memory_bytes": report.memory_bytes,
     }
+
+
+def _state_of(state: ClusterState, node: Node, reports: Reports) -> str:
+    if node.id not in reports:
+        return "down"
+    if node.id not in state.drains:
+        return "up"
+    return "draining" if holds_anything(state, node.id) else "drained"
 
 
 def _band(state: ClusterState, band: Band, reports: Reports) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The keys in the store and the JSON under each. docs/formats.md lists them."""
+"""The keys in the store and the JSON under each. docs/reference/formats.md lists them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -125,6 +125,11 @@ class Token:
     leaderboards: Sequence[str]  # Empty if it is not limited to some.
     digest: str = field(repr=False)
     created_us: int
+    expires_us: int = 0  # 0 if it does not.
+    rate: int = 0  # Rows a second on each node, or 0 for any number.
+
+    def has_expired(self, now_us: int) -> bool:
+        return 0 < self.expires_us <= now_us
 
 
 @dataclass(frozen=True)

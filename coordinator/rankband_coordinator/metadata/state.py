@@ -17,7 +17,7 @@ Kind = TypeVar("Kind", bound=records.Record)
 _NO_RECORD = None, ABSENT
 # What is costly to work out from one folder, and so is handed on while that stays the same.
 _MADE_FROM = {
-    records.TOKENS: ("tokens", "token_ids"),
+    records.TOKENS: ("tokens", "tokens_by_id"),
     records.PARTITIONS: ("partitions",),
     records.BANDS: ("bands",),
     records.ROLLBACKS: ("rollbacks", "unfinished_rollbacks"),
@@ -135,6 +135,11 @@ class ClusterState:
         """For a transaction that must land only if these keys are still as they are here."""
         return {key: self._find(key)[1] for key in keys}
 
+    def written_after(self, revision: int, folder: str) -> list[tuple[int, str, records.Record]]:
+        """The revision, key and record of each in a folder that has changed since."""
+        found = self._folders.get(folder, {}).items()
+        return [(at, key, record) for key, (record, at) in found if at > revision and record]
+
     def _find(self, key: str) -> tuple[records.Record | None, int]:
         return self._folders.get(_folder_of(key), {}).get(key, _NO_RECORD)
 
@@ -168,8 +173,8 @@ class ClusterState:
         return {token.digest: token for token in self._all(records.TOKENS, records.Token)}
 
     @cached_property
-    def token_ids(self) -> frozenset[int]:
-        return frozenset(token.id for token in self.tokens.values())
+    def tokens_by_id(self) -> Mapping[int, records.Token]:
+        return {token.id: token for token in self.tokens.values()}
 
     @cached_property
     def nodes_by_address(self) -> Mapping[str, Node]:

@@ -1,4 +1,4 @@
-"""Keys as Arrow tables, a row group at a time. docs/archives.md lists the columns."""
+"""Keys as Arrow tables, a row group at a time. docs/guides/archives.md lists the columns."""
 
 from typing import Any
 

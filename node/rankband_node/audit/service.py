@@ -1,5 +1,6 @@
 """The calls that read the audit stream, and those that fill a leaderboard from one."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
@@ -68,6 +69,7 @@ class AuditService:
     @rpc(methods.LOGS, "admin")
     async def logs(self, request: pb.LogsRequest) -> pb.LogsReply:
         reply, room = pb.LogsReply(), self._host.storage.settings.feed_bytes
+        loop = asyncio.get_running_loop()
         for number, after in zip(
             request.partitions[: limits.PARTITIONS], request.after, strict=False
         ):
@@ -75,10 +77,11 @@ class AuditService:
             if not primary or primary.ledger.position < after:
                 continue
             wal, newest = primary.replica.wal, primary.ledger.position
+            now_us, primary.replica.streamed_at = self._host.clock(), loop.time()
             start = after if wal.holds(after) else wal.latest_within(after) or wal.earliest
             records = await primary.replica.records_after(start) if room > 0 else []
             if records is not None:
-                log = reply.logs.add(partition=number, start=start, newest=newest)
+                log = reply.logs.add(partition=number, start=start, newest=newest, time_us=now_us)
                 log.positions.extend(position for position, _ in records if position <= newest)
                 log.records.extend(payload for position, payload in records if position <= newest)
                 room -= log.ByteSize()

@@ -1,20 +1,17 @@
 """The audit stream. Its reader fetches the partitions' logs, and turns them into events."""
 
 import asyncio
-import random
 from collections.abc import AsyncIterator, Mapping
 
-from rankband.concurrency.batching import settle
-from rankband.errors import Busy, InvalidArgument, Moved, Retry
+from rankband.errors import Busy
 from rankband.model.cut import Cut
 from rankband.model.events import Event, EventBatch
 from rankband.transport import Router
 from rankband_node.audit.decoding import Decoder, precedes_all_events
+from rankband_node.audit.logs import IDLE_SECONDS, fetch_logs
 from rankband_protos.internal import audit_pb2 as pb
-from rankband_protos.internal import methods
 from rankband_protos.internal.record_pb2 import Record
 
-_IDLE_SECONDS = 0.1
 _BATCH_EVENTS = 1_000  # A batch ends with the record that brings it to this many.
 
 
@@ -49,14 +46,14 @@ async def event_batches(
         if not follow:
             wanted = [n for n in wanted if n not in ends or cut.positions[n] < ends[n]]
         if wanted and not any(log.records for log in logs):
-            await asyncio.sleep(_IDLE_SECONDS)
+            await asyncio.sleep(IDLE_SECONDS)
             yield None
 
 
 class _Reader:
     def __init__(self, router: Router, start: Cut, timeout: float) -> None:
         self._router = router
-        self._shape = start.cluster, len(start.positions)
+        self._start = start
         self._timeout = timeout
         self._decoder = Decoder()
 
@@ -107,28 +104,7 @@ class _Reader:
         return await self._router.retrying(self._timeout, lambda: self._fetch(after))
 
     async def _fetch(self, after: Mapping[int, int]) -> list[pb.Log]:
-        """A partition that is down holds up no other. It fails the call once the rest are idle."""
-        router, by_node = self._router, dict[str, list[int]]()
-        map = await router.map()
-        if (map.cluster, len(map.partitions)) != self._shape:
-            raise InvalidArgument("the cursor comes from another cluster")
-        for number in random.sample(list(after), len(after)):  # No log may be starved.
-            by_node.setdefault(map.partitions[number].primary, []).append(number)
-        calls = []
-        for numbers in by_node.values():
-            request = pb.LogsRequest(partitions=numbers, after=[after[n] for n in numbers])
-            calls.append(router.call_primary(map, numbers[0], methods.LOGS, request))
-        replies = await settle(calls)
-        logs = [log for reply in replies if not isinstance(reply, Exception) for log in reply.logs]
-        errors = [reply for reply in replies if isinstance(reply, Exception)]
-        for error in errors:
-            if not isinstance(error, Retry):
-                raise error
-        if missing := after.keys() - {log.partition for log in logs}:
-            if not any(log.records for log in logs):
-                raise errors[0] if errors else Moved(f"partition {min(missing)} is not serving")
-            await router.fresh_map()
-        return logs
+        return await fetch_logs(self._router, self._start, after)
 
 
 def _gap(log: pb.Log) -> Event:

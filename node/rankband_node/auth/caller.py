@@ -61,6 +61,11 @@ def current_caller() -> Caller:
     return _current.get()
 
 
+def by_caller(line: str) -> str:
+    """A line for the journal that names who asked for it."""
+    return f"{line} (by {current_caller().name})"
+
+
 class acting_for:  # noqa: N801
     """A context manager. One made from a generator would be a large part of a small call."""
 

@@ -60,6 +60,7 @@ class FrozenLedger:
     views: Mapping[Table, View]
     catalog: Catalog
     erased: Collection[bytes]
+    is_base: bool = False  # Logs will be replayed on it, and may remove any row.
 
     def read(self, table: Table, start: bytes, settings: Settings) -> tuple[list[Keys], bytes]:
         """The next rows that are worth keeping, and where to go on; empty at the end. Blocks."""
@@ -75,6 +76,8 @@ class FrozenLedger:
         """Teams in open periods were saved at other moments than their members, so a restored
         cluster counts them again.
         """
+        if self.is_base:
+            return np.full(len(rows), table in DERIVED)
         is_team = of_teams(self.catalog, table, rows)
         left_out = (belong_to(self.erased, table, rows) & ~is_team) | (table in DERIVED)
         if table in (Table.ENTRIES, Table.WITHHELD):

@@ -5,21 +5,23 @@ read, change, fold or archive them, and a leaderboard that exists is whole.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NotRequired, Self, TypedDict
 
 from rankband import limits
 from rankband.admin.definitions import foreign_definition
 from rankband.errors import Conflict, InvalidArgument
+from rankband.model.boards import leaderboard_prefix
 from rankband.model.checks import check_whole, converted
 from rankband.model.definition import Definition
 from rankband.model.periods import Timeline
-from rankband_coordinator.catalog import imports, leaderboards
+from rankband_coordinator.catalog import imports, leaderboards, teams
 from rankband_coordinator.metadata import records
+from rankband_coordinator.metadata.definitions import Definitions
 from rankband_coordinator.metadata.import_records import Imports
 from rankband_coordinator.metadata.records import Counter, Merge, Restore, RollbackJob, SigningKeys
-from rankband_coordinator.metadata.state import ClusterState
+from rankband_coordinator.metadata.state import Catalog, ClusterState
 from rankband_coordinator.metadata.store import Transaction
 from rankband_coordinator.report import Reports, primary_report
 from rankband_node.moderation.erasure import erasures
@@ -101,6 +103,19 @@ class SavedCatalog:
         ]
         return replace(self, definitions=definitions)
 
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(next_id=self.next_id, by_id=Definitions().changed(self.definitions))
+
+    def with_stale_teams(self, periods: Collection[bytes]) -> Self:
+        """For periods of their sources that have lost an erased player's entries."""
+        definitions = []
+        for each in self.definitions:
+            source = leaderboard_prefix(each.timeline.source_id)
+            own = [period for period in periods if period.startswith(source)] if each.teams else ()
+            definitions.append(teams.with_stale(each, own, "erasure") if own else each)
+        return replace(self, definitions=definitions)
+
     def parts(self) -> Iterator[Self]:
         """Each fits in a request. They must be restored in this order."""
         definitions: list[Definition] = []
@@ -152,6 +167,12 @@ def last_change(state: ClusterState) -> int:
     keys = (*map(rollbacks.key_of, state.rollbacks), *map(erasures.key_of, state.erasures))
     imported = map(imports.key_of, state.catalog.by_id)
     return max(state.revisions(records.CATALOG, records.MERGING, *keys, *imported).values())
+
+
+def unlogged(state: ClusterState, after: int) -> list[tuple[int, str, records.Record]]:
+    """What a backup keeps and no log has, as far as it has changed since. The oldest first."""
+    folders = records.SIGNING, records.IMPORTS, records.ROLLBACKS
+    return sorted(each for folder in folders for each in state.written_after(after, folder))
 
 
 def begin_restore(state: ClusterState, backup: str) -> Transaction | None:

@@ -109,7 +109,9 @@ class BackupService(_Service):
         if state.unfinished_merges and len(state.partitions) > 1:
             raise Busy("players are being merged")  # Each partition would be at another step.
         views = {table: ledger.view(table) for table in Table}
-        frozen = FrozenLedger(ledger.position, views, ledger.catalog, state.erased_ids)
+        frozen = FrozenLedger(
+            ledger.position, views, ledger.catalog, state.erased_ids, request.is_base
+        )
         self._frozen.put(f"{request.backup} {request.partition}", frozen)
         return pb.FreezeReply(
             position=ledger.position,
@@ -160,6 +162,19 @@ class BackupService(_Service):
             catalog=json.dumps(parts[part % len(parts)].to_json()),
             erasing=() if part else list(state.erasing),
         )
+
+    @rpc(methods.READ_CHANGES, "admin")
+    async def changes(self, request: pb.ReadChangesRequest) -> pb.MetadataChanges:
+        state = await self._metadata.reach(request.after)
+        reply = pb.MetadataChanges(revision=state.revision, time_us=self._host.clock())
+        room, last = self._host.storage.settings.feed_bytes, 0
+        for at, key, record in saved_catalog.unlogged(state, request.after or state.revision):
+            if room <= 0 and at > last:
+                reply.revision = last
+                break
+            change = reply.changes.add(key=key, value=records.encode(record), revision=(last := at))
+            room -= len(change.value)
+        return reply
 
     @rpc(methods.READ_ROWS, "admin")
     async def read_rows(self, request: pb.ReadRowsRequest) -> pb.ReadRowsReply:

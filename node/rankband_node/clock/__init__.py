@@ -1,1 +1,1 @@
-"""A node's time, which a wrong wall clock does not move. docs/time.md gives the rules."""
+"""A node's time, which a wrong wall clock does not move. docs/operating/time.md gives the rules."""

@@ -362,7 +362,7 @@ class Primary:
             self._news.notify()
 
     async def _log(self, record: Record) -> tuple[int, int]:
-        wal, payload = self.replica.wal, record.encode()
+        wal, payload = self.replica.wal, record.encode(self._clock())
         position = position_of(self.epoch, index_of(wal.last) + 1)
         if len(payload) > MOST_BYTES:
             raise _TooLarge

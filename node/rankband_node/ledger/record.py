@@ -89,8 +89,8 @@ class Record:
     told: pb.Told | None = None  # A restore's events. Only a reader of the log decodes them.
     prerequisite: Prerequisite | None = None
 
-    def encode(self) -> bytes:
-        message = pb.Record(time_us=self.time_us)
+    def encode(self, logged_us: int = 0) -> bytes:
+        message = pb.Record(time_us=self.time_us, logged_us=logged_us)
         if self.erased or self.restored or self.told is not None:
             message.MergeFrom(pb.Record(erased=self.erased, restored=self.restored, told=self.told))
         if self.prerequisite:
@@ -112,7 +112,10 @@ class Record:
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
-        message = pb.Record.FromString(payload)
+        return cls.of(pb.Record.FromString(payload))
+
+    @classmethod
+    def of(cls, message: pb.Record) -> Self:
         catalog = None
         if message.HasField("catalog"):
             edit = message.catalog

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 _SYNC_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
 _APPLY_SECONDS = 0.02
+_READERS_SECONDS = 2.0
 _UNAPPLIED_RECORDS = 64
 _UNAPPLIED_BYTES = 2**17  # Of one record. Reading a larger one back adds little to applying it.
 _REPLAY_BYTES = 2**20
@@ -69,6 +71,7 @@ class LedgerReplica:
         """Opens the snapshot and the log, or creates them. Blocks."""
         self._settings, self._disk, self._folder = storage.settings, storage.disk, folder
         self._storage = storage
+        self.streamed_at = -math.inf  # When events or a backup last read the log, by the loop.
         with storage.opening:
             self.run_store = RunStore(storage, folder, Table)
             self.ledger = Ledger(self.run_store, saved := self.run_store.saved_state)
@@ -359,6 +362,8 @@ class LedgerReplica:
     async def release_through(self, position: int) -> None:
         """After `scrub`, drops the log up to this position, whoever may still want it."""
         end = await offload(lambda: self.wal.roll_past(position))
+        if asyncio.get_running_loop().time() < self.streamed_at + _READERS_SECONDS:
+            await asyncio.sleep(_READERS_SECONDS)  # A reader that keeps up then has no gap.
         if (self.run_store.saved_state or {}).get("position", START) >= end:
             await offload(lambda: self.wal.release(end, 0))
         if self.wal.earliest < position:

@@ -23,11 +23,13 @@ from rankband_node.auth.token_scope import by_name, by_reference
 from rankband_node.host import Host
 from rankband_node.ledger import history
 from rankband_node.ledger.evaluate import history_horizon
-from rankband_node.ledger.held import held_after
+from rankband_node.ledger.held import held_after, held_count
 from rankband_node.ledger.history import HistoryRow
+from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.primary import Primary
 from rankband_node.ledger.recount import REMOVALS, received_of
 from rankband_node.ledger.rows import Table
+from rankband_node.ledger.slots import bans_of
 from rankband_node.ledger.work import Work
 from rankband_node.moderation.moderator import ACTIONS, Moderator
 from rankband_node.moderation.orders import Order
@@ -152,8 +154,9 @@ class ModerationService:
             for p in (await self._router.map()).partitions
         ]
         calls = [self._router.call_partition(r.partition, methods.HELD_ROWS, r) for r in asked]
-        rows = (row for reply in unwrap(await settle(calls)) for row in reply.rows)
-        return pb.ListHeldResponse(submits=self._events(definition, rows, size))
+        replies = unwrap(await settle(calls))
+        held = self._events(definition, (row for reply in replies for row in reply.rows), size)
+        return pb.ListHeldResponse(submits=held, total=sum(reply.total for reply in replies))
 
     @rpc(v1.HISTORY, "moderate", by_name)
     async def history(self, request: pb.HistoryRequest) -> pb.HistoryResponse:
@@ -167,7 +170,8 @@ class ModerationService:
             size=size,
         )
         reply = await self._router.call_partition(partition, methods.HISTORY_ROWS, asked)
-        return pb.HistoryResponse(events=self._events(definition, reply.rows, size)[::-1])
+        events = self._events(definition, reply.rows, size)[::-1]
+        return pb.HistoryResponse(events=events, banned=reply.banned, has_played=reply.has_played)
 
     async def _partition_of(self, player: str) -> int:
         return (await self._router.map()).partition_of(encode_text(player, "a player id"))
@@ -216,8 +220,10 @@ class ModerationService:
     async def held_rows(self, request: RowsRequest) -> RowsReply:
         definition = await self._host.metadata.definition(request.definition)
         ledger = self._partitions.primary(request.partition).ledger
-        rows = held_after(ledger, leaderboard_prefix(definition.id), request.place, request.size)
-        return RowsReply(position=ledger.position, rows=rows)
+        rows = held_after(
+            ledger, prefix := leaderboard_prefix(definition.id), request.place, request.size
+        )
+        return RowsReply(position=ledger.position, rows=rows, total=held_count(ledger, prefix))
 
     @rpc(methods.HISTORY_ROWS, "node")
     async def history_rows(self, request: RowsRequest) -> RowsReply:
@@ -230,7 +236,24 @@ class ModerationService:
         )
         position, view = primary.ledger.position, primary.ledger.view(Table.HISTORY)
         rows = await primary.perform(_newest(view, prefix, times, request.size))
-        return RowsReply(position=position, rows=rows)
+        player = request.player.encode()
+        bans = bans_of(primary.ledger, definition, [player]).get(player)
+        return RowsReply(
+            position=position,
+            rows=rows,
+            banned=bool(bans and bans.in_force),
+            has_played=_has_played(primary.ledger, leaderboard_prefix(definition.id), player),
+        )
+
+
+def _has_played(ledger: Ledger, leaderboard: bytes, player: bytes) -> bool:
+    """A ban or a removal leaves a note even for an id that never has."""
+    slot, own = player + SEPARATOR + leaderboard, leaderboard + player + SEPARATOR
+    for table in (Table.ENTRIES, Table.WITHHELD, Table.BASES):
+        if len(ledger.view(table).walk(slot, after_prefix(slot), 1)):
+            return True
+    rows = ledger.view(Table.HISTORY).walk(own, after_prefix(own), _PIECE_ROWS).tolist()
+    return any(history.kind_of(row) in history.SUBMITS for row in rows)
 
 
 def _place(event_id: str) -> bytes:

@@ -1,6 +1,8 @@
-"""Every metric, as a pure function of what the node already knows. docs/monitoring.md lists them.
+"""Every metric, as a pure function of what the node already knows.
 
-No label holds a leaderboard, player, partition or band, so the data cannot add a series.
+docs/operating/monitoring.md lists them.
+No label holds a player, partition or band, and only a few leaderboards are named, so the number of
+series does not grow with the data.
 """
 
 from collections import Counter
@@ -20,7 +22,10 @@ from rankband_coordinator.metadata.records import Cluster
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.placement.failover import intact_replicas
 from rankband_coordinator.report import NO_REPORT, Report, Reports, primary_report
-from rankband_node.rpc.call_stats import BOUNDS_SECONDS, Calls
+from rankband_node.rpc import usage
+from rankband_node.rpc.call_stats import Calls
+from rankband_node.rpc.demand import Kind
+from rankband_node.rpc.usage import BOUNDS_SECONDS
 
 _CONDITIONS = ("whole", "degraded", "unavailable")
 
@@ -57,6 +62,25 @@ def of_calls(calls: Calls) -> Iterator[Metric]:
         submits.add_metric([outcome], count)
     yield from (ended, durations, submits)
     yield CounterMetricFamily("rankband_lookups", "Players whose entries were read.", calls.lookups)
+
+
+def of_leaderboards(totals: Mapping[str, usage.Counts]) -> Iterator[Metric]:
+    def family(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
+        name = f"rankband_leaderboard_{name}"
+        return CounterMetricFamily(name, meaning, labels=["leaderboard", *labels])
+
+    calls = family("calls", "Calls of clients.", "kind")
+    rows = family("rows", "Rows that those calls carried or asked for.", "kind")
+    errors = family("errors", "Those calls that failed.")
+    seconds = family("seconds", "The time that submits and reads took.")
+    for name, counts in sorted(totals.items()):
+        for kind in Kind:
+            calls.add_metric([name, kind.name.lower()], counts[usage.CALLS + kind])
+        for kind in Kind.SUBMIT, Kind.READ:
+            rows.add_metric([name, kind.name.lower()], counts[usage.ROWS + kind])
+        errors.add_metric([name], counts[usage.ERRORS])
+        seconds.add_metric([name], counts[usage.TOOK_US] / 1e6)
+    yield from (calls, rows, errors, seconds)
 
 
 def of_node(report: Report) -> Iterator[Metric]:
@@ -109,6 +133,10 @@ def of_cluster(state: ClusterState, reports: Reports) -> Iterator[Metric]:
         "Log records by which the slowest band that serves is behind the ledger.",
         _lag(state, reports),
     )
+    now_us = max((report.time_us for report in reports.values()), default=0)
+    if ends_us := [t.expires_us for t in state.tokens.values() if t.expires_us > now_us]:
+        meaning = "When the next token expires."
+        yield gauge("cluster_token_expiry_timestamp_seconds", meaning, min(ends_us) / 1e6)
     yield gauge("cluster_steps", "Rebalancing steps in progress.", len(state.steps))
     yield _gauges(
         "cluster_overdue_periods",

@@ -62,6 +62,7 @@ class Scraper:
                 ),
                 *metrics.of_node(node.report()),
                 *metrics.of_calls(node.dispatcher.calls),
+                *metrics.of_leaderboards(node.dispatcher.calls.usage.totals()),
             ]
             if leads:
                 families += metrics.of_cluster(state, await node.peers.reports(list(state.nodes)))

@@ -5,12 +5,14 @@ import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Self
 
 from rankband import errors
 from rankband.writes.submits import Outcome
+from rankband_node.auth.rates import OverRate
+from rankband_node.rpc.demand import Demand
+from rankband_node.rpc.usage import BOUNDS_SECONDS, Usage
 from rankband_protos.internal import client_pb2 as pb
-
-BOUNDS_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 
 # The nearest base class of an error decides.
 _FAILURES: dict[type, str] = {
@@ -24,6 +26,7 @@ _FAILURES: dict[type, str] = {
     errors.CutTooOld: "redirected",
     errors.Pending: "ok",
     errors.Unavailable: "unavailable",
+    OverRate: "limited",
     asyncio.CancelledError: "cancelled",
     BaseException: "failed",
 }
@@ -49,6 +52,8 @@ class Tally:
 
 
 class Calls:
+    usage: Usage  # Set after this is made, as it goes by the node's time.
+
     def __init__(self) -> None:
         self.tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)
         self.submits = Counter(dict.fromkeys(_SUBMITS.values(), 0))
@@ -56,7 +61,7 @@ class Calls:
 
     def timing(self, api: str, method: str) -> "_Timing":
         """Both names must be the node's own, never a caller's, or the labels would be unbounded."""
-        return _Timing(self.tallies[api, method])
+        return _Timing(self.tallies[api, method], self)
 
     def count_rows(self, reply: object) -> None:
         if isinstance(reply, pb.SubmitReply):
@@ -66,11 +71,15 @@ class Calls:
 
 
 class _Timing:
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
+    used: tuple[str, Demand] | None = None  # For a client's call: its token, and what it asks.
 
-    def __enter__(self) -> None:
+    def __init__(self, tally: Tally, calls: Calls) -> None:
+        self._tally = tally
+        self._calls = calls
+
+    def __enter__(self) -> Self:
         self._began = time.perf_counter()
+        return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         seconds, tally, outcome = time.perf_counter() - self._began, self._tally, "ok"
@@ -79,3 +88,5 @@ class _Timing:
         tally.outcomes[outcome] += 1
         tally.buckets[bisect_left(BOUNDS_SECONDS, seconds)] += 1
         tally.seconds += seconds
+        if self.used:
+            self._calls.usage.record(*self.used, seconds, outcome)

@@ -1,5 +1,6 @@
 """Handing a call to its handler, whether it came over the network or from this node itself."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
@@ -9,10 +10,13 @@ from rankband import limits
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
 from rankband_coordinator.metadata.cache import MetadataCache
 from rankband_node.auth.caller import Caller, acting_for
+from rankband_node.auth.rates import Rates
 from rankband_node.rpc.call_stats import Calls
+from rankband_node.rpc.demand import Demand, demand_of, public_demand_of
 from rankband_node.rpc.routes import Route, routes_of
 from rankband_protos import Method, Reply, Request
 from rankband_protos.internal import client_pb2 as pb
+from rankband_protos.internal import methods
 from rankband_protos.internal.backup_pb2 import ReadManifestRequest
 from rankband_protos.internal.moderation_pb2 import ModerateRequest
 from rankband_protos.internal.operators_pb2 import ReshapeRequest
@@ -31,6 +35,7 @@ class Dispatcher:
         self.calls = Calls()
         self.routes: dict[str, Route] = {}  # By the name of the method.
         self._metadata = metadata
+        self._rates = Rates()
         self._handlers: dict[str, Callable[[Any], Awaitable[Any]]] = {}
 
     def add(self, *services: object) -> None:
@@ -52,18 +57,40 @@ class Dispatcher:
         if caller.leaderboards:
             await route.scope(caller, request, self._metadata)
 
+    def demand_of(self, request: Message, *, is_public: bool = False) -> Demand:
+        catalog = self._metadata.state.catalog
+        return public_demand_of(request, catalog) if is_public else demand_of(request, catalog)
+
+    def admit(self, caller: Caller, rows: int) -> None:
+        """Refuses a call if its token is over its rate."""
+        if (token := self._metadata.state.tokens_by_id.get(caller.token_id)) and token.rate:
+            self._rates.admit(token, rows, asyncio.get_running_loop().time())
+
+    async def pace(self, caller: Caller, demand: Demand) -> None:
+        """Counts a message of a stream, which waits where a call would be refused."""
+        self.calls.usage.record(caller.name, demand, None, "ok")
+        if (token := self._metadata.state.tokens_by_id.get(caller.token_id)) and token.rate:
+            now = asyncio.get_running_loop().time()
+            seconds = self._rates.wait_seconds(token, now)
+            self._rates.charge(token, demand.rows, now)
+            await asyncio.sleep(seconds)
+
     async def handle(
         self, cluster: str, method: Method[Request, Reply], request: Request, caller: Caller
     ) -> Reply:
         route = self.route(method.name)
-        with self.calls.timing("peer" if route.role == "node" else "client", method.name):
+        with self.calls.timing("peer" if route.role == "node" else "client", method.name) as timing:
             if cluster and not ((own := self._metadata.state.cluster) and own.id == cluster):
                 if not self._metadata.loaded:
                     raise Busy("the node is starting")
                 raise Moved("the node belongs to another cluster")
             if not caller.is_node:
                 check_sizes(request)
+                if method is not methods.PERFORM:  # The call inside it is counted.
+                    timing.used = caller.name, self.demand_of(request)
                 await self.authorise(caller, route, request)
+                if caller.token_id and timing.used and method.service != methods.MAP.service:
+                    self.admit(caller, timing.used[1].rows)
             if route.time and not self.time.known():
                 await self.time.admit(writes=route.time == "stores")
             with acting_for(caller):

@@ -1,1 +1,1 @@
-"""Files: the disk, the log, run files and snapshots. docs/formats.md gives each format."""
+"""Files: the disk, the log, run files and snapshots. docs/reference/formats.md has the formats."""

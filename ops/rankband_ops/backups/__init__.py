@@ -1,1 +1,1 @@
-"""Making a backup and restoring one. docs/backups.md describes the format."""
+"""Making a backup and restoring one. docs/operating/backups.md describes the format."""

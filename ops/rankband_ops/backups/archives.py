@@ -46,6 +46,10 @@ class TableCopy:
         self.listing["files"].append({"name": name, "groups": groups})
         return name, data
 
+    @property
+    def has_left_out(self) -> bool:
+        return bool(self._erased_keys)
+
     def summary(self, original: Summary) -> Summary:
         """The summary of the copy. Only the ranks can tell it."""
         ((count, hashes),) = digest(View([Level.of(self._erased_keys)]), np.copy)

@@ -23,6 +23,7 @@ from rankband_node.ledger.rows import Table
 from rankband_node.storage.disk import Damaged
 
 FORMAT = 2
+FOLLOW = "follow.json"  # Marks the folder of a continuous backup.
 
 _MANIFEST = "manifest.json"
 _CONTENTS = "contents.json"
@@ -91,22 +92,31 @@ class Contents:
         return contents
 
 
+def store_at(location: str) -> ArchiveStore:
+    if os.path.isfile(location):
+        raise InvalidArgument(f"{location} is a file, but a backup is a folder")
+    try:
+        return ArchiveStore(location)
+    except InvalidArgument:
+        raise InvalidArgument("a backup's place is a folder or s3://BUCKET/PREFIX") from None
+
+
 class BackupFolder:
     """All but the manifest lies under the backup's id, so two writers never touch one file."""
 
     def __init__(self, location: str) -> None:
-        try:
-            self._store = ArchiveStore(location)
-        except InvalidArgument:
-            raise InvalidArgument("a backup's place is a folder or s3://BUCKET/PREFIX") from None
-        if os.path.isfile(location):
-            raise InvalidArgument(f"{location} is a file, but a backup is a folder")
+        self._store = store_at(location)
         self._location = location.rstrip("/")
+
+    @property
+    def is_sealed(self) -> bool:
+        return _MANIFEST in self._store.names("")
 
     def check_empty(self) -> None:
         if found := self._store.names(""):
             unfinished = "an unfinished backup" if all(map(_ID.fullmatch, found)) else "other files"
             holds = "a backup" if _MANIFEST in found else unfinished
+            holds = "a continuous backup; go on with it by --follow" if FOLLOW in found else holds
             raise Conflict(f"{self._location} is not empty: it holds {holds}")
 
     def _put(self, backup: str, name: str, data: bytes, rows: int = 0) -> File:
@@ -137,14 +147,14 @@ class BackupFolder:
     def seal(self, contents: Contents) -> None:
         """The manifest comes last, and says that the backup is whole."""
         listing = self._put(contents.id, _CONTENTS, json.dumps(contents.to_json()).encode())
-        if _MANIFEST in self._store.names(""):
+        if self.is_sealed:
             raise Conflict(f"another backup has been written to {self._location} meanwhile")
         manifest = {"format": FORMAT, "id": contents.id, "sha256": listing.sha256}
         self._store.put(_MANIFEST, json.dumps(manifest).encode())
 
     def discard(self, backup: str) -> None:
         """Unless it was sealed after all."""
-        if _MANIFEST not in self._store.names("") or self._manifest()[0] != backup:
+        if not self.is_sealed or self._manifest()[0] != backup:
             self._store.remove(backup)
 
     def contents(self) -> Contents:

@@ -30,6 +30,7 @@ from rankband_node.storage.run_store import SNAPSHOT, RunStore, Storage
 from rankband_node.storage.sorted_set import Level, SortedSet, View
 from rankband_node.storage.wal import Wal
 from rankband_ops.backups.folder import Contents
+from rankband_ops.backups.saving import batches_of
 
 _READ_BYTES = 2**22
 
@@ -163,14 +164,8 @@ class StoppedNodes:
         return FrozenLedger(self.contents.cut[partition], views, self._catalog, ())
 
     async def batches(self, partition: int) -> AsyncIterator[tuple[Table, list[Keys]]]:
-        frozen, settings = await offload(partial(self._freeze, partition)), self._storage.settings
-        for table in Table:
-            start = b""
-            while True:
-                pieces, start = await offload(partial(frozen.read, table, start, settings))
-                yield table, pieces
-                if not start:
-                    break
+        async for batch in batches_of(await offload(partial(self._freeze, partition))):
+            yield batch
 
     @property
     def _archive(self) -> ArchiveFiles:

@@ -28,9 +28,11 @@ _KEEP_SECONDS = 10.0  # Well within the time after which a node lets an unused l
 
 
 @contextlib.asynccontextmanager
-async def frozen_cluster(router: Router, backup: str) -> AsyncIterator["FrozenCluster"]:
+async def frozen_cluster(
+    router: Router, backup: str, *, is_base: bool = False
+) -> AsyncIterator["FrozenCluster"]:
     await router.retrying(DEFAULT_TIMEOUT_SECONDS, router.map)  # A wrong address shows sooner.
-    cluster = await router.retrying(CALL_SECONDS, partial(_freeze, router, backup))
+    cluster = await router.retrying(CALL_SECONDS, partial(_freeze, router, backup, is_base))
     keeping = asyncio.create_task(cluster.keep_frozen())
     try:
         yield cluster
@@ -39,10 +41,13 @@ async def frozen_cluster(router: Router, backup: str) -> AsyncIterator["FrozenCl
         await asyncio.wait([keeping])
 
 
-async def _freeze(router: Router, backup: str) -> "FrozenCluster":
+async def _freeze(router: Router, backup: str, is_base: bool) -> "FrozenCluster":
     """One attempt. It fails if a definition, rollback, merge or erasure changes during it."""
     map_ = await router.map()
-    requests = (pb.FreezeRequest(backup=backup, partition=p.number) for p in map_.partitions)
+    requests = (
+        pb.FreezeRequest(backup=backup, partition=p.number, is_base=is_base)
+        for p in map_.partitions
+    )
     calls = [router.call_primary(map_, r.partition, methods.FREEZE_LEDGER, r) for r in requests]
     ledgers = unwrap(await settle(calls))
     changes = {ledger.changed for ledger in ledgers}

@@ -36,16 +36,21 @@ async def check(folder: BackupFolder, contents: Contents, progress: Progress) ->
     await bounded_map(contents.files, read)
 
 
+async def check_target(router: Router, contents: Contents) -> None:
+    is_amending = any(each.timeline.amending for each in contents.catalog.definitions)
+    request = pb.BeginRestoreRequest(
+        backup=contents.id, has_archives=bool(contents.archive_files) or is_amending, dry_run=True
+    )
+    await router.perform(methods.BEGIN_RESTORE, request, CALL_SECONDS)
+
+
 async def restore(
     router: Router, folder: BackupFolder, contents: Contents, progress: Progress
 ) -> Cut:
     """Returns a cut that has all the rows."""
-    request = pb.BeginRestoreRequest(
-        backup=contents.id, has_archives=bool(contents.archive_files), dry_run=True
-    )
-    await router.perform(methods.BEGIN_RESTORE, request, CALL_SECONDS)
+    await check_target(router, contents)
     await check(folder, contents, progress)
-    request.dry_run = False
+    request = pb.BeginRestoreRequest(backup=contents.id)
     begun = await router.perform(methods.BEGIN_RESTORE, request, CALL_SECONDS)
     if begun.loading:
         await _Loading(router, folder, contents, begun.revision, progress).run()

@@ -16,9 +16,11 @@ from rankband.transport import Keys
 from rankband_coordinator.catalog.period_lifecycle import archived_spans
 from rankband_node.archives import names
 from rankband_node.archives.comparing import Summary
+from rankband_node.backups.rows import FrozenLedger
 from rankband_node.backups.service import folder_of
 from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.rows import Table
+from rankband_node.settings import Settings
 from rankband_ops.backups.archives import TableCopy
 from rankband_ops.backups.bounded_map import bounded_map
 from rankband_ops.backups.folder import BackupFolder, Contents, File
@@ -43,6 +45,17 @@ class Source(Protocol):
 
 
 Opener = Callable[[str], contextlib.AbstractAsyncContextManager[Source]]  # Takes the backup's id.
+
+
+async def batches_of(frozen: FrozenLedger) -> AsyncIterator[tuple[Table, list[Keys]]]:
+    """For a source that has the tables in this process."""
+    for table in Table:
+        start = b""
+        while True:
+            pieces, start = await offload(partial(frozen.read, table, start, Settings()))
+            yield table, pieces
+            if not start:
+                break
 
 
 async def back_up(open_source: Opener, folder: BackupFolder, progress: Progress) -> Contents:
@@ -74,6 +87,7 @@ class _Saving:
         self._files: list[File] = []
         self._rows = 0
         self._expired_us: dict[int, int] = {}  # For leaderboards that have lost a period meanwhile.
+        self._thinned: set[bytes] = set()  # The archived periods that had an erased player.
 
     async def copy(self) -> Contents:
         contents, catalog = self._source.contents, self._source.contents.catalog
@@ -84,7 +98,7 @@ class _Saving:
             d.with_timeline(expired_us=self._expired_us[d.id]) if d.id in self._expired_us else d
             for d in catalog.definitions
         ]
-        catalog = replace(catalog, definitions=definitions)
+        catalog = replace(catalog, definitions=definitions).with_stale_teams(self._thinned)
         return replace(contents, catalog=catalog, files=self._files)
 
     async def _copy_partition(self, partition: int) -> None:
@@ -137,6 +151,8 @@ class _Saving:
             for listed in manifest[table]["files"]:
                 data = await self._source.file(path := f"{folder}/{listed['name']}")
                 files.append(await put(*await offload(partial(copy.add, path, data, listed))))
+        if copies[names.INDEX].has_left_out:
+            self._thinned.add(span.prefix)
         copied = {
             **manifest,
             "cut": [],  # Positions mean nothing in another cluster.

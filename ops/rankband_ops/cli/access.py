@@ -1,6 +1,7 @@
 """`rankband tokens`, `signing-keys` and `certs`."""
 
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,12 +9,14 @@ import typer
 
 from rankband_ops.cli.command import Cli, Json, command
 from rankband_ops.cli.options import Name, argument, option
+from rankband_ops.cli.output import show_time, without_empty_columns
 
 if TYPE_CHECKING:
     from rankband import TokenInfo
 
 TokenName = Annotated[str, argument("NAME", "The token's name.")]
 _SECRET_VARIABLE = "RANKBAND_SIGNING_SECRET"
+_RATE = "The most rows a second that it may ask of each node."
 _KeyId = Annotated[str, argument("KEY_ID", "What signatures call the key.")]
 
 
@@ -28,10 +31,14 @@ def create(
     leaderboard: Annotated[
         list[str] | None, option("NAME", "Limit it to this one. Repeatable.")
     ] = None,
+    expires: Annotated[str | None, option("DURATION", "Such as 90d. By default, never.")] = None,
+    rate: Annotated[int | None, option("ROWS", _RATE)] = None,
 ) -> None:
     """Make a token and print its secret, which cannot be read again."""
     with cli.cluster() as cluster:
-        token = cluster.create_token(name, role, leaderboards=leaderboard or None)
+        token = cluster.create_token(
+            name, role, leaderboards=leaderboard or None, expires=expires, rate=rate
+        )
     cli.print(_json(token) | {"secret": token.secret}, token.secret)
 
 
@@ -40,8 +47,26 @@ def list_tokens(cli: Cli) -> None:
     """List the tokens, without their secrets."""
     with cli.cluster() as cluster:
         tokens = cluster.tokens()
-    rows = [vars(t) | {"leaderboards": t.leaderboards or "(all)"} for t in tokens]
-    cli.print_list(list(map(_json, tokens)), rows, "no tokens")
+    rows = without_empty_columns(list(map(_row, tokens)))
+    cli.print_list(list(map(_json, tokens)), rows, "no tokens", "rate")
+
+
+def _row(token: "TokenInfo") -> dict[str, object]:
+    row = vars(token) | {"leaderboards": token.leaderboards or "(all)"}
+    if token.expires and token.expires <= datetime.now(UTC):
+        row["expires"] = f"{show_time(token.expires)} (expired)"
+    return row
+
+
+@command("tokens limit")
+def limit(cli: Cli, name: TokenName, rate: Annotated[str, argument("ROWS|none", _RATE)]) -> None:
+    """Limit how much a token may ask for, or lift its limit."""
+    if not (rate == "none" or (rate.isascii() and rate.isdecimal() and len(rate) < 20)):
+        raise typer.BadParameter(f"expected a number or none, not {rate!r}", param_hint="ROWS")
+    with cli.cluster() as cluster:
+        token = cluster.limit_token(name, None if rate == "none" else int(rate))
+    may = f"{token.rate:,} rows a second of each node" if token.rate else "any number of rows"
+    cli.print(_json(token), f"{name} may ask for {may}")
 
 
 @command("tokens revoke")
@@ -74,6 +99,8 @@ def _json(token: "TokenInfo") -> dict[str, object]:
         "role": token.role,
         "leaderboards": token.leaderboards,
         "created": token.created.isoformat(),
+        "expires": token.expires and token.expires.isoformat(),
+        "rate": token.rate,
     }
 
 

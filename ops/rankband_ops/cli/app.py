@@ -10,7 +10,7 @@ from rankband_ops.cli.command import Cli, TakesNegativeNumbers, with_groups_expa
 # The modules that have commands, in the order of `--help`.
 _MODULES = (
     "serve demo console loadtest leaderboards applying writes players moderation rollbacks "
-    "reads periods audit files backups bands planner nodes access cluster"
+    "reads periods audit files backups usage bands planner nodes access cluster"
 )
 _GROUPS = {
     "profile": "Set, show and clear what a player shows on every leaderboard.",
@@ -20,7 +20,7 @@ _GROUPS = {
     "signing-keys": "Add, list and remove the keys that sign submits.",
     "bands": "See and rebalance the score ranges that hold a board.",
     "nodes": "See, drain and remove a cluster's nodes.",
-    "tokens": "Make, list and revoke access tokens.",
+    "tokens": "Make, list, limit and revoke access tokens.",
     "cluster": "Create, run and inspect a cluster.",
 }
 

@@ -1,6 +1,7 @@
 """`rankband apply`: definitions that are kept in a file."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rankband_ops.cli.command import Cli, command
 from rankband_ops.cli.leaderboards import definition_json, note_shortenings
 from rankband_ops.cli.options import argument, flag
+from rankband_ops.cli.output import printable
 
 if TYPE_CHECKING:
     from rankband import Definition
@@ -63,9 +65,45 @@ def apply(
                     note_shortenings(step.before, updated)
     rows = [{"name": s.wanted.name, "action": s.action, "changes": list(s.changes)} for s in steps]
     full = [
-        row | {"definition": definition_json(s.after)} for row, s in zip(rows, steps, strict=True)
+        row | {"values": _values(s), "definition": definition_json(s.after)}
+        for row, s in zip(rows, steps, strict=True)
     ]
     cli.print_list(full, rows, f"{file} defines no leaderboard")
+    lines = (f"{s.wanted.name}: {line}" for s in steps for line in _differences(_values(s)))
+    if not cli.as_json and (text := "\n".join(map(printable, lines))):
+        print(f"\n{text}")
+
+
+def _values(step: _Step) -> dict[str, dict[str, Any]]:
+    """The `old` and `new` value of each option that an update changes."""
+    if not step.before:
+        return {}
+    old, new = definition_json(step.before), definition_json(step.before.updated(step.changes))
+    return {name: {"old": old[name], "new": new[name]} for name in old if old[name] != new[name]}
+
+
+def _differences(values: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """Rules and tiers get a line each, as do the windows and scopes that go."""
+    for option, value in values.items():
+        old, new = value["old"], value["new"]
+        if option in ("rules", "tiers") and (old := dict(old)) != (new := dict(new)):
+            for name in old | new:
+                what = f"{option.removesuffix('s')} {_text(name)}"
+                if name not in new:
+                    yield f"deletes {what}, which was {_text(old[name])}"
+                elif name not in old:
+                    yield f"adds {what}, as {_text(new[name])}"
+                elif old[name] != new[name]:
+                    yield f"changes {what} from {_text(old[name])} to {_text(new[name])}"
+            continue
+        yield f"changes {option} from {_text(value['old'])} to {_text(value['new'])}"
+        for name in old if option in ("windows", "scopes") else ():
+            if name not in new:
+                yield f"deletes every board of {option.removesuffix('s')} {_text(name)}"
+
+
+def _text(value: object) -> str:
+    return "none" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def _read(file: Path) -> list[_Table]:

@@ -111,7 +111,7 @@ def _print_bands(bands: list["BandInfo"], display: Display, with_load: bool = Fa
     numbers = ["id", "entries", "best_score", "worst_score"]
     print_table([{key: row[key] for key in (*numbers, "nodes")} for row in rows], numbers)
     if with_load:
-        print()
+        print("\nThe load is of whole bands, which other boards may share; see `rankband usage`.")
         total = max(1, sum(band.entries for band in bands))
         loads = [
             {

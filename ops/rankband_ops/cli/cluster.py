@@ -16,6 +16,7 @@ from rankband_ops.cli.steps import showing_steps
 
 _WATCH_SECONDS = 0.2
 _SHOWN_ERASURES = 5
+_ADVICE_LABELS = {"works": "Still working", "risk": "At risk", "action": "What to do"}
 
 _Partitions = Annotated[int | None, option("N", "Fixed for the cluster's life. By default, 16.")]
 _Replicas = Annotated[
@@ -165,7 +166,8 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
         return
     print_nodes(report, address)
     lines = [
-        f"step {step['id']}, {step['progress']:.0%} copied: {step['reason']}"
+        f"step {step['id']}, {step['progress']:.0%} copied: {step['reason']}; "
+        f"it moves {step['moves']}"
         for step in report["steps"]
     ]
     lines += [f"{pin['leaderboard']} is pinned to {pin['label']}" for pin in report["pins"]]
@@ -182,7 +184,10 @@ def _print_status(report: dict[str, Any], address: str, as_json: bool) -> None:
         lines.append("the number of replicas grows to 3 as nodes join")
     elif count == 1 < len(report["nodes"]):
         lines.append("`rankband cluster replicas N` adds copies")
-    lines += [f"problem: {what}" for what in report["problems"]]
+    for advice in report["advice"]:
+        lines += [f"problem: {what}" for what in advice["problems"]]
+        lines += [f"  {label}: {advice[key]}" for key, label in _ADVICE_LABELS.items()]
+    lines += [f"{report['condition']}: {report['summary']}"] * (not report["healthy"])
     for line in (*lines, "healthy" if report["healthy"] else "degraded"):
         print(printable(line))
 

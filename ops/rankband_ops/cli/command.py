@@ -8,7 +8,6 @@ import signal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -103,13 +102,12 @@ class Cli:
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `rankband.connect`."""
-        from rankband.transport import read_tokens, tls_named
+        from rankband.transport import tls_named
 
-        token = read_tokens(Path(self.token_file), "the token")[0] if self.token_file else None
         tls = None if self.ca is None else tls_named(self.ca)
         return {
             "address": self.address,
-            "token": token,
+            "token_file": self.token_file or None,
             "tls": tls,
             "insecure": self.insecure or None,
         }

@@ -1,6 +1,7 @@
 """`rankband console`."""
 
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,8 +44,9 @@ def console(
 
     arguments = Cli(address, ca=ca, insecure=insecure).arguments()
 
-    def connect(token: str) -> aio.Client:
-        return aio.connect(**dict[str, Any](arguments, token=token))
+    def connect(token: str, others: Sequence[str] = ()) -> aio.Client:
+        addresses = ",".join(dict.fromkeys([*address.split(","), *others]))
+        return aio.connect(**dict[str, Any](arguments, address=addresses, token=token))
 
     async def run() -> None:
         await connect("").close()  # Calls no node, but finds a bad address or CA.

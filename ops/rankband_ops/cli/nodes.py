@@ -53,7 +53,7 @@ def print_nodes(report: dict[str, Any], address: str) -> None:
             "node": node["id"],
             "address": node["address"] or address,
             **{key: node[key] for key in described},
-            "state": ("drained" if node["drained"] else "up") if node["up"] else "down",
+            "state": node["state"],
             "coordinator": node["id"] == report["coordinator"],
             "primaries": sum(p["primary"] == node["id"] for p in report["partitions"]),
             "partitions": len(node["partitions"]),

@@ -73,7 +73,10 @@ def steps(cli: Cli) -> None:
     """Show the steps that are running."""
     with cli.cluster() as cluster:
         running = cluster.status()["steps"]
-    rows = [{"step": s["id"], "copied": bar(s["progress"]), "reason": s["reason"]} for s in running]
+    rows = [
+        {"step": s["id"], "copied": bar(s["progress"]), "reason": s["reason"], "moves": s["moves"]}
+        for s in running
+    ]
     cli.print_list(running, rows, "no step is running")
 
 

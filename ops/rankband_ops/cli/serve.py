@@ -55,6 +55,10 @@ def serve(
     rebuild_after: Annotated[
         str, option("DURATION", "Rebuild the copies of a node that is away for this long.")
     ] = "5m",
+    slow_call_ms: Annotated[
+        int,
+        typer.Option(metavar="MS", min=0, max=3_600_000, help="Log slower calls. 0 logs none."),
+    ] = 500,
     label: Annotated[list[str] | None, option("NAME", "For `bands pin`. Repeatable.")] = None,
     memory: Annotated[
         str | None, option("SIZE", "Such as 16GiB. By default, the machine's.")
@@ -129,6 +133,7 @@ def serve(
         fsync=fsync,
         zone=zone,
         rebuild_after_seconds=parse_duration(rebuild_after, "--rebuild-after"),
+        slow_call_seconds=slow_call_ms / 1000,
         labels=tuple(label or ()),
         archive=archive,
     )

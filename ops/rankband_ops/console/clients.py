@@ -2,14 +2,19 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from rankband.aio import Client
-from rankband.errors import PermissionDenied, Unauthenticated
-from rankband_ops.console.calls import READ_SECONDS
+from rankband.aio.client import session_of
+from rankband.errors import InvalidArgument, PermissionDenied, Unauthenticated, Unavailable
+from rankband_ops.console.calls.arguments import READ_SECONDS
 
 MOST_CLIENTS = 64
 IDLE_SECONDS = 300.0
+
+_LEARN_SECONDS = 30.0
+
+Connect = Callable[[str, Sequence[str]], Client]  # Takes a token, and further addresses.
 
 
 class Clients:
@@ -18,10 +23,29 @@ class Clients:
     One is kept only once the cluster has accepted its token, so strangers displace nobody.
     """
 
-    def __init__(self, connect: Callable[[str], Client], *, needs_tokens: bool) -> None:
-        self._connect = connect
+    def __init__(self, connect: Connect, *, needs_tokens: bool) -> None:
+        self._connect_to = connect
+        self._nodes: Sequence[str] = ()  # Their addresses, as some client has last seen them.
         self._needs_tokens = needs_tokens
         self._kept: dict[str, tuple[Client, float]] = {}  # With its last use; the oldest first.
+
+    def _connect(self, token: str) -> Client:
+        """With every node that is known, as the one of --address may be down."""
+        return self._connect_to(token, self._nodes)
+
+    def _note_nodes(self, client: Client) -> None:
+        self._nodes = session_of(client).router.node_addresses or self._nodes
+
+    async def learn_nodes(self) -> None:
+        """Runs until it is cancelled. A cluster that asks for tokens tells only its users."""
+        with contextlib.suppress(PermissionDenied, InvalidArgument):
+            while True:
+                async with self._connect("") as client:
+                    with contextlib.suppress(Unavailable):
+                        router = session_of(client).router
+                        await router.retrying(READ_SECONDS, router.map)
+                    self._note_nodes(client)
+                await asyncio.sleep(_LEARN_SECONDS if self._nodes else 1)
 
     @contextlib.asynccontextmanager
     async def using(self, token: str) -> AsyncIterator[Client]:
@@ -35,6 +59,7 @@ class Clients:
             await self._drop(next(iter(self._kept)))
         try:
             yield client
+            self._note_nodes(client)
         except Unauthenticated:
             await self._drop(token)
             raise
@@ -44,7 +69,8 @@ class Clients:
             await self._require_locked_cluster()
         client = self._connect(token)
         try:
-            await client.leaderboards(timeout=READ_SECONDS)
+            router = session_of(client).router
+            await router.retrying(READ_SECONDS, router.map)
         except BaseException:
             await client.close()
             raise

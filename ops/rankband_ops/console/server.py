@@ -12,7 +12,8 @@ from aiohttp.typedefs import Handler
 
 from rankband import errors
 from rankband.model.map import split_address
-from rankband_ops.console.calls import CALLS, Arguments
+from rankband_ops.console.calls import CALLS
+from rankband_ops.console.calls.arguments import Arguments
 from rankband_ops.console.clients import Clients
 from rankband_ops.console.guard import RESPONSE_HEADERS, Guard
 
@@ -113,7 +114,7 @@ async def running_console(
         app, access_log=None, auto_decompress=False, handler_cancellation=True, shutdown_timeout=0.5
     )
     await runner.setup()
-    forgetting = asyncio.create_task(clients.forget_idle())
+    chores = [asyncio.create_task(job()) for job in (clients.forget_idle, clients.learn_nodes)]
     try:
         host, port = split_address(listen)
         try:
@@ -123,6 +124,8 @@ async def running_console(
             raise errors.Error(f"cannot listen on {listen}: {cause}") from None
         yield f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}"
     finally:
-        forgetting.cancel()
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores)
         await runner.cleanup()
         await clients.close()

@@ -1,4 +1,4 @@
-"""A run's tallies, gathered into the JSON that docs/loadtest.md describes."""
+"""A run's tallies, gathered into the JSON that docs/operating/loadtest.md describes."""
 
 from dataclasses import asdict
 from datetime import datetime

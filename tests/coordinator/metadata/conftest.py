@@ -30,7 +30,7 @@ class RealEtcd:
         return node
 
     def lock(self, permission):
-        """Nodes get the user that docs/security.md describes, with this permission."""
+        """Nodes get the user that docs/operating/security.md describes, with this permission."""
         for name in ("root", "rankband"):
             self._auth.UserAdd(rpc.AuthUserAddRequest(name=name, password=PASSWORD))
             self._auth.RoleAdd(rpc.AuthRoleAddRequest(name=name))

@@ -21,7 +21,7 @@ from rankband_ops.local.processes import NodeProcess
 from tests.node.api.programs import program
 from tests.node.api.stub import SERVICE, SERVICES
 
-PAGE = Path(__file__).parents[3] / "docs" / "grpc.md"
+PAGE = Path(__file__).parents[3] / "docs/guides/grpc.md"
 
 
 @pytest.fixture

@@ -6,18 +6,22 @@ import re
 import shlex
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
+from rankband_ops.local.cluster import LocalCluster
 from rankband_ops.local.processes import NodeProcess
 from tests.node.api.programs import program
 from tests.node.auth.files import Files
 
 ROOT = Path(__file__).parents[3]
-SESSIONS = re.findall(r"```console\n(.*?)```", (ROOT / "docs" / "grpc.md").read_text(), re.DOTALL)
+SESSIONS = re.findall(
+    r"```console\n(.*?)```", (ROOT / "docs/guides/grpc.md").read_text(), re.DOTALL
+)
 INSTALL, START, *REQUESTS = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(SESSIONS), re.M)
 
 
@@ -107,3 +111,19 @@ def test_token_and_tls_reach_a_locked_node(folder, tmp_path):
         game_server(folder, RANKBAND_ADDRESS=node.address, **secrets) as game,
     ):
         assert ask(game, "/results", result("ana", "1"))[1]["status"] == "SUBMIT_STATUS_APPLIED"
+
+
+def test_no_call_fails_or_counts_twice_through_a_failover(folder):
+    with (
+        LocalCluster(3, partitions=4) as cluster,
+        game_server(folder, RANKBAND_ADDRESS=",".join(cluster.addresses)) as game,
+        ThreadPoolExecutor(4) as pool,
+    ):
+
+        def play(number):
+            if number == 40:
+                cluster.nodes[0].kill()
+            return ask(game, "/results", result(f"p{number % 8}", "1", f"m{number}"))
+
+        assert [answer for answer in pool.map(play, range(160)) if answer[0] != 200] == []
+        assert [entry["kills"] for entry in ask(game, "/top")[1]] == ["20"] * 8

@@ -90,7 +90,7 @@ def test_only_reads_submits_and_moderation_of_one_player_need_less_than_an_admin
         *("GetLeaderboard", "ListLeaderboards", "GetPeriod", "ListPeriods", "ListBoards"),
         *("Map", "List", "Describe", "Lookup", "ArchiveLookup", "ArchiveCount", "Histogram"),
         *("GetProfile", "ReadProfiles", "GetLeague", "ReadSeat", "CatchUp"),
-        *("Status", "Journal", "Perform"),
+        *("Status", "Journal", "Usage", "Caller", "Perform"),
     }
     between_nodes = [
         each.service

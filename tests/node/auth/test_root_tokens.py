@@ -1,4 +1,4 @@
-"""The steps of docs/security.md for replacing the root token, on a real cluster."""
+"""The steps of docs/operating/security.md for replacing the root token, on a real cluster."""
 
 import pytest
 

@@ -14,7 +14,7 @@ from tests.node.monitoring.asking import Scrape
 
 ROOT = Path(__file__).parents[3]
 FOLDER = ROOT / "deploy" / "monitoring"
-PAGE = (ROOT / "docs" / "monitoring.md").read_text()
+PAGE = (ROOT / "docs/operating/monitoring.md").read_text()
 GROUPS = yaml.safe_load((FOLDER / "alerts.yaml").read_text())["groups"]
 ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
 DASHBOARD = json.loads((FOLDER / "dashboard.json").read_text())
@@ -132,6 +132,7 @@ TROUBLES = [  # A series in place of the node's own, with a value for each minut
     ({"rankband_disk_free_bytes{}": "0x70"}, "DiskFilling DiskFull"),
     ({'rankband_data_bytes{part="bands"}': "1e15x70"}, "MemoryFilling"),
     ({"rankband_certificate_expiry_timestamp_seconds{}": "86400x70"}, "CertificateExpiring"),
+    ({"rankband_cluster_token_expiry_timestamp_seconds{}": "86400x70"}, "TokenExpiring"),
 ]
 
 

@@ -11,7 +11,7 @@ from rankband import InvalidArgument
 from rankband_ops.cli.app import app
 from tests.ops.cli.running import Command
 
-PAGE = (Path(__file__).parents[3] / "docs" / "settings.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/settings.md").read_text()
 SERVE = typer.main.get_command(app).commands["serve"]
 
 

@@ -1,4 +1,4 @@
-"""A node with a game on it, librdkafka's mock cluster, and the commands of docs/audit.md."""
+"""A node with a game on it, librdkafka's mock cluster, and the commands of docs/guides/audit.md."""
 
 import contextlib
 import itertools
@@ -15,7 +15,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from rankband import Submit
 from tests.ops.cli.running import Command
 
-PAGE = Path(__file__).parents[3] / "docs" / "audit.md"
+PAGE = Path(__file__).parents[3] / "docs/guides/audit.md"
 PLAYERS = ["zoë", "-5", 'a "b" \u202e', *(f"p{number}" for number in range(17))]
 
 _MOCK_CLUSTER = """

@@ -29,7 +29,7 @@ from tests.ops.audit.streams import every_board
 from tests.ops.backups import game
 from tests.ops.cli.running import Command, wait_until
 
-PAGE = Path(__file__).parents[3] / "docs" / "backups.md"
+PAGE = Path(__file__).parents[3] / "docs/operating/backups.md"
 
 
 def on(address, use):

@@ -1,4 +1,4 @@
-"""What the examples of docs/command.md leave out."""
+"""What the examples of docs/reference/command.md leave out."""
 
 from datetime import UTC, datetime, timedelta
 

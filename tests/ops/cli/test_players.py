@@ -1,4 +1,4 @@
-"""Profiles, moves, merges, teams and leagues: what the examples of docs/command.md leave out."""
+"""Profiles, moves, merges, teams and leagues: what the command's page of examples leaves out."""
 
 import json
 from datetime import UTC, datetime

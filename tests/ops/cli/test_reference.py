@@ -6,7 +6,7 @@ from pathlib import Path
 from rankband_ops.testing import Server
 from tests.ops.cli.running import InlineCommand
 
-PAGE = Path(__file__).parents[3] / "docs" / "command.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/command.md"
 SHOWN_ID = "5f0c2a9be417"  # A rollback's own is random.
 
 

@@ -1,11 +1,12 @@
 import itertools
+import json
 
 import pytest
 
 import rankband
 from rankband_coordinator.catalog.tokens import new_secret
 from rankband_ops.local.cluster import temporary_node
-from tests.ops.console.running import running_console
+from tests.ops.console.running import chromium, running_console
 
 _names = itertools.count()
 
@@ -44,3 +45,42 @@ def token_for(admin):
         return admin.cluster().create_token(name, role, leaderboards=leaderboards or None)
 
     return create
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def context(browser):
+    """Its pages poll five times as often."""
+    hurried = browser.new_context(viewport={"width": 1200, "height": 900})
+    hurried.add_init_script("{const set = setTimeout; setTimeout = (f, ms) => set(f, ms / 5)}")
+    return hurried
+
+
+@pytest.fixture
+def page(context):
+    """A new tab. It may raise no error, break no policy, and ask only its own origin."""
+    opened, trouble, origins = context.new_page(), [], set()
+    opened.on("pageerror", trouble.append)
+    opened.on("console", lambda line: line.type == "error" and trouble.append(line.text))
+    opened.on("request", lambda request: origins.add(request.url.split("/")[2]))
+    yield opened
+    opened.close()
+    # Tests provoke refusals, and may stop their console while the page still polls it.
+    assert [each for each in trouble if "Failed to load resource" not in str(each)] == []
+    assert len(origins) == 1
+
+
+@pytest.fixture
+def visit(page, console, root_token):
+    """Opens a route, signed in."""
+
+    def go(token=root_token, **route):
+        page.add_init_script(f"sessionStorage.setItem('token', {json.dumps(token)})")
+        page.goto(console.link(**route))
+
+    return go

@@ -1,79 +1,21 @@
-"""The console in Chromium, against real nodes."""
+"""The console's boards and moderation in Chromium, against real nodes."""
 
-import json
+import contextlib
 import re
 import signal
+from datetime import UTC, datetime
 
-import pytest
 from playwright.sync_api import expect
 
 import rankband
 from rankband import Leagues, Submit, Teams
-from rankband_ops.local.cluster import LocalCluster
-from tests.ops.console.running import CHROMIUM, chromium, running_console
+from rankband_ops.local.processes import NodeProcess
+from rankband_ops.testing import Server
+from tests.ops.cli.running import wait_until
+from tests.ops.console.pages import button, card, confirm, needs_chromium, players
+from tests.ops.console.running import running_console
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    """Its pages poll five times as often."""
-    hurried = browser.new_context(viewport={"width": 1200, "height": 900})
-    hurried.add_init_script("{const set = setTimeout; setTimeout = (f, ms) => set(f, ms / 5)}")
-    return hurried
-
-
-@pytest.fixture
-def page(context):
-    """A new tab. It may raise no error, break no policy, and ask only its own origin."""
-    opened, trouble, origins = context.new_page(), [], set()
-    opened.on("pageerror", trouble.append)
-    opened.on("console", lambda line: line.type == "error" and trouble.append(line.text))
-    opened.on("request", lambda request: origins.add(request.url.split("/")[2]))
-    yield opened
-    opened.close()
-    # Tests provoke refusals, and may stop their console while the page still polls it.
-    assert [each for each in trouble if "Failed to load resource" not in str(each)] == []
-    assert len(origins) == 1
-
-
-@pytest.fixture
-def visit(page, console, root_token):
-    """Opens a route, signed in."""
-
-    def go(token=root_token, **route):
-        page.add_init_script(f"sessionStorage.setItem('token', {json.dumps(token)})")
-        page.goto(console.link(**route))
-
-    return go
-
-
-def card(page, title):
-    return page.get_by_role("region", name=title, exact=True)
-
-
-def players(page, title="Top"):
-    return card(page, title).locator("td a")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def confirm(page, verb, reason=None):
-    dialog = page.get_by_role("dialog")
-    if reason:
-        dialog.get_by_label("Reason").fill(reason)
-    button(dialog, verb).click()
-    expect(dialog).to_have_count(0)
+pytestmark = needs_chromium
 
 
 def test_signing_in_and_out_and_being_revoked(page, console, admin, token_for, name):
@@ -89,6 +31,7 @@ def test_signing_in_and_out_and_being_revoked(page, console, admin, token_for, n
     expect(page.locator(".sign-in")).to_contain_text("not valid")
     sign_in(token.secret)
     expect(players(page)).to_have_text(["ana"])
+    expect(page.locator("#caller")).to_have_text(f"{token.name} read")
     expect(card(page, "History")).to_contain_text("has the role read, and this needs moderate")
     expect(button(page, "Ban")).to_have_count(0)
     button(page, "Sign out").click()
@@ -122,8 +65,9 @@ def test_the_top_of_any_board_is_live(page, visit, admin, name):
     expect(card(page, "Player")).to_contain_text("p1 has no entry here")
     page.get_by_label("Period").select_option("1")
     expect(players(page)).to_have_count(10)
-    page.get_by_label("region").fill("eu")
-    page.keyboard.press("Enter")
+    region = page.get_by_role("combobox", name="region")
+    expect(region.locator("option")).to_have_text(["all", "eu", "us"])
+    region.select_option("eu")
     expect(players(page)).to_have_text(["p1", "p0"])
     page.get_by_label("Player id").fill("half typed")
     admin.create(f"{name}-new")
@@ -166,7 +110,7 @@ def test_retracting_and_banning_need_a_reason_and_a_confirmation(
     arena.submit("ana", 10, match_id="fair")
     arena.submit("ana", 99, match_id="foul")
     visit(moderator.secret, name=name, player="ana")
-    expect(card(page, "Scores and bands")).to_contain_text("Not allowed")
+    expect(card(page, "Scores and bands")).to_contain_text("1 entry")
     button(page, "Ban").click()
     button(page.get_by_role("dialog"), "Ban").click()
     expect(page.locator("dialog input:invalid")).to_be_focused()
@@ -238,14 +182,155 @@ def test_reviewing_held_scores(page, visit, admin, token_for, name):
     assert [entry.player for entry in arena.board().top()] == ["bo"]
 
 
-def test_a_phone_shows_rank_player_and_score_on_one_line(page, visit, admin, name):
-    admin.create(name).submit("mighty-badger-15", 3098)
-    page.set_viewport_size({"width": 390, "height": 800})
+def test_a_pasted_id_is_not_banned_without_a_warning(page, visit, admin, name):
+    arena = admin.create(name)
+    arena.submit_many(Submit("p21", score) for score in range(30))
+    visit(name=name, player="p21 ")
+    button(page, "Ban").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text(
+        r"No score of p21\u{20} is known on this leaderboard. Did you mean p21?"
+    )
+    dialog.get_by_role("link", name="p21").click()
+    expect(card(page, "History").locator("tbody tr")).to_have_count(25)
+    button(page, "Ban").click()
+    expect(dialog).not_to_contain_text("No score")
+    confirm(page, "Ban", "a bot")
+    page.get_by_role("link", name="Older").click()  # The ban itself is on the first page.
+    expect(card(page, "History").locator("tbody tr")).to_have_count(6)
+    expect(card(page, "History").locator(".lead")).to_contain_text("banned")
+    assert arena.board().count() == 0
+
+
+def test_a_score_of_a_final_period_is_taken_off_by_disqualifying(page, visit, admin, name):
+    cup = admin.create(name, windows=["season"], grace="0s")
+    cup.submit_many([Submit("eve", 999, match_id="foul"), Submit("ana", 5)])
+    cup.end_season(1)
+    wait_until(lambda: cup.board(period=1).period().archived)
+    visit(name=name, period="1", player="eve")
+    expect(card(page, "Scores and bands")).to_contain_text("Archive 2 entries")
+    button(page, "Retract").click()
+    expect(page.get_by_role("dialog")).to_contain_text("This will change no board.")
+    page.get_by_role("dialog").get_by_label("Reason").fill("aim bot")
+    button(page.get_by_role("dialog"), "Retract").click()
+    expect(page.locator("#toast")).to_contain_text("It still counts in season 1.")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    button(page, "Disqualify").click()
+    confirm(page, "Disqualify", "aim bot")
+    expect(players(page)).to_have_text(["ana"])
+    button(page, "Reinstate").click()
+    confirm(page, "Reinstate", "appeal")
+    expect(players(page)).to_have_text(["eve", "ana"])
+
+
+def test_older_held_scores_are_shown_once_the_last_page_is_decided(page, visit, admin, name):
+    arena = admin.create(name, windows=["season"], rules={"big": "hold score > 100"})
+    arena.submit("last", 70)
+    arena.submit_many(Submit(f"p{n}", 500, match_id="m") for n in range(25))
+    arena.submit("last", 900)
+    visit(view="held", name=name)
+    expect(card(page, "Held scores")).to_contain_text("26 scores are waiting; this page shows 25")
+    page.get_by_role("link", name="Newer").click()
+    expect(players(page, "Held scores")).to_have_text(["last"])
+    expect(page.locator('td[data-title="Previous best"]')).to_have_text("70")
+    expect(page.locator('td[data-title="Period"]')).to_have_text("season 1")
+    button(page, "Reject").click()
+    confirm(page, "Reject")
+    expect(card(page, "Held scores")).to_contain_text("25 scores are waiting")
+    expect(players(page, "Held scores")).to_have_count(25)
+
+
+def test_cancel_stops_a_decision_that_is_being_tried_again(page, tmp_path):
+    with (
+        NodeProcess(tmp_path / "data").wait_ready() as node,
+        rankband.connect(node.address) as client,
+        running_console(node.address) as console,
+    ):
+        client.create("arena").submit("ana", 5)
+        page.goto(console.link(name="arena", player="ana"))
+        button(page, "Ban").click()
+        node.kill()
+        page.get_by_label("Reason").fill("in haste")
+        with page.expect_request("**/api/ban"):
+            button(page.get_by_role("dialog"), "Ban").click()
+        confirm(page, "Cancel")
+        expect(page.locator("#toast")).to_contain_text("Stopped trying")
+        with NodeProcess(tmp_path / "data", listen=node.address).wait_ready():
+            for score in range(6, 12):  # A retry would come within these polls.
+                client.leaderboard("arena").submit("ana", score)
+                expect(card(page, "Top").locator("td.number")).to_have_text(str(score))
+
+
+def test_getting_around_keeps_the_user_s_place(page, visit, admin, name):
+    admin.create(name).submit_many(Submit(f"p{n}", -n) for n in range(1, 601))
+    page.set_viewport_size({"width": 1200, "height": 500})
     visit(name=name)
-    score = card(page, "Top").locator("td.number").bounding_box()
-    assert score["x"] + score["width"] < 390
-    assert players(page).bounding_box()["height"] < 25
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.get_by_label("Go to rank").fill("500")
+    page.keyboard.press("Enter")
+    expect(players(page).first).to_have_text("p500")
+    page.get_by_label("Page size").select_option("25")
+    expect(players(page)).to_have_count(25)
+    page.get_by_label("Player id").fill("half typed")
+    following = page.get_by_role("link", name="Next")
+    following.focus()
+    scrolled = page.evaluate("scrollY")
+    for first in ("p525", "p550"):
+        page.keyboard.press("Enter")
+        expect(players(page).first).to_have_text(first)
+    assert page.evaluate("scrollY") == scrolled > 0
+    expect(following).to_be_focused()
+    expect(page.get_by_label("Player id")).to_have_value("half typed")
+
+
+def test_the_open_page_rolls_over_and_a_copied_link_does_not(page, context):
+    with (
+        Server(datetime(2030, 1, 7, 12, tzinfo=UTC)) as server,
+        running_console(server.address) as console,
+    ):
+        daily = server.client.create("daily", windows=["daily"])
+        daily.submit("monday", 5)
+        page.goto(console.url)
+        expect(page).to_have_url(re.compile("period=2030-01-07"))
+        copied = page.url
+        server.advance("1d")
+        daily.submit("tuesday", 5)
+        expect(players(page)).to_have_text(["tuesday"])
+        expect(page).to_have_url(re.compile("period=2030-01-08"))
+        with contextlib.closing(context.new_page()) as other:
+            other.goto(copied)
+            expect(players(other)).to_have_text(["monday"])
+            expect(card(other, "Scores and bands")).to_contain_text("Archive 1 entry")
+
+
+def test_emoji_stay_whole_and_one_extreme_score_leaves_the_chart_its_shape(
+    page, visit, admin, name
+):
+    ids = ["👩\u200d🚀", "🏳\ufe0f\u200d🌈", "山田\u3000太郎"]
+    arena = admin.create(name)
+    arena.submit_many(Submit(f"p{n}", n) for n in range(200))
+    arena.submit_many(map(Submit, ids, (10**15, 202, 201)))
+    visit(name=name)
+    expect(players(page)).to_have_count(10)
+    assert players(page).all_text_contents()[:3] == ids
+    expect(page.locator(".ends span")).to_have_text(["0", "202"])
+    expect(page.locator(".bars .filled")).to_have_count(16)
+    expect(page.locator("p.far")).to_have_text("1 far above, up to 1,000,000,000,000,000")
+
+
+def test_on_a_phone_scores_and_buttons_stay_in_view(page, visit, admin, name):
+    arena = admin.create(name, windows=["all", "daily"], rules={"big": "hold score > 9000"})
+    for score in (3098, 9999):
+        arena.submit(
+            "mighty-badger-with-a-long-name-15", score, match_id=f"a-long-match-id-{score}"
+        )
+    page.set_viewport_size({"width": 390, "height": 800})
+    for route in ({"player": "mighty-badger-with-a-long-name-15"}, {"view": "held"}):
+        visit(name=name, **route)
+        expect(button(page, "Reject")).to_be_visible()
+        expect(page.locator(".loading, .waiting")).to_have_count(0)
+        boxes = [each.bounding_box() for each in page.locator("td.number, td button").all()]
+        assert max(box["x"] + box["width"] for box in boxes if box) < 390
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_an_outage_is_shown_and_ends_by_itself(page, visit, admin, guarded_node, name):
@@ -260,40 +345,3 @@ def test_an_outage_is_shown_and_ends_by_itself(page, visit, admin, guarded_node,
         guarded_node.process.send_signal(signal.SIGCONT)
     expect(page.locator("#outage")).to_be_empty()
     expect(card(page, "Top").locator(".stale")).to_have_count(0)
-
-
-def test_rebalancing_a_cluster_and_seeing_a_node_fail(page):
-    with (
-        LocalCluster(2, partitions=2) as cluster,
-        rankband.connect(cluster.addresses) as client,
-        running_console(cluster.addresses[0]) as console,
-    ):
-        page.goto(console.url)
-        expect(page.get_by_role("main")).to_contain_text("No leaderboards yet")
-        client.cluster().settings(paused=True, most_entries=150)
-        arena = client.create("arena")
-        arena.submit_many(Submit(f"p{score}", score) for score in range(200))
-        page.get_by_role("link", name="healthy").click()
-        expect(card(page, "Bands")).to_contain_text("200")
-        button(page, "Preview").click()
-        expect(card(page, "Rebalance")).to_contain_text("it has 200 entries")
-        button(page, "Run this round").click()
-        assert len(arena.board().bands()) == 1
-        confirm(page, "Run")
-        expect(card(page, "Rebalance")).to_contain_text("Done")
-        expect(card(page, "Coordinator's log")).to_contain_text(re.compile("finished step.*split"))
-
-        page.get_by_role("link", name="Boards").click()
-        bands = arena.board().bands()[::-1]
-        assert len(bands) > 1
-        expect(page.locator(".band code")).to_have_text([n for b in bands for n in b.nodes])
-        expect(page.locator(".ends span")).to_have_text(
-            [str(score) for band in bands for score in (band.worst_score, band.best_score)]
-        )
-
-        cluster.nodes[0].kill()  # The only one that the console was told of.
-        page.get_by_role("link", name="Cluster").click()
-        lost = card(page, "Nodes").get_by_role("row").filter(has_text=cluster.addresses[0])
-        expect(lost).to_contain_text("down")
-        expect(card(page, "Partitions")).to_contain_text(f"{cluster.addresses[0]} down")
-        cluster.nodes[1].kill()

@@ -12,22 +12,53 @@ import rankband
 from rankband import InvalidArgument, Submit
 from rankband_coordinator.catalog.tokens import new_secret
 from rankband_ops.console import clients
-from rankband_ops.console.calls import CALLS, LISTED_EVENTS
+from rankband_ops.console.calls import CALLS
+from rankband_ops.console.calls.moderation import LISTED_EVENTS
 from rankband_ops.console.guard import Guard
 from rankband_ops.local.processes import NodeProcess
 from tests.node.auth.files import Files
 from tests.ops.cli.running import Command
 from tests.ops.console.running import running_console
 
-FOR_READERS = {"leaderboards", "choices", "top", "around", "bands", "status", "log"}
-FOR_THE_CLUSTER = {"bands", "status", "log", "preview", "rebalance"}
+FOR_READERS = {
+    "leaderboards",
+    "choices",
+    "top",
+    "around",
+    "bands",
+    "caller",
+    "status",
+    "usage",
+    "log",
+}
+FOR_OPERATORS = {
+    "preview",
+    "rebalance",
+    "pause",
+    "resume",
+    "drain",
+    "undrain",
+    "remove",
+    "cancel-step",
+}
+FOR_THE_CLUSTER = {"status", "usage", "log", *FOR_OPERATORS}
 
 
 @pytest.fixture
 def target(admin, name):
     """Arguments that suit every call."""
     admin.create(name).submit("ana", 5, match_id="m")
-    return {"name": name, "player": "ana", "match_id": "m", "reason": "a test"}
+    return {
+        "name": name,
+        "player": "ana",
+        "match_id": "m",
+        "reason": "a test",
+        "window": "all",
+        "period": "all",
+        "node": "absent",
+        "step": 9,
+        "rollback": "absent",
+    }
 
 
 def refused(console, token, target, status):
@@ -46,13 +77,16 @@ def test_a_token_may_do_here_what_it_may_do_anywhere(console, target, admin, tok
     for role in ("read", "submit"):
         assert refused(console, token_for(role).secret, target, 403) == set(CALLS) - FOR_READERS
     elsewhere = token_for("admin", "another").secret
-    assert refused(console, elsewhere, target, 403) == set(CALLS) - {"leaderboards"}
+    assert refused(console, elsewhere, target, 403) == set(CALLS) - {"leaderboards", "caller"}
     assert console.call("leaderboards", elsewhere) == (200, [])
     assert admin.leaderboard(target["name"]).board().count() == 1
     assert (
         refused(console, token_for("admin", target["name"]).secret, target, 403) == FOR_THE_CLUSTER
     )
-    assert refused(console, token_for("moderate").secret, target, 403) == {"preview", "rebalance"}
+    assert refused(console, token_for("moderate").secret, target, 403) == {
+        *FOR_OPERATORS,
+        "cancel-rollback",
+    }
 
 
 @pytest.mark.parametrize(
@@ -109,7 +143,8 @@ def test_every_answer_to_a_get_carries_the_policy(console, path, headers, status
         ("top", {"body": " " * 20_000}, 413, "16384"),
         ("top", {"headers": {"Content-Type": "text/plain"}}, 400, "application/json"),
         ("top", {"headers": {"Authorization": "Bearer a b"}}, 400, "a token is"),
-        ("top", {"size": 5}, 400, "unknown field `size`"),
+        ("top", {"n": 5}, 400, "unknown field `n`"),
+        ("top", {"size": 101}, 400, "size"),
         ("top", {"start": "5"}, 400, "got `str` - at `$.start`"),
         ("top", {"start": 10**30}, 400, "start"),
         ("top", {"scope": {"region": []}}, 400, "$.scope"),
@@ -182,7 +217,7 @@ def test_clients_are_shared_bounded_and_forgotten(guarded_node, token_for, monke
 
     async def run():
         kept = clients.Clients(
-            lambda token: rankband.aio.connect(guarded_node.address, token=token),
+            lambda token, _: rankband.aio.connect(guarded_node.address, token=token),
             needs_tokens=False,
         )
 

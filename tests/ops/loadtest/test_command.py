@@ -14,7 +14,7 @@ from rankband_ops.loadtest.population import player_id
 from rankband_ops.loadtest.workloads import OPERATIONS, WORKLOADS, Plan
 from tests.ops.cli.running import COMMAND, Command, assert_nothing_left_in, wait_until
 
-PAGE = (Path(__file__).parents[3] / "docs/loadtest.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/operating/loadtest.md").read_text()
 SMALL = "--players=300", "--seconds=2"
 EXAMPLES = [[*shlex.split(line), *SMALL] for line in re.findall(r"^rankband (.*)", PAGE, re.M)]
 

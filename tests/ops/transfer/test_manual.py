@@ -3,7 +3,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-PAGE = Path(__file__).parents[3] / "docs" / "import-export.md"
+PAGE = Path(__file__).parents[3] / "docs/guides/import-export.md"
 
 
 def test_examples_print_what_the_page_shows(command, tmp_path):

@@ -1,4 +1,4 @@
-"""`import-redis` and docs/redis.md, against a real Valkey."""
+"""`import-redis` and docs/guides/redis.md, against a real Valkey."""
 
 import itertools
 import json
@@ -27,7 +27,7 @@ from rankband_ops.transfer import progress, redis_server
 from tests.node.api.programs import program
 from tests.ops.cli.running import Command, wait_until
 
-PAGE = (Path(__file__).parents[3] / "docs" / "redis.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/guides/redis.md").read_text()
 EQUIVALENTS = re.findall(r"^\| `(Z[^`]*)` \| `([^`]*)` \|(?: `(.*)`)? \|$", PAGE, re.MULTILINE)
 SECRET = "hunter2"
 

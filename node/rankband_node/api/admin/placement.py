@@ -22,10 +22,12 @@ from rankband_coordinator.placement import placement_policy as policy
 from rankband_coordinator.placement import replica_count, steps
 from rankband_coordinator.placement.balance import balance, required
 from rankband_coordinator.placement.band_requests import BandRequest, Move, Reshape
+from rankband_coordinator.placement.cargo import cargo_of
 from rankband_coordinator.placement.decision import Decision
 from rankband_coordinator.placement.force import force
 from rankband_coordinator.placement.hosts import wanted_replicas
 from rankband_coordinator.report import Reports
+from rankband_node.auth.caller import by_caller
 from rankband_node.host import Host
 from rankband_node.rpc.attempts import current_call
 from rankband_node.rpc.routes import rpc
@@ -154,7 +156,11 @@ class PlacementService:
             if state.steps:
                 raise Busy(f"step {state.steps[0].id} is still running")
             proposals = balance(state, reports)
-            reasons[:] = [proposal.reason for proposal in proposals]
+            reasons[:] = [
+                f"{each.reason}; it moves "
+                + cargo_of(state, reports, [band.id for band in each.old], each.relocation)
+                for each in proposals
+            ]
             decision = steps.begin(state, proposals) if proposals and not dry_run else None
             begun[:] = steps.begun_by(decision) if decision else []
             return decision
@@ -242,7 +248,7 @@ class PlacementService:
         if decision := decide(metadata.state, reports):
             if not await metadata.commit(decision.transaction):
                 raise Busy("the map changed meanwhile")
-            await self._host.note(*decision.reason.splitlines())
+            await self._host.note(*map(by_caller, decision.reason.splitlines()))
         return metadata.state
 
     async def _decide_once(self, decide: Decide) -> int:

@@ -11,6 +11,7 @@ import grpc
 from rankband import errors
 from rankband.errors import Unavailable
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+from rankband_node.auth.rates import OverRate
 
 _SHORTEST_SECONDS = 0.001  # The client library refuses a timeout that is not positive.
 _LONGEST_SECONDS = 3600.0
@@ -88,6 +89,7 @@ _CODES: dict[type, grpc.StatusCode] = {
     errors.PermissionDenied: grpc.StatusCode.PERMISSION_DENIED,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
     Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    OverRate: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Stalled: grpc.StatusCode.DEADLINE_EXCEEDED,
     errors.Error: grpc.StatusCode.INTERNAL,
 }

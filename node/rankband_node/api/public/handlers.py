@@ -82,10 +82,14 @@ class Handlers:
         async def handle(body: bytes, context: Any) -> bytes | None:
             try:
                 # A stream lasts as long as its caller likes, so its time would say nothing.
-                with contextlib.nullcontext() if is_stream else timing():
+                with contextlib.nullcontext() if is_stream else timing() as timed:
                     caller = await self._gate.client(context)
                     request = _parse(method.request, body)
+                    demand = self._dispatcher.demand_of(request, is_public=True)
+                    if timed:
+                        timed.used = caller.name, demand
                     await self._dispatcher.authorise(caller, route, request)
+                    self._dispatcher.admit(caller, demand.rows if timed else 1)
                     with acting_for(caller):
                         return await serve(request, context)
             except Exception as error:
@@ -117,7 +121,7 @@ class Handlers:
             responses = answer(request, admission.Deadline(context.time_remaining()))
             await _open(context)
             async with self._gate.while_valid(current_caller()):
-                await _send(responses, context, self._stalled_seconds)
+                await _send(self._paced(request, responses), context, self._stalled_seconds)
         return None
 
     async def _watch(self, answer: Watch, request: Message, context: Any) -> bytes | None:
@@ -125,8 +129,18 @@ class Handlers:
         with self._watches.take(), self._watched_rows.take(rows_of(request)):
             await _open(context)
             async with self._stopping.guard(), self._gate.while_valid(current_caller()):
-                await _send(answer(request), context, None)
+                await _send(self._paced(request, answer(request)), context, None)
         return None
+
+    async def _paced(
+        self, request: Message, responses: AsyncGenerator[Message, None]
+    ) -> AsyncGenerator[Message, None]:
+        """Each message counts as a call that has asked for what the request did."""
+        caller, demand = current_caller(), self._dispatcher.demand_of(request, is_public=True)
+        async with contextlib.aclosing(responses):
+            async for response in responses:
+                await self._dispatcher.pace(caller, demand)
+                yield response
 
 
 async def _open(context: Any) -> None:

@@ -2,6 +2,7 @@
 
 from google.protobuf.empty_pb2 import Empty
 
+from rankband.concurrency.batching import settle, unwrap
 from rankband.errors import Busy, Moved, Pending
 from rankband.model.checks import check_reason, checked_text
 from rankband_coordinator.catalog.barrier import logged_everywhere
@@ -94,7 +95,7 @@ class ErasureService:
 
     @rpc(methods.SCRUB_LOGS, "node")
     async def scrub_logs(self, request: pb.ScrubRequest) -> Empty:
-        for number, position in sorted(request.positions.items()):
-            if self._partitions.is_on_disk(number):
-                await self._partitions.replica(number).release_through(position)
+        held = filter(self._partitions.is_on_disk, sorted(request.positions))
+        replicas = {number: self._partitions.replica(number) for number in held}
+        unwrap(await settle([r.release_through(request.positions[n]) for n, r in replicas.items()]))
         return Empty()

@@ -21,7 +21,7 @@ from rankband_coordinator.catalog.barrier import logged_everywhere
 from rankband_coordinator.metadata import records
 from rankband_coordinator.metadata.cache import Decide
 from rankband_coordinator.metadata.records import RollbackJob
-from rankband_node.auth.caller import current_caller
+from rankband_node.auth.caller import by_caller, current_caller
 from rankband_node.auth.token_scope import by_name
 from rankband_node.concurrency.retained import Retained
 from rankband_node.concurrency.timers import Watchdog
@@ -89,7 +89,9 @@ class RollbackService:
         name, id_, clock = request.leaderboard, request.id, self._host.clock
         who = current_caller().name, check_reason(request.reason)
         await self._change_once(
-            id_, lambda state: rollbacks.undo(state, name, id_, request.amend, *who, clock())
+            id_,
+            lambda state: rollbacks.undo(state, name, id_, request.amend, *who, clock()),
+            "undo",
         )
         undone = await self._finished(name, id_, "done", "undoing")
         return pb.UndoRollbackResponse(rollback=_message(undone))
@@ -98,7 +100,9 @@ class RollbackService:
     async def cancel(self, request: pb.CancelRollbackRequest) -> pb.CancelRollbackResponse:
         name, id_ = request.leaderboard, request.id
         who = current_caller().name, check_reason(request.reason)
-        await self._change_once(id_, lambda state: rollbacks.cancel(state, name, id_, *who))
+        await self._change_once(
+            id_, lambda state: rollbacks.cancel(state, name, id_, *who), "cancel"
+        )
         undone = await self._finished(name, id_, "running", "undoing")
         return pb.CancelRollbackResponse(rollback=_message(undone))
 
@@ -108,10 +112,11 @@ class RollbackService:
         jobs = rollbacks.of_leaderboard(state, leaderboards.find(state, request.leaderboard).id)
         return pb.ListRollbacksResponse(rollbacks=map(_message, jobs))
 
-    async def _change_once(self, id_: str, decide: Decide) -> None:
+    async def _change_once(self, id_: str, decide: Decide, verb: str) -> None:
         async def change() -> str:
             key = rollbacks.key_of(checked_text(id_, "a rollback's id"))
             await self._metadata.change(key, decide)
+            await self._host.note(by_caller(f"{verb} rollback {id_}"))
             return id_
 
         await current_call().once(str, change)

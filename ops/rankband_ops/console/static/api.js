@@ -26,6 +26,7 @@ export async function call(name, given = {}, signal = undefined) {
     response = await fetch(`api/${name}`, { method: "POST", headers, body, signal });
     answer = await response.json();
   } catch {
+    if (signal?.aborted) throw new Failure(0, "the call was stopped");
     throw new Failure(0, "the console's server does not answer");
   }
   if (!response.ok) throw new Failure(response.status, answer.error);

@@ -1,27 +1,50 @@
 // The view of one board: choosing it, its top, and a player on it.
 
 import { poll } from "./api.js";
+import { listed } from "./decisions.js";
 import { distribution } from "./distribution.js";
 import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
 import { history } from "./moderation.js";
 import {
-  badge, card, empty, field, live, nameOf, options, pager, playerLink, scoreOf, select,
+  badge, card, empty, field, live, nameOf, options, pager, playerLink, scoreOf, search, select,
   table, userText,
 } from "./parts.js";
-import { boardOf, go, href } from "./route.js";
+import { SIZES, boardOf, go, href, namePeriod } from "./route.js";
 
 const ZONE_TONES = { up: "good", down: "bad" };
 
 export function boardView(route, signal, picker, definition) {
   const board = boardOf(route);
-  const top = live("top", { ...board, start: route.start }, 1, signal, (p) => topPage(route, p));
+  const { start, size } = route;
+  const top = live("top", { ...board, start, size }, 1, signal, (page) => topPage(route, page));
+  const sizes = SIZES.map((each) => [String(each), `${each} a page`]);
+  const sizer = select("size", sizes, String(size), (each) => ({ ...route, size: Number(each) }));
+  sizer.setAttribute("aria-label", "Page size");
+  const rank = { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, required: true };
+  const jump = search("Go to rank", "Go", rank, (text) => ({ ...route, start: Number(text) }));
   return [
     chooser(route, signal, picker, definition),
+    definition && about(definition),
     card("Scores and bands", live("bands", board, 5, signal, distribution)),
-    h("div.columns", card("Top", top), playerCard(route, signal)),
+    h("div.columns", card("Top", top, h("div.tools", jump, sizer)), playerCard(route, signal)),
     route.player && (definition?.teams ? members(route, definition.teams) : history(route, signal)),
   ];
+}
+
+// How a leaderboard hangs together with others, and what leagues it has.
+function about({ teams, teams_in, leagues }) {
+  const link = (name) => h("a", { href: href({ name }) }, userText(name));
+  const sentences = [
+    teams && ["Each entry is a ", userText(teams.by), ", made of its members on ", link(teams.of), ". "],
+    teams_in.length > 0 && ["Its teams are ranked on ", listed(teams_in.map(link)), ". "],
+    leagues && [
+      `It has leagues of ${grouped(leagues.size)} in the divisions `,
+      listed(leagues.divisions.map(userText)),
+      `; ${leagues.promote} go up, and ${leagues.relegate} go down.`,
+    ],
+  ];
+  return sentences.some(Boolean) && h("p.about", sentences);
 }
 
 // A team has no submits to moderate. Its members do, on their own leaderboard.
@@ -31,38 +54,45 @@ function members({ window, period, player }, { of, by }) {
   return card("Members", h("p.empty", link));
 }
 
+// The last choices, so that the lists are not empty while a new view asks for its own.
+let known = {};
+
 function chooser(route, signal, picker, definition) {
   const { windows = [], scope_keys = [] } = definition ?? {};
   const chosen = (changes) => ({ ...route, start: 1, ...changes });
-  const periodsOf = (listed) => {
-    const ids = new Set([...listed.map(({ id }) => id), route.period].filter(Boolean));
-    return [["", "current"], ...[...ids].map((id) => [id, id])];
-  };
-  const periods = select(periodsOf([]), route.period, (period) => chosen({ period }));
-  const lists = scope_keys.map((_, index) => h("datalist", { id: `values-${index}` }));
-  const scopes = scope_keys.map((key, index) => {
+  const among = (none, values, own) => [
+    ["", none],
+    ...[...new Set([...values, own])].filter(Boolean).map((value) => [value, value]),
+  ];
+  const periods = select("period", [], "", (period) => chosen({ period }));
+  const scopes = scope_keys.map((key) => {
     const value = new Map(Object.entries(route.scope)).get(key) ?? "";
-    const onchange = ({ target }) => go(chosen({ scope: { ...route.scope, [key]: target.value } }));
-    const attributes = { value, onchange, list: lists[index].id, placeholder: "all" };
-    return field(userText(key), h("input", attributes));
+    const routeOf = (value) => chosen({ scope: { ...route.scope, [key]: value } });
+    const onchange = ({ target }) => go(routeOf(target.value));
+    const other = h("input", { onchange, placeholder: "another…", "data-key": `other ${key}` });
+    other.setAttribute("aria-label", `Another ${key}`);
+    return { key, value, other, list: select(`scope ${key}`, [], "", routeOf) };
   });
   const onChoices = (choices) => {
-    show(periods, options(periodsOf(choices.periods), route.period));
-    scope_keys.forEach((key, index) => {
-      const values = new Set(choices.scopes.filter((s) => Object.hasOwn(s, key)).map((s) => s[key]));
-      show(lists[index], [...values].map((value) => h("option", { value })));
-    });
+    known = { choices, of: [route.name, route.window].join() };
+    show(periods, options(among("current", choices.periods.map(({ id }) => id), route.period), route.period));
+    for (const { key, value, other, list } of scopes) {
+      const values = choices.scopes.filter((each) => Object.hasOwn(each, key)).map((each) => each[key]);
+      show(list, options(among("all", values, value), value));
+      other.hidden = !choices.has_more;
+    }
   };
+  const isKnown = known.of === [route.name, route.window].join();
+  onChoices(isKnown ? known.choices : { periods: [], scopes: [] });
   // Whatever makes this fail is shown by the board's own cards.
-  poll("choices", boardOf(route), 15, signal, onChoices, () => {});
+  poll("choices", boardOf(route), 10, signal, onChoices, () => {});
   const windowOptions = windows.map((window) => [window, window]);
   return h(
     "div.toolbar",
     picker,
-    field("Window", select(windowOptions, route.window, (window) => chosen({ window, period: "" }))),
+    field("Window", select("window", windowOptions, route.window, (window) => chosen({ window, period: "" }))),
     field("Period", periods),
-    scopes,
-    lists,
+    scopes.map(({ key, other, list }) => [field(userText(key), list), other]),
   );
 }
 
@@ -73,10 +103,10 @@ const entries = (route, page) =>
       ["Rank", (entry) => grouped(entry.rank), "rank"],
       ["Player", (entry) => playerLink(route, entry.player)],
       ["Name", nameOf],
-      ["Tier", (entry) => entry.tier && badge(userText(entry.tier))],
+      ["Tier", (entry) => entry.tier && badge(userText(entry.tier)), "text.wide"],
       ["Zone", ({ zone }) => zone && badge(zone, ZONE_TONES[zone])],
       ["Score", scoreOf, "number"],
-      ["Achieved", (entry) => time(entry.at), "time"],
+      ["Achieved", (entry) => time(entry.at), "time.wide"],
     ],
     (entry) => entry.player === route.player,
   );
@@ -85,7 +115,8 @@ const inexact = (page) =>
   !page.exact && h("p.notice.warn", "A band is behind, so these ranks may not be exact.");
 
 function topPage(route, page) {
-  const { period, total, size } = page;
+  const [{ period, total }, { size }] = [page, route];
+  namePeriod(route, period);
   if (!total) return empty("No entries", "Nobody has a score on this board.");
   const from = (start) => ({ ...route, start: Math.max(1, start) });
   return [
@@ -93,7 +124,7 @@ function topPage(route, page) {
     h(
       "div.foot",
       period.final ? badge("final") : badge("live", "good"),
-      h("span", counted(total, "entry", "entries"), period.end && `, until ${time(period.end)}`),
+      h("span", counted(total, "entry", "entries"), period.id !== "all" && ` in ${period.id}`, period.end && `, until ${time(period.end)}`),
       pager(
         ["Previous", route.start > 1 && from(Math.min(route.start, total + 1) - size)],
         ["Next", route.start + size <= total && from(route.start + size)],
@@ -105,15 +136,11 @@ function topPage(route, page) {
 
 function playerCard(route, signal) {
   const { player } = route;
-  const input = h("input", { value: player, placeholder: "Player id", "aria-label": "Player id" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    go({ ...route, player: input.value, after: "" });
-  };
+  const find = search("Player id", "Find", { value: player }, (player) => ({ ...route, player, after: "" }));
   const body = player
     ? live("around", { ...boardOf(route), player }, 1, signal, (page) => standing(route, page))
     : empty("No player chosen", "Pick one from the top, or enter an id.");
-  return card("Player", body, h("form.search", { onsubmit }, input, h("button", "Find")));
+  return card("Player", body, find);
 }
 
 function standing(route, page) {

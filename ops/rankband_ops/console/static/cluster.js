@@ -1,10 +1,14 @@
-// The view of the cluster: nodes, replicas, the planner, and the coordinator's reasons.
+// The view of the cluster: its trouble, nodes, replicas and jobs, and the log of what was done.
 
-import { call } from "./api.js";
-import { confirm } from "./confirm.js";
-import { h, show } from "./dom.js";
+import { h } from "./dom.js";
 import { bytes, grouped, sentence, time } from "./format.js";
-import { badge, card, empty, failed, live, table } from "./parts.js";
+import { charts } from "./load.js";
+import { cancelRollbackButton, cancelStepButton, nodeButtons, pauseButton } from "./operations.js";
+import { badge, card, empty, live, nodeTag, table, userText } from "./parts.js";
+import { plannerCard } from "./planner.js";
+
+export const CONDITION_TONES = { healthy: "good", "at risk": "warn", outage: "bad" };
+const STATE_TONES = { up: "good", draining: "warn", drained: "plain", down: "bad" };
 
 export function clusterView(_route, signal) {
   const log = live("log", {}, 3, signal, (lines) =>
@@ -13,11 +17,12 @@ export function clusterView(_route, signal) {
           ["When", (line) => time(line.at), "time"],
           ["What and why", (line) => line.what],
         ])
-      : empty("Nothing yet", "What the coordinator does is listed here, with its reasons."),
+      : empty("Nothing yet", "What the coordinator and operators do is listed here, with the reasons."),
   );
   return [
     live("status", {}, 2, signal, report),
-    h("div.columns", planner(), card("Coordinator's log", h("div.long", log))),
+    card("Load", live("usage", {}, 2, signal, charts)),
+    h("div.columns", plannerCard(), card("Log", h("div.long", log))),
   ];
 }
 
@@ -28,8 +33,8 @@ function report(status) {
   const replica = (id, note = "") => {
     const node = nodes.get(id);
     const remark = node?.up ? note : "down";
-    const tone = { down: ".bad", "out of sync": ".warn", primary: ".primary" }[remark] ?? "";
-    return h(`code${tone}`, node?.address || id, remark && h("small", ` ${remark}`));
+    const tone = { down: "bad", "out of sync": "warn", primary: "primary" }[remark];
+    return nodeTag(node?.address || id, remark, tone);
   };
   const replicasOf = ({ primary, replicas, in_sync }) => {
     const synced = Object.keys(in_sync);
@@ -41,8 +46,8 @@ function report(status) {
     ["Band", (band) => band.id, "rank"],
     ["Replicas", (band) => band.nodes.map((id) => replica(id)), "nodes"],
     ["Entries", (band) => whole(band.entries), "number"],
-    ["Writes/s", (band) => whole(band.writes), "number"],
-    ["Reads/s", (band) => whole(band.reads), "number"],
+    ["Keys changed/s", (band) => whole(band.writes), "number"],
+    ["Keys read/s", (band) => whole(band.reads), "number"],
     ["Lag", (band) => whole(band.lag), "number"],
   ]);
   const partitions = table(status.partitions, [
@@ -51,24 +56,31 @@ function report(status) {
     ["Epoch", (partition) => partition.epoch, "number"],
     ["Records", (partition) => whole(partition.records), "number"],
   ]);
-  const waiting = [
-    ...status.pending,
-    ...status.blocked,
-    ...status.periods,
-    ...status.rollbacks.map((id) => `rollback ${id} is going on`),
-  ];
+  const waiting = [...status.pending, ...status.blocked, ...status.periods];
+  const planner = h("div.tools", status.paused && badge("planner paused", "warn"), pauseButton(status.paused));
   return [
-    h("div", status.problems.map((problem) => h("p.notice.bad", sentence(problem)))),
-    h("div", waiting.map((what) => h("p.notice.warn", `Waiting: ${what}`))),
-    card("Nodes", nodeTable(status), status.paused && badge("planner paused", "warn")),
-    h("div", status.steps.length > 0 && card("Running steps", stepTable(status.steps))),
+    h("div", !status.healthy && trouble(status)),
+    h("div", waiting.map((what) => h("p.notice.plain", `Waiting: ${what}`))),
+    card("Nodes", h("div.stacked", nodeTable(status)), planner),
+    h("div", status.steps.length > 0 && card("Running steps", h("div.stacked", stepTable(status.steps)))),
+    h("div", status.rollback_jobs.length > 0 && card("Rollbacks", rollbackTable(status.rollback_jobs))),
     h("div.columns", card("Bands", h("div.long", bands)), card("Partitions", h("div.long", partitions))),
   ];
 }
 
+function trouble({ condition, summary, advice }) {
+  const part = (label, text) => h("div", h("dt", label), h("dd", text));
+  const block = ({ level, problems, works, risk, action }) =>
+    h(
+      `div.notice.${level === "outage" ? "bad" : "warn"}`,
+      problems.map((problem) => h("p", h("strong", sentence(problem)))),
+      h("dl.advice", part("Still working", works), part("At risk", risk), part("What to do", action)),
+    );
+  return [h(`p.summary.${CONDITION_TONES[condition]}`, summary), advice.map(block)];
+}
+
 function nodeTable(status) {
-  const state = ({ up, drained }) =>
-    !up ? badge("down", "bad") : drained ? badge("drained", "warn") : badge("up", "good");
+  const state = (node) => [badge(node.state, STATE_TONES[node.state]), node.removed && badge("being removed", "warn")];
   const ifUp = (cellOf) => (node) => (node.up ? cellOf(node) : "–");
   return table(status.nodes, [
     ["Address", (node) => node.address],
@@ -82,6 +94,7 @@ function nodeTable(status) {
     ["Entries", ifUp((node) => whole(node.entries)), "number"],
     ["Rows/s", ifUp((node) => whole(node.load)), "number"],
     ["Memory", ifUp((node) => `${bytes(node.used_bytes)} of ${bytes(node.memory_bytes)}`), "number"],
+    ["", nodeButtons, "buttons"],
   ]);
 }
 
@@ -89,37 +102,15 @@ const stepTable = (steps) =>
   table(steps, [
     ["Step", (step) => step.id, "rank"],
     ["Reason", (step) => step.reason],
+    ["Moves", (step) => step.moves],
     ["Copied", (step) => h("progress", { value: step.progress })],
+    ["", cancelStepButton, "buttons"],
   ]);
 
-function planner() {
-  const body = h("div", empty("No preview yet", "A preview changes nothing."));
-  const list = (reasons) => h("ol.reasons", reasons.map((reason) => h("li", sentence(reason))));
-  const ask = async (name, waiting, render) => {
-    preview.disabled = true;
-    show(body, h("p.loading", waiting));
-    try {
-      const reasons = await call(name);
-      show(body, reasons.length ? render(reasons) : empty("Nothing to do", "The planner has no step."));
-    } catch (failure) {
-      show(body, failed(failure));
-    }
-    preview.disabled = false;
-  };
-  const run = () => {
-    ask("rebalance", "Running. It goes on even if this page is closed.", (reasons) => [
-      h("p.notice.good", "Done. Preview again to see if there is another round."),
-      list(reasons),
-    ]);
-  };
-  const effect = "Reads and writes go on. The planner decides anew, so steps may differ from the preview.";
-  const confirmRun = () =>
-    confirm({ verb: "Run", title: "Run one round of the planner?", body: h("p", effect), act: run });
-  const onclick = () =>
-    ask("preview", "Planning…", (reasons) => [
-      list(reasons),
-      h("div.foot", h("button.primary", { onclick: confirmRun }, "Run this round")),
-    ]);
-  const preview = h("button", { onclick }, "Preview");
-  return card("Rebalance", body, preview);
-}
+const rollbackTable = (jobs) =>
+  table(jobs, [
+    ["Rollback", (job) => h("code", job.id)],
+    ["Leaderboard", (job) => userText(job.leaderboard)],
+    ["State", (job) => badge(job.state, "warn")],
+    ["", cancelRollbackButton, "buttons"],
+  ]);

@@ -2,13 +2,12 @@
 
 import { call, refresh } from "./api.js";
 import { h, show } from "./dom.js";
-import { grouped, sentence } from "./format.js";
-import { failed, field, userText } from "./parts.js";
+import { failed, field } from "./parts.js";
 
-const TOAST_SECONDS = 6;
+const TOAST_SECONDS = 8;
 let toastTimer;
 
-function toast(...children) {
+export function toast(...children) {
   const element = document.getElementById("toast");
   show(element, children);
   clearTimeout(toastTimer);
@@ -16,20 +15,23 @@ function toast(...children) {
 }
 
 // The dialog stays until `act` succeeds. `reason` is "required", "optional" or left out.
+// `act` is given the reason, and a signal that aborts when the dialog is closed.
 export function confirm({ verb, title, body, reason, tone = "primary", act }) {
   const input = h("input", { required: reason === "required", autocomplete: "off" });
   const trouble = h("div", { role: "alert" });
   const submit = h(`button.${tone}`, verb);
+  const closing = new AbortController();
   const onsubmit = async (event) => {
     event.preventDefault();
     submit.disabled = true;
+    show(trouble, h("p.hint", "Waiting for the cluster…"));
     try {
-      await act(input.value);
+      await act(input.value, closing.signal);
       dialog.close();
     } catch (failure) {
-      const doubt = "It may or may not have been carried out. Repeating it is safe.";
-      show(trouble, failed(failure), failure.isOutage && h("p", doubt));
-      if (!dialog.open) toast(title, " ", sentence(failure.message));
+      const doubt = "It may or may not have been carried out.";
+      show(trouble, failed(failure), failure.isOutage && h("p", `${doubt} Repeating it is safe.`));
+      if (closing.signal.aborted) toast("Stopped trying. What had already reached a node may still count.");
     }
     submit.disabled = false;
     refresh();
@@ -44,49 +46,20 @@ export function confirm({ verb, title, body, reason, tone = "primary", act }) {
     trouble,
     h("div.actions", cancel, submit),
   );
-  const dialog = h("dialog", { onclose: () => dialog.remove() }, form);
+  const onclose = () => {
+    closing.abort();
+    dialog.remove();
+  };
+  const dialog = h("dialog", { onclose }, form);
   document.body.append(dialog);
   dialog.showModal();
 }
 
-// For each: its effect, what is said afterwards, whether it needs a reason, and its button's tone.
-const ACTIONS = {
-  approve: ["It will count, in the periods that it was made for.", "Approved", "optional"],
-  reject: ["It will never count.", "Rejected", "optional", "danger"],
-  retract: [
-    "It is taken back from every open board, as if it had never been made.",
-    "Retracted",
-    "required",
-    "danger",
-  ],
-  ban: [
-    "The player is hidden from its open boards, and new submits are rejected, until an unban.",
-    "Banned",
-    "required",
-    "danger",
-  ],
-  unban: ["The player's entries return to the boards that are still open.", "Unbanned", "required"],
-};
-
-// A button that moderates a player of the leaderboard `name`, or with a `match_id` one submit.
-export function moderate(action, name, { player, match_id, score }) {
-  const [effect, done, reason, tone] = ACTIONS[action];
-  const verb = sentence(action);
-  const target = { name, player, match_id };
-  const subject = () => [
-    match_id && [`${grouped(score)} in match `, userText(match_id), " by "],
-    userText(player),
-    " on ",
-    userText(name),
-  ];
-  const act = async (reason) => {
-    if (await call(action, { ...target, reason })) toast(`${done} `, subject());
-    else toast("Nothing changed: it was so already");
-  };
-  const onclick = () => {
-    const title = [`${verb} `, subject(), "?"];
-    confirm({ verb, title, body: h("p", effect), reason, tone, act });
-  };
-  const identity = JSON.stringify([action, target, score]);
-  return h(`button.small.for-${tone ?? "primary"}`, { onclick, "data-for": identity }, verb);
+// A button that asks, and then makes the call `name`. `ask` returns the dialog's title and body,
+// and `done` is given the answer. `shown` is whatever else those two depend on.
+export function action({ verb, name, given, shown, reason, tone = "primary", ask, done }) {
+  const act = async (reason, signal) => done(await call(name, { ...given, reason }, signal));
+  const onclick = () => confirm({ verb, reason, tone, act, ...ask() });
+  const identity = JSON.stringify([name, given, shown]);
+  return h(`button.small.for-${tone}`, { type: "button", onclick, "data-for": identity }, verb);
 }

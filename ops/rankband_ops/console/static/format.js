@@ -16,3 +16,6 @@ export function bytes(count) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, count)) / 10));
   return `${(count / 1024 ** power).toFixed(power && 1)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
+
+// A rare call must not look like none.
+export const rate = (value) => (value >= 10 ? grouped(Math.round(value)) : String(Number(value.toPrecision(2))));

@@ -2,22 +2,28 @@
 
 import { poll, setToken, token } from "./api.js";
 import { boardView } from "./board.js";
-import { clusterView } from "./cluster.js";
+import { CONDITION_TONES, clusterView } from "./cluster.js";
 import { h, show } from "./dom.js";
 import { sentence } from "./format.js";
+import { loadView } from "./load.js";
 import { heldView } from "./moderation.js";
-import { badge, empty, failed, field, options, select } from "./parts.js";
+import { badge, empty, failed, field, options, select, userText } from "./parts.js";
+import { savePlace } from "./place.js";
+import { forgetPlanner } from "./planner.js";
 import { currentRoute, href } from "./route.js";
 
 const VIEWS = new Map([
   ["", ["Boards", boardView]],
   ["held", ["Held scores", heldView]],
+  ["load", ["Load", loadView]],
   ["cluster", ["Cluster", clusterView]],
 ]);
 
-const [tabs, health, outage, view, signOut] = ["tabs", "health", "outage", "view", "sign-out"].map(
-  (id) => document.getElementById(id),
-);
+const OF_CLUSTER = ["load", "cluster"]; // These views need no leaderboard.
+
+const [tabs, health, caller, outage, view, signOut] = "tabs health caller outage view sign-out"
+  .split(" ")
+  .map((id) => document.getElementById(id));
 
 let session = new AbortController();
 let viewing = new AbortController();
@@ -32,25 +38,30 @@ function namesWith(chosen) {
 }
 
 function draw() {
+  const restorePlace = savePlace(view);
   viewing.abort();
   viewing = new AbortController();
   if (!leaderboards) return;
   const route = currentRoute();
-  route.name ||= leaderboards[0]?.name ?? "";
   if (!VIEWS.has(route.view)) route.view = "";
+  const needsBoard = !OF_CLUSTER.includes(route.view);
+  if (needsBoard) route.name ||= leaderboards[0]?.name ?? "";
   const tab = ([key, [title]]) => {
-    const target = href({ view: key, name: route.name });
-    return h("a", { href: target, "aria-current": key === route.view && "page" }, title);
+    const target = href({ view: key, name: key !== "load" && route.name });
+    return h("a", { href: target, "data-key": title, "aria-current": key === route.view && "page" }, title);
   };
   show(tabs, [...VIEWS].map(tab));
-  const picker = select(namesWith(route.name), route.name, (name) => ({ view: route.view, name }));
+  const picker = select("name", namesWith(route.name), route.name, (name) => ({ view: route.view, name }));
+  const isSameView = drawn?.route.view === route.view;
   drawn = { route, picker };
   const [, make] = VIEWS.get(route.view);
+  const names = leaderboards.map(({ name }) => name);
   const content =
-    route.name || route.view === "cluster"
-      ? make(route, viewing.signal, field("Leaderboard", picker), definitionOf(route.name))
+    route.name || !needsBoard
+      ? make(route, viewing.signal, field("Leaderboard", picker), definitionOf(route.name), names)
       : empty("No leaderboards yet", "Make one with ", h("code", "rankband create NAME"));
   view.replaceChildren(h("div", content));
+  if (isSameView) restorePlace();
 }
 
 function reset() {
@@ -59,7 +70,8 @@ function reset() {
   session = new AbortController();
   leaderboards = null;
   signOut.hidden = !token();
-  for (const element of [tabs, health, outage, view]) show(element);
+  for (const element of [tabs, health, caller, outage, view]) show(element);
+  forgetPlanner();
 }
 
 function signIn(complaint) {
@@ -94,29 +106,36 @@ function onLeaderboards(listed) {
   if (!leaderboards) {
     leaderboards = listed;
     poll("status", {}, 3, session.signal, onStatus, () => show(health));
+    if (token()) poll("caller", {}, 60, session.signal, onCaller, () => {});
     return draw();
   }
-  // Drawing anew loses what the user has typed or previewed, so only a view that is wrong is.
   const { route, picker } = drawn;
   const basis = () => JSON.stringify(route.name ? definitionOf(route.name) : leaderboards);
   const before = basis();
   leaderboards = listed;
-  if (route.view !== "cluster" && basis() !== before) draw();
+  if (basis() !== before && route.view !== "cluster") draw();
   else show(picker, options(namesWith(route.name), route.name));
 }
 
-function onStatus({ healthy }) {
-  const state = healthy ? badge("healthy", "good") : badge("degraded", "bad");
-  show(health, h("a", { href: href({ view: "cluster" }) }, state));
+function onStatus({ condition, summary }) {
+  const state = badge(condition, CONDITION_TONES[condition]);
+  show(health, h("a", { href: href({ view: "cluster" }), title: summary }, state));
+}
+
+function onCaller({ name, role, leaderboards }) {
+  const title = leaderboards.length ? `Only for ${leaderboards.join(", ")}` : "For all leaderboards";
+  show(caller, h("span", { title }, userText(name), " ", badge(role)));
 }
 
 function onFailure(failure) {
   if (failure.status === 401) return signIn(token() && failure.message);
   if (!leaderboards) show(view);
   if (!failure.isOutage) return show(outage, failed(failure));
+  const isUnknown = failure.status && !leaderboards;
+  const hint = isUnknown && " If other nodes are up, give the console all of them in --address.";
   const title = failure.status ? "The cluster does not answer." : "The console has stopped.";
   show(health);
-  show(outage, h("p.notice.bad", h("strong", title), ` Trying again. (${failure.message})`));
+  show(outage, h("p.notice.bad", h("strong", title), ` Trying again. (${failure.message})`, hint));
 }
 
 function start() {

@@ -1,11 +1,12 @@
 // The pieces that every view is made of.
 
 import { poll } from "./api.js";
-import { h, show } from "./dom.js";
+import { escaped, h, show } from "./dom.js";
 import { grouped, sentence } from "./format.js";
 import { go, href } from "./route.js";
 
-export const userText = (text) => h("bdi", text);
+// A space at either end of an id would not be seen, and makes it another id.
+export const userText = (text) => h("bdi", text.replace(/^ | $/g, escaped));
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 
@@ -39,7 +40,7 @@ export function table(rows, columns, isMarked = () => false) {
   const line = (row, index) =>
     h(
       isMarked(row) ? "tr.marked" : "tr",
-      filled.map(({ kind, cells }) => h(`td.${kind}`, cells[index])),
+      filled.map(({ title, kind, cells }) => h(`td.${kind}`, { "data-title": title }, cells[index])),
     );
   const titles = filled.map(({ title, kind }) => h(`th.${kind}`, title));
   return h("div.scroll", h("table", h("thead", h("tr", titles)), h("tbody", rows.map(line))));
@@ -50,39 +51,58 @@ export const pager = (...links) =>
   links.some(([, route]) => route) &&
   h(
     "span.pager",
-    links.map(([text, route]) => h("a.button", route ? { href: href(route) } : {}, text)),
+    links.map(([text, route]) => h("a.button", { href: Boolean(route) && href(route), "data-key": text }, text)),
   );
 
 // Each option is [value, text].
 export const options = (all, chosen) =>
   all.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
 
-export const select = (all, chosen, routeOf) =>
-  h("select", { onchange: (event) => go(routeOf(event.target.value)) }, options(all, chosen));
+// `key` tells it from the view's other controls, so that it can keep the focus.
+export function select(key, all, chosen, routeOf) {
+  const onchange = (event) => go(routeOf(event.target.value));
+  return h("select", { onchange, "data-key": key }, options(all, chosen));
+}
 
-// Answers that the view which is just ending hands to the next, so that a click does not flicker.
+// A field and a button. `routeOf` is given what was typed.
+export function search(label, verb, attributes, routeOf) {
+  const input = h("input", { placeholder: label, "aria-label": label, "data-key": label, ...attributes });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go(routeOf(input.value));
+  };
+  return h("form.search", { onsubmit }, input, h("button", { "data-key": verb }, verb));
+}
+
+export const nodeTag = (address, remark, tone = "plain") =>
+  h(`code.${tone}`, address, remark && h("small", ` ${remark}`));
+
+// By the call's name: what the view that is just ending hands to the next.
 const handedOver = new Map();
 
 // An element that shows a call's answer and keeps it fresh. In an outage the last answer stays.
+// So does the last view's, dimmed, until the first answer comes: the page then does not jump.
 export function live(name, given, seconds, signal, render) {
-  const element = h("div.live", h("p.loading", "Loading…"));
+  const key = JSON.stringify(given);
+  const before = handedOver.get(name);
+  const element = before?.element ?? h("div.live", h("p.loading", "Loading…"));
   let last;
-  const onAnswer = (answer) => {
-    last = answer;
-    element.classList.remove("stale");
-    show(element, render(answer));
+  const settle = (isStale, ...children) => {
+    element.classList.remove("waiting");
+    element.classList.toggle("stale", isStale);
+    show(element, children);
   };
+  const onAnswer = (answer) => settle(false, render((last = answer)));
   const onFailure = (failure) => {
     if (!failure.isOutage) last = undefined;
-    element.classList.toggle("stale", last !== undefined);
-    if (last === undefined) show(element, failed(failure));
-    else show(element, render(last), h("p.notice.warn", `Out of date: ${failure.message}`));
+    if (last === undefined) settle(false, failed(failure));
+    else settle(true, render(last), h("p.notice.warn", `Out of date: ${failure.message}`));
   };
-  const key = JSON.stringify([name, given]);
-  if (handedOver.get(key)) onAnswer(handedOver.get(key));
+  if (before?.key === key && before.last) onAnswer(before.last);
+  else if (before) element.classList.add("waiting");
   signal.addEventListener("abort", () => {
-    handedOver.set(key, last);
-    queueMicrotask(() => handedOver.delete(key));
+    handedOver.set(name, { element, key, last });
+    queueMicrotask(() => handedOver.delete(name));
   });
   poll(name, given, seconds, signal, onAnswer, onFailure);
   return element;

@@ -1,0 +1,1 @@
+"""Continuous backups: whole backups, called bases, and every log record that came after them."""

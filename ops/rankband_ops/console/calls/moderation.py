@@ -1,0 +1,159 @@
+"""The calls that show a player's history and the held submits, and that decide about them."""
+
+import contextlib
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rankband.admin.messages import event_of
+from rankband.aio import Client
+from rankband.aio.client import session_of
+from rankband.errors import InvalidArgument, NotFound, Unavailable
+from rankband.model.checks import checked_text
+from rankband.model.definition import Definition
+from rankband.model.events import Event
+from rankband_ops.cli.output import score_text
+from rankband_ops.console.calls.arguments import READ_SECONDS, Arguments
+from rankband_ops.console.calls.boards import add_names
+from rankband_protos.v1 import methods as v1
+from rankband_protos.v1.moderation_pb2 import HistoryRequest, HistoryResponse, ListHeldRequest
+
+LISTED_EVENTS = 25
+
+
+async def history(client: Client, given: Arguments) -> object:
+    definition = await given.definition(client)
+    reply = await _history_of(client, given.name, given.player, given.after, LISTED_EVENTS + 1)
+    listed = _events_json(definition, list(map(event_of, reply.events)))
+    meant = None if reply.has_played else await _near_match(client, given)
+    return listed | {"banned": reply.banned, "has_played": reply.has_played, "meant": meant}
+
+
+async def _history_of(
+    client: Client, name: str, player: str, before: str = "", size: int = 1
+) -> HistoryResponse:
+    request = HistoryRequest(
+        leaderboard=name, player=checked_text(player, "a player id"), before=_id(before), size=size
+    )
+    return await session_of(client).router.perform(v1.HISTORY, request, READ_SECONDS)
+
+
+def _id(event_id: str) -> str:
+    return event_id.encode("ascii", "replace").decode()
+
+
+async def _near_match(client: Client, given: Arguments) -> str | None:
+    for player in dict.fromkeys(spellings_of(given.player)):
+        with contextlib.suppress(InvalidArgument):  # No id can be spelled so.
+            if (await _history_of(client, given.name, player)).has_played:
+                return player
+    return None
+
+
+def spellings_of(player: str) -> Iterator[str]:
+    """What an id may have been before it was pasted or typed.
+
+    >>> next(spellings_of(' "p21"\u200b'))
+    'p21'
+    """
+    plain = "".join(c for c in player if unicodedata.category(c) != "Cf").strip().strip("'\"`,")
+    for text in (
+        plain,
+        player.strip(),
+        *(unicodedata.normalize(f, plain) for f in ("NFKC", "NFD")),
+    ):
+        yield from (text, text.lower(), text.upper(), text.capitalize())
+
+
+async def held(client: Client, given: Arguments) -> object:
+    definition = await given.definition(client)
+    request = ListHeldRequest(
+        leaderboard=given.name, after=_id(given.after), size=LISTED_EVENTS + 1
+    )
+    reply = await session_of(client).router.perform(v1.LIST_HELD, request, READ_SECONDS)
+    listed = _events_json(definition, list(map(event_of, reply.submits)))
+    await add_names(client, listed["events"])
+    await _add_bests(client, definition, listed["events"])
+    return listed | {"rules": definition.rules, "total": reply.total, "adds_up": definition.adds_up}
+
+
+async def _add_bests(
+    client: Client, definition: Definition, rows: Sequence[dict[str, Any]]
+) -> None:
+    """Each player's score so far, on the widest of the boards that the submit is for."""
+    leaderboard = client.leaderboard(definition.name)
+    keys = [] if definition.everyone else definition.all_scopes[0].split("+")
+    with contextlib.suppress(Unavailable):
+        for row in (row for row in rows if row.get("periods")):
+            window = "all" if "all" in row["periods"] else next(iter(row["periods"]))
+            scope = {key: value for key, value in row.get("scope", {}).items() if key in keys}
+            board = leaderboard.board(window, period=row["periods"][window], scope=scope)
+            with contextlib.suppress(InvalidArgument, NotFound):  # The board is gone.
+                found = await board.rank(row["player"], timeout=READ_SECONDS)
+                row["best"] = score_text(found.score, definition.unit) if found else "none"
+
+
+def _events_json(definition: Definition, events: list[Event]) -> dict[str, Any]:
+    """From one more than a list holds, which tells if another follows."""
+    listed = events[:LISTED_EVENTS]
+    following = listed[-1].id if len(events) > len(listed) else None
+    return {"events": [_event_json(definition, event) for event in listed], "next": following}
+
+
+def _event_json(definition: Definition, event: Event) -> dict[str, Any]:
+    shown = event.to_json() | {"final": _final(definition, event.periods or {})}
+    if event.score is not None:
+        shown["score"] = score_text(event.score, definition.unit)
+    return shown
+
+
+def _final(definition: Definition, periods: Mapping[str, str]) -> list[dict[str, str]]:
+    """Those of a submit's periods that a retraction no longer changes."""
+    schedule, final = definition.schedule, []
+    for window, period in periods.items():
+        with contextlib.suppress(InvalidArgument, NotFound):  # The window has been removed.
+            span = schedule.named(schedule.window_named(window), period)
+            if not (schedule.reach.includes(span) or schedule.is_expired(span)):
+                final.append({"window": window, "period": period})
+    return final
+
+
+async def approve(client: Client, given: Arguments) -> object:
+    leaderboard = given.leaderboard(client)
+    return {"changed": await leaderboard.approve(given.player, given.match_id, reason=given.reason)}
+
+
+async def reject(client: Client, given: Arguments) -> object:
+    leaderboard = given.leaderboard(client)
+    return {"changed": await leaderboard.reject(given.player, given.match_id, reason=given.reason)}
+
+
+async def retract(client: Client, given: Arguments) -> object:
+    """A period may have become final while the moderator was typing, so the answer lists them."""
+    reason = given.required_reason()
+    changed = await given.leaderboard(client).retract(given.player, given.match_id, reason=reason)
+    return {"changed": changed, "final": _final(await given.definition(client), given.periods)}
+
+
+async def ban(client: Client, given: Arguments) -> object:
+    leaderboard = given.leaderboard(client)
+    return {"changed": await leaderboard.ban(given.player, reason=given.required_reason())}
+
+
+async def unban(client: Client, given: Arguments) -> object:
+    leaderboard = given.leaderboard(client)
+    return {"changed": await leaderboard.unban(given.player, reason=given.required_reason())}
+
+
+async def disqualify(client: Client, given: Arguments) -> object:
+    changed = await given.leaderboard(client).disqualify(
+        given.player, given.window, period=given.period, reason=given.required_reason()
+    )
+    return {"changed": changed}
+
+
+async def reinstate(client: Client, given: Arguments) -> object:
+    changed = await given.leaderboard(client).reinstate(
+        given.player, given.window, period=given.period, reason=given.required_reason()
+    )
+    return {"changed": changed}
