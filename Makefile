@@ -9,7 +9,8 @@ TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 PACKAGES := client coordinator node ops protos
 
 .PHONY: run quick test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
-.PHONY: bench-failover bench-split bench-live bench-features bench-limits chaos simulate reference release-samples
+.PHONY: bench-failover bench-split bench-live bench-features bench-recovery bench-limits
+.PHONY: chaos simulate reference release-samples
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
@@ -73,6 +74,9 @@ bench-live: .venv/installed
 
 bench-features: .venv/installed etcd
 	$(BIN)/python -m benchmarks.features $(FLAGS)
+
+bench-recovery: .venv/installed etcd
+	$(BIN)/python -m benchmarks.recovery $(FLAGS)
 
 bench-limits: .venv/installed etcd
 	$(BIN)/python -m benchmarks.limits $(FLAGS)

@@ -95,6 +95,13 @@ def test_profiles_teams_and_leagues_are_measured(tmp_path):
     assert all(figure in done.stdout for figure in ("with profiles", "trail by", "usual rate"))
 
 
+def test_a_continuous_backup_is_measured_and_restored(tmp_path):
+    flags = "--nodes=1", "--players=1000"
+    done = run_in(tmp_path, [sys.executable, "-m", "benchmarks.recovery", *flags])
+    assert done.returncode == 0, done.stderr
+    assert all(figure in done.stdout for figure in ("A base", "s behind", "A restore"))
+
+
 def test_every_limit_is_measured_at_a_tiny_share(tmp_path):
     flags = "--share=0.002", "--partitions=2", "--json=figures.json"
     command = [sys.executable, "-m", "benchmarks.limits", *flags]

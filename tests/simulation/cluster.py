@@ -8,6 +8,7 @@ from functools import partial
 
 from rankband import aio
 from rankband_coordinator.metadata.state import ClusterState
+from rankband_node.auth.caller import NODE
 from rankband_node.clock.service import Clocks
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
@@ -156,9 +157,9 @@ class SimulatedCluster:
         self._shape = {"partitions": partitions, "replicas": replicas, "wait_for": nodes}
         self._clients = 0
 
-    def client(self, addresses=None):
+    def client(self, addresses=None, caller=NODE):
         self._clients += 1
-        network = FakeNetwork(self.wires, Process(f"c{self._clients}"))
+        network = FakeNetwork(self.wires, Process(f"c{self._clients}"), caller)
         return aio.Client(addresses or [machine.name for machine in self.machines], network)
 
     def state(self):

@@ -9,7 +9,6 @@ import contextvars
 
 from rankband.errors import Error, Unreachable
 from rankband.transport.messages import from_failure, to_failure
-from rankband_node.auth.caller import NODE
 from rankband_node.peers.link import AnsweringEnd
 
 SILENCE_SECONDS = 2.5  # How long the real stream takes to give up on a silent node.
@@ -125,9 +124,10 @@ def in_the_wires(coroutine):
 
 
 class FakeNetwork:
-    def __init__(self, wires, process):
+    def __init__(self, wires, process, caller):
         self._wires = wires
         self._process = process
+        self._caller = caller
 
     async def call(self, address, cluster, method, request):
         if self._process.dead:
@@ -156,7 +156,7 @@ class FakeNetwork:
         if target and not target.dead:
             request = method.request.FromString(body)
             self._wires.watch(address, method, request)
-            handling = target.spawn(_handle(dispatcher, cluster, method, request))
+            handling = target.spawn(_handle(dispatcher, cluster, method, request, self._caller))
             await asyncio.wait([handling])
             if not (handling.cancelled() or (handling.exception() is None and target.dead)):
                 reply = handling.result()
@@ -167,8 +167,8 @@ class FakeNetwork:
         pass
 
 
-async def _handle(dispatcher, cluster, method, request):
+async def _handle(dispatcher, cluster, method, request, caller):
     try:
-        return (await dispatcher.handle(cluster, method, request, NODE)).SerializeToString()
+        return (await dispatcher.handle(cluster, method, request, caller)).SerializeToString()
     except Error as error:
         return from_failure(to_failure(error))

@@ -114,7 +114,7 @@ async def running_console(
         app, access_log=None, auto_decompress=False, handler_cancellation=True, shutdown_timeout=0.5
     )
     await runner.setup()
-    chores = [asyncio.create_task(job()) for job in (clients.forget_idle, clients.learn_nodes)]
+    chores: list[asyncio.Task[None]] = []
     try:
         host, port = split_address(listen)
         try:
@@ -122,10 +122,11 @@ async def running_console(
         except OSError as error:
             cause = (error.strerror or "").rpartition(": ")[2]
             raise errors.Error(f"cannot listen on {listen}: {cause}") from None
+        chores += (asyncio.create_task(job()) for job in (clients.forget_idle, clients.learn_nodes))
         yield f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}"
     finally:
         for chore in chores:
             chore.cancel()
-        await asyncio.wait(chores)
+        await asyncio.gather(*chores, return_exceptions=True)
         await runner.cleanup()
         await clients.close()

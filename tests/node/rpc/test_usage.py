@@ -8,6 +8,7 @@ import pytest
 import rankband
 from rankband import Submit, limits
 from rankband_coordinator.metadata.records import Token
+from rankband_node.auth.caller import ANONYMOUS
 from rankband_node.auth.rates import OverRate, Rates
 from rankband_node.rpc import usage as counting
 from rankband_node.rpc.demand import Demand, Kind
@@ -28,7 +29,8 @@ def read(name, rows=1):
 
 @scene(nodes=3, partitions=3)
 async def test_an_idle_board_shows_no_load_although_it_shares_a_band(s):
-    hot, idle = await s.client.create("hot"), await s.client.create("idle")
+    game = s.cluster.client(caller=ANONYMOUS)
+    hot, idle = await game.create("hot"), await game.create("idle")
     await fill(idle, 5)
     await fill(hot, 5, match_id="first")
     await asyncio.sleep(70)

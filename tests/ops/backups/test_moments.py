@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
+from functools import partial
 
 import pytest
 
@@ -179,23 +181,31 @@ async def test_no_restore_brings_an_erased_player_back(s):
         assert "forgotten" not in all_bytes(target.archive)
 
 
-@scene(partitions=4, **KEPT)
+@scene(nodes=3, partitions=4, **KEPT)
 async def test_a_merge_that_was_under_way_counts_the_points_once(s):
     xp = await s.client.create("xp", keep="sum")
+    numbers, moments = itertools.count(), {}
+
+    def note_the_time(method, *players):
+        s.jump(seconds=0.02)
+        moments[method] = to_us(s.now), *players
+        s.jump(seconds=0.02)
+
     async with following(s):
-        moments = {}
-        for number, method in enumerate((methods.MERGE_INTO, methods.END_MERGE)):
-            await xp.submit_many([Submit(f"guest{number}", 5), Submit(f"heir{number}", 1)])
-            when_called(s, method, lambda m=method: moments.setdefault(m, to_us(s.now)))
-            await xp.merge_players(f"guest{number}", into=f"heir{number}")
+        for method in (methods.MERGE_INTO, methods.END_MERGE):
+            while method not in moments:  # A node's call to itself is not seen.
+                guest, heir = (f"p{next(numbers)}" for _ in range(2))
+                await xp.submit_many([Submit(guest, 5), Submit(heir, 1)])
+                when_called(s, method, partial(note_the_time, method, guest, heir))
+                await xp.merge_players(guest, into=heir)
         await saved(s)
-    expected = [{"guest0": 5, "heir0": 1}, {"heir0": 6, "heir1": 6}]
-    for time_us, scores in zip(moments.values(), expected, strict=True):
+    for (time_us, guest, heir), expected in zip(moments.values(), [(5, 1), (None, 6)], strict=True):
         async with restored(s, time_us) as target:
             await asyncio.sleep(5)
             copy = target.client.leaderboard("xp")
-            assert dict(await rows(copy.board())) == scores
-            assert await copy.merge_players("guest0", into="heir0") == ("guest0" in scores)
+            scores = dict(await rows(copy.board()))
+            assert (scores.get(guest), scores[heir]) == expected
+            assert await copy.merge_players(guest, into=heir) == (guest in scores)
 
 
 @scene(**KEPT)

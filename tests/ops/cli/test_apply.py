@@ -30,6 +30,24 @@ def test_leaderboard_follows_the_file(command, client, name, file):
     assert actions(command.json("apply", file)) == [("none", [])]
 
 
+def test_a_dry_run_shows_old_and_new_values_and_what_would_be_deleted(command, client, name, file):
+    rules = {"cap": "reject score > 100", "emergency": "hold score > 5"}
+    client.create(name, windows=["all", "daily"], retain="9d", rules=rules)
+    options = 'remove_windows = ["daily"]\nrules = { cap = "reject score > 200" }'
+    file.write_text(f"[{name}]\n{options}\n")
+    said = command.text("apply", file, "--dry-run").splitlines()[3:]
+    assert [line.removeprefix(f"{name}: ") for line in said] == [
+        'changes windows from ["all", "daily"] to ["all"]',
+        'deletes every board of window "daily"',
+        'changes retain from "9d" to none',
+        'changes rule "cap" from "reject score > 100" to "reject score > 200"',
+        'deletes rule "emergency", which was "hold score > 5"',
+    ]
+    (row,) = command.json("apply", file, "--dry-run")
+    assert row["values"]["retain"] == {"old": "9d", "new": None}
+    assert dict(client.leaderboard(name).definition().rules) == rules
+
+
 def test_impossible_change_stops_the_whole_file(command, client, name, file):
     client.create(name, windows=["all", "daily"])
     file.write_text(f"[{name}-new]\n[{name}]\n")

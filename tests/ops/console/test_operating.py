@@ -26,10 +26,10 @@ def test_submits_that_improve_nothing_are_charted_by_leaderboard_and_token(
     arena.submit_many(Submit("ana", 5) for _ in range(1_000))
     visit(view="load")
     card(page, "Load").get_by_role("link", name=name, exact=True).click()
-    expect(page.get_by_label("Leaderboard")).to_have_value(name)
+    expect(page.locator("[data-key=name]")).to_have_value(name)
     expect(page.get_by_label("Submits a second")).to_contain_text("highest 200")
     expect(page.get_by_label("Reads a second")).to_contain_text("highest 0")
-    page.get_by_label("By", exact=False).last.select_option("token")
+    page.locator("[data-key=by]").select_option("token")
     expect(card(page, "Load").locator("tbody tr")).to_contain_text(["root"])
 
 

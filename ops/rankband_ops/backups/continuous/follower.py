@@ -100,7 +100,7 @@ class Follower:
         self._base_us: int | None = None  # The time of the generation's last base.
         self._offset_us = time.time_ns() // 1000 - self._steady_us()  # Nodes' replies correct it.
         self._changed = Signal()
-        self._is_troubled = False
+        self._away: set[str] = set()  # Of "cluster" and "store", those whose last use failed.
         self._stopping = False
 
     def stop(self) -> None:
@@ -145,13 +145,13 @@ class Follower:
         while not self._saved.cut:
             if self._stopping:
                 return
-            with self._surviving():
+            with self._surviving("cluster"):
                 await self._router.retrying(SAVE_SECONDS, self._begin)
         tail, due = Tail(self._saved), self._loop.time()
         while True:
             is_last, logs = self._stopping, list[Log]()
             if tail.size < _FILE_BYTES:
-                with self._surviving():
+                with self._surviving("cluster"):
                     logs = await self._router.retrying(SAVE_SECONDS, partial(self._fetch, tail))
             lost = [log.partition for log in logs if not tail.add(log)]
             is_behind = any(tail.cut[log.partition] < log.newest for log in logs)
@@ -189,11 +189,10 @@ class Follower:
             ask = partial(self._router.ask, methods.READ_CHANGES, request)
             file.metadata.CopyFrom(await self._router.retrying(SAVE_SECONDS, ask))
             file.revision = file.metadata.revision
-        with self._surviving():
+        with self._surviving("store"):
             if file.logs or file.metadata.changes or file.time_us > self._saved.time_us:
                 await offload(partial(generation.put_log, self._number + 1, file, tail.erased))
                 self._number += 1
-                self._is_troubled &= file.time_us == self._saved.time_us
                 self._saved = LogFile(cut=file.cut, revision=file.revision, time_us=file.time_us)
                 self._changed.notify()
             tail.saved(file)
@@ -242,7 +241,7 @@ class Follower:
     async def _keep_tidying(self) -> None:
         while (keep_us := self._policy.keep_us) is not None:
             if base_us := self._base_us:
-                with self._surviving():
+                with self._surviving("store"):
                     await offload(partial(drop_before, self._folder, self._saved.time_us - keep_us))
             await self._changed.until(self._has_base_after(base_us), _TIDY_SECONDS)
 
@@ -265,11 +264,13 @@ class Follower:
         return int(self._loop.time() * SECOND_US)
 
     @contextlib.contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _surviving(self, used: str) -> Iterator[None]:
         """An outage of the cluster or of the store ends the block, and is told once."""
         try:
             yield
         except Unavailable as error:
-            if not self._is_troubled:
+            if used not in self._away:
                 self._watcher.trouble(f"falling behind, and trying again: {error}")
-            self._is_troubled = True
+            self._away.add(used)
+        else:
+            self._away.discard(used)

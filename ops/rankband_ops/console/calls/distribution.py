@@ -64,7 +64,7 @@ async def _bars(reading: Reading, start: bytes, end: bytes) -> list[dict[str, An
     first, last = (await reading.count([start, end])).before
     if not (count := last - first):
         return []
-    margin = max(count // 10, count > 3)
+    margin = max(count // 10, int(count > 3))
     places = 0, margin, count - 1 - margin, count - 1
     best, good, poor, worst = await scores(*(Walk(start, end, 1, skip=n) for n in places))
     reach = _FENCE * (poor - good) + _BARS
