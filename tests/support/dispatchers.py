@@ -4,11 +4,13 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+from rankband_coordinator.metadata.cache import MetadataCache
 from rankband_coordinator.metadata.sqlite_store import SqliteStore
 from rankband_node.identity import Identity
 from rankband_node.node import RankNode
 from rankband_node.rpc.dispatch import Dispatcher
 from rankband_node.rpc.routes import rpc
+from rankband_node.rpc.usage import Usage
 from rankband_node.settings import Settings
 from rankband_node.storage.disk import LocalDisk
 from rankband_node.storage.run_store import Storage
@@ -36,7 +38,8 @@ def echo_dispatcher(before_answering):
         async def peer_echo(self, request):
             return await self.echo(request)
 
-    (dispatcher := Dispatcher(None)).add(Echo())
+    (dispatcher := Dispatcher(MetadataCache(None))).add(Echo())
+    dispatcher.calls.usage = Usage(lambda: 0, slow_seconds=0)
     return dispatcher
 
 

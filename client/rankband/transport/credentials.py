@@ -85,9 +85,9 @@ class Credentials:
         return cls(tls is not False, ca, token=token, insecure=insecure is True, token_file=file)
 
     def renewed(self) -> Self:
-        """With what the token file holds now. One that is half written changes nothing."""
+        """With what the token file holds now, if it holds a token. A pipe is read only once."""
         with contextlib.suppress(InvalidArgument):
-            if self.token_file:
+            if self.token_file and os.path.isfile(self.token_file):
                 return replace(self, token=read_tokens(self.token_file, "the token")[0])
         return self
 

@@ -144,17 +144,19 @@ def key_of(leaderboard: int) -> str:
     return f"{records.IMPORTS}{leaderboard}"
 
 
-def store(state: ClusterState, definition: Definition, imports: Imports) -> Transaction | None:
+def store(
+    state: ClusterState, definition: Definition, imports: Imports, now_us: int
+) -> Transaction | None:
     """Once the cluster has too many, the leaderboard that has the most forgets its oldest."""
     if list(imports.items) == list(state.imports_of(definition.id).items):
         return None
-    changed = {definition.id: imports}
+    changed = {definition.id: Imports(imports.items, now_us)}
     held = {id_: state.imports_of(id_) for id_ in state.catalog.by_id} | changed
     if sum(len(each.items) for each in held.values()) > MOST_IN_CLUSTER:
         _, _, fullest = min(
             (-len(r.items), r.items[0].began_us, i) for i, r in held.items() if r.items
         )
-        changed[fullest] = Imports(held[fullest].items[1:])
+        changed[fullest] = Imports(held[fullest].items[1:], now_us)
     return Transaction(
         state.revisions(records.LEADERBOARDS + definition.name, *map(key_of, changed)),
         {key_of(id_): records.encode(each) for id_, each in changed.items() if each.items},

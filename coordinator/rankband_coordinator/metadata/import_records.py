@@ -4,7 +4,7 @@ import base64
 import re
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from rankband.errors import InvalidArgument
@@ -70,6 +70,7 @@ class Import:
 @dataclass(frozen=True)
 class Imports:
     items: Sequence[Import] = ()  # The oldest first.
+    changed_us: int = field(default=0, compare=False)  # For a restore to a moment.
 
     def check(self) -> None:
         """For a record that comes from a backup."""

@@ -221,6 +221,10 @@ class RollbackJob:
     refused: int = 0
     oldest_us: int = 0  # When the first of its submits was received.
     final_periods: Sequence[str] = ()
+    later_states: Sequence[tuple[int, State]] = ()  # Each after "running", with when it began.
+
+    def entering(self, state: State, now_us: int) -> Self:
+        return replace(self, state=state, later_states=(*self.later_states, (now_us, state)))
 
 
 @dataclass(frozen=True)

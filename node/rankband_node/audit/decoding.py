@@ -21,6 +21,7 @@ from rankband_node.audit import players
 from rankband_node.audit.events import event_of, period_of, set_mark
 from rankband_node.ledger.extras import split_tail, tails_in
 from rankband_node.ledger.history import HistoryRow
+from rankband_node.ledger.record import Erasing
 from rankband_node.ledger.rows import DERIVED, Table
 from rankband_protos.internal.record_pb2 import Record, TableEdit, Told
 
@@ -82,8 +83,8 @@ class Decoder:
 
     def _events(self, partition: int, record: Record) -> Iterator[Event]:
         if record.erased:
-            if "more" not in (told := json.loads(record.erased)):  # Only its last record tells it.
-                yield Event(id="", kind="erase", **told)
+            if not (it := Erasing.parse(record.erased)).more:  # Only its last record tells it.
+                yield Event(id="", kind="erase", player=it.player, by=it.by, reason=it.reason)
             return
         if record.HasField("told"):
             yield from self._told(partition, record.told)

@@ -1,7 +1,11 @@
 """Holding each token to its rate. It does no I/O."""
 
-from rankband.errors import Swamped, quoted
+from rankband.errors import Swamped, counted, quoted
 from rankband_coordinator.metadata.records import Token
+
+# A read of the client library takes several requests. Were the second refused for the debt of the
+# first, the read would start again, and never end. So these wait for their turn, for so long.
+READ_PATIENCE_SECONDS = 5.0
 
 
 class OverRate(Swamped):
@@ -18,17 +22,15 @@ class Rates:
         # By the token's id and rate, so that a new rate starts without debt.
         self._paid_until: dict[tuple[int, int], float] = {}
 
-    def wait_seconds(self, token: Token, now: float) -> float:
-        return max(0.0, self._paid_until.get((token.id, token.rate), now) - now - 1)
-
-    def charge(self, token: Token, rows: int, now: float) -> None:
-        key = token.id, token.rate
-        self._paid_until[key] = max(self._paid_until.get(key, now), now) + rows / token.rate
-
-    def admit(self, token: Token, rows: int, now: float) -> None:
-        if self.wait_seconds(token, now):
+    def charge(self, token: Token, rows: int, now: float, patience_seconds: float = 0) -> float:
+        """Returns how long the call must wait for its turn. One that cannot is refused."""
+        if (key := (token.id, token.rate)) not in self._paid_until:
+            self._paid_until = {k: until for k, until in self._paid_until.items() if until > now}
+        paid_until = max(self._paid_until.get(key, now), now)
+        if (seconds := max(0.0, paid_until - now - 1)) > patience_seconds:
             raise OverRate(
-                f"token {quoted(token.name)} is over its rate of {token.rate:,} rows a second "
-                "on this node"
+                f"token {quoted(token.name)} is over its rate of {counted(token.rate, 'row')} a "
+                "second on this node"
             )
-        self.charge(token, rows, now)
+        self._paid_until[key] = paid_until + rows / token.rate
+        return seconds

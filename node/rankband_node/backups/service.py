@@ -170,7 +170,7 @@ class BackupService(_Service):
         room, last = self._host.storage.settings.feed_bytes, 0
         for at, key, record in saved_catalog.unlogged(state, request.after or state.revision):
             if room <= 0 and at > last:
-                reply.revision = last
+                reply.revision, reply.has_more = last, True
                 break
             change = reply.changes.add(key=key, value=records.encode(record), revision=(last := at))
             room -= len(change.value)

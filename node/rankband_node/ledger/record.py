@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+import msgspec
+
 from rankband import limits
 from rankband.model.definition import Definition
 from rankband.model.keys import marks_of
@@ -77,6 +79,23 @@ class Prerequisite(NamedTuple):
     @classmethod
     def of(cls, message: pb.Prerequisite) -> Self | None:
         return cls(message.partition, message.position) if message.position else None
+
+
+class Erasing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What `Record.erased` holds, as JSON."""
+
+    player: str
+    by: str
+    reason: str
+    more: bool = False  # A later record takes more of the player's rows.
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return msgspec.json.decode(text, type=cls)
+
+    @property
+    def text(self) -> str:
+        return msgspec.json.encode(self).decode()
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from rankband_node.ledger.history import HistoryRow, row_prefix
 from rankband_node.ledger.homes import Home, at_home, homes_of
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.placing import counting_window
-from rankband_node.ledger.record import Record
+from rankband_node.ledger.record import Erasing, Record
 from rankband_node.ledger.recount import REMOVALS, Earnings, received_of, rows_in_order
 from rankband_node.ledger.rows import Table
 from rankband_node.ledger.slots import (
@@ -94,7 +94,7 @@ class PlayerEdit:
 
     def _follow(self, record: Record) -> None:
         if record.erased:
-            self._is_erased |= json.loads(record.erased)["player"].encode() == self.player
+            self._is_erased |= Erasing.parse(record.erased).player.encode() == self.player
         elif rows := record.edits.get(Table.HISTORY):
             added, _ = rows.clipped(self._prefix, after_prefix(self._prefix)).sides()
             new = (row for row in added if received_of(row) > self._counted_to)

@@ -75,11 +75,11 @@ def of_leaderboards(totals: Mapping[str, usage.Counts]) -> Iterator[Metric]:
     seconds = family("seconds", "The time that submits and reads took.")
     for name, counts in sorted(totals.items()):
         for kind in Kind:
-            calls.add_metric([name, kind.name.lower()], counts[usage.CALLS + kind])
+            calls.add_metric([name, kind.name.lower()], counts.calls[kind])
         for kind in Kind.SUBMIT, Kind.READ:
-            rows.add_metric([name, kind.name.lower()], counts[usage.ROWS + kind])
-        errors.add_metric([name], counts[usage.ERRORS])
-        seconds.add_metric([name], counts[usage.TOOK_US] / 1e6)
+            rows.add_metric([name, kind.name.lower()], counts.rows[kind])
+        errors.add_metric([name], counts.errors)
+        seconds.add_metric([name], counts.took_us / 1e6)
     yield from (calls, rows, errors, seconds)
 
 

@@ -81,6 +81,10 @@ class _Timing:
         self._began = time.perf_counter()
         return self
 
+    def restart(self) -> None:
+        """Leaves out a wait that says nothing of the node's speed."""
+        self._began = time.perf_counter()
+
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         seconds, tally, outcome = time.perf_counter() - self._began, self._tally, "ok"
         if failure:

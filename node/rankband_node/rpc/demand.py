@@ -23,6 +23,9 @@ class Demand(NamedTuple):
     rows: int  # The submits or players that it carries, or the entries that it asks for.
 
 
+MALFORMED = Demand(Kind.OTHER, "", 1)
+
+
 def demand_of(request: Any, catalog: Catalog) -> Demand:
     """For a request of the client library."""
     kind, rows = Kind.READ, 1

@@ -1,6 +1,7 @@
 """Handing a call to its handler, whether it came over the network or from this node itself."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
@@ -10,9 +11,9 @@ from rankband import limits
 from rankband.errors import Busy, InvalidArgument, Moved, quoted
 from rankband_coordinator.metadata.cache import MetadataCache
 from rankband_node.auth.caller import Caller, acting_for
-from rankband_node.auth.rates import Rates
+from rankband_node.auth.rates import READ_PATIENCE_SECONDS, Rates
 from rankband_node.rpc.call_stats import Calls
-from rankband_node.rpc.demand import Demand, demand_of, public_demand_of
+from rankband_node.rpc.demand import Demand, Kind, demand_of, public_demand_of
 from rankband_node.rpc.routes import Route, routes_of
 from rankband_protos import Method, Reply, Request
 from rankband_protos.internal import client_pb2 as pb
@@ -61,18 +62,17 @@ class Dispatcher:
         catalog = self._metadata.state.catalog
         return public_demand_of(request, catalog) if is_public else demand_of(request, catalog)
 
-    def admit(self, caller: Caller, rows: int) -> None:
-        """Refuses a call if its token is over its rate."""
+    def charge(self, caller: Caller, rows: int, patience_seconds: float = 0) -> float:
+        """Holds a token to its rate, as `Rates.charge` says."""
         if (token := self._metadata.state.tokens_by_id.get(caller.token_id)) and token.rate:
-            self._rates.admit(token, rows, asyncio.get_running_loop().time())
+            now = asyncio.get_running_loop().time()
+            return self._rates.charge(token, rows, now, patience_seconds)
+        return 0
 
     async def pace(self, caller: Caller, demand: Demand) -> None:
         """Counts a message of a stream, which waits where a call would be refused."""
         self.calls.usage.record(caller.name, demand, None, "ok")
-        if (token := self._metadata.state.tokens_by_id.get(caller.token_id)) and token.rate:
-            now = asyncio.get_running_loop().time()
-            seconds = self._rates.wait_seconds(token, now)
-            self._rates.charge(token, demand.rows, now)
+        if seconds := self.charge(caller, demand.rows, math.inf):
             await asyncio.sleep(seconds)
 
     async def handle(
@@ -85,12 +85,17 @@ class Dispatcher:
                     raise Busy("the node is starting")
                 raise Moved("the node belongs to another cluster")
             if not caller.is_node:
-                check_sizes(request)
                 if method is not methods.PERFORM:  # The call inside it is counted.
                     timing.used = caller.name, self.demand_of(request)
+                check_sizes(request)
                 await self.authorise(caller, route, request)
                 if caller.token_id and timing.used and method.service != methods.MAP.service:
-                    self.admit(caller, timing.used[1].rows)
+                    kind, _, rows = timing.used[1]
+                    if seconds := self.charge(
+                        caller, rows, READ_PATIENCE_SECONDS * (kind is Kind.READ)
+                    ):
+                        await asyncio.sleep(seconds)
+                        timing.restart()
             if route.time and not self.time.known():
                 await self.time.admit(writes=route.time == "stores")
             with acting_for(caller):

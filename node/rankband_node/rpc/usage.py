@@ -4,7 +4,8 @@ import logging
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import add
 from typing import TypeVar
 
 from rankband import limits
@@ -15,29 +16,41 @@ from rankband_node.rpc.demand import Demand, Kind
 log = logging.getLogger(__name__)
 
 Name = TypeVar("Name")
-Counts = list[int]
-Slot = dict[tuple[str, str], Counts]  # By token and leaderboard.
 
 BOUNDS_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 SLOT_SECONDS = 5
 SLOT_US = SLOT_SECONDS * SECOND_US
-# Places in `Counts`. Calls and rows have one for each `Kind`, and durations one for each bucket.
-CALLS, ROWS, ERRORS, TOOK_US, BUCKETS = 0, 3, 6, 7, 8
-_WIDTH = BUCKETS + len(BOUNDS_SECONDS) + 1
 _REST = "", ""
 
 
-def no_counts() -> Counts:
-    return [0] * _WIDTH
+@dataclass(slots=True)
+class Counts:
+    calls: list[int] = field(default_factory=lambda: [0] * len(Kind))  # By kind.
+    rows: list[int] = field(default_factory=lambda: [0] * len(Kind))  # By kind.
+    errors: int = 0
+    took_us: int = 0
+    buckets: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS_SECONDS) + 1))
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            list(map(add, self.calls, other.calls)),
+            list(map(add, self.rows, other.rows)),
+            self.errors + other.errors,
+            self.took_us + other.took_us,
+            list(map(add, self.buckets, other.buckets)),
+        )
+
+    @property
+    def weight(self) -> int:
+        """For telling the heavy from the light. A call that failed counts as one row."""
+        return sum(self.rows) + self.errors
 
 
-def add_to(sums: dict[Name, Counts], name: Name, counts: Iterable[int]) -> None:
-    sums[name] = list(map(int.__add__, sums.get(name) or no_counts(), counts))
+Slot = dict[tuple[str, str], Counts]  # By token and leaderboard.
 
 
-def weight_of(counts: Counts) -> int:
-    """For telling the heavy from the light. A call that failed has no rows, and counts as one."""
-    return sum(counts[ROWS:ERRORS]) + counts[ERRORS]
+def add_to(sums: dict[Name, Counts], name: Name, counts: Counts) -> None:
+    sums[name] = (sums.get(name) or Counts()) + counts
 
 
 class Usage:
@@ -47,7 +60,7 @@ class Usage:
         self._slots: deque[tuple[int, Slot]] = deque(maxlen=limits.USAGE_SECONDS // SLOT_SECONDS)
         self._number, self._slot = 0, Slot()  # The one that is being filled.
         # Of the closed slots, for the leaderboards that metrics name. "" has all the others.
-        self._totals: dict[str, Counts] = {"": no_counts()}
+        self._totals: dict[str, Counts] = {"": Counts()}
         self._recent: dict[str, float] = {}  # Their weights, which fade with each slot.
         self._slow_seconds = slow_seconds
         self._slow_logged_us, self._slow_unlogged = 0, 0
@@ -58,23 +71,23 @@ class Usage:
         if (number := self._clock() // SLOT_US) != self._number:
             self._turn_to(number)
         counts = self._slot.get((token, leaderboard)) or self._new_counts(token, leaderboard)
-        counts[CALLS + kind] += 1
+        counts.calls[kind] += 1
         if outcome == "ok":
-            counts[ROWS + kind] += rows
+            counts.rows[kind] += rows
         elif outcome not in ("redirected", "cancelled"):
-            counts[ERRORS] += 1
+            counts.errors += 1
         if kind is not Kind.OTHER and seconds is not None and outcome != "limited":
-            counts[TOOK_US] += int(seconds * SECOND_US)
-            counts[BUCKETS + bisect_left(BOUNDS_SECONDS, seconds)] += 1
+            counts.took_us += int(seconds * SECOND_US)
+            counts.buckets[bisect_left(BOUNDS_SECONDS, seconds)] += 1
             if seconds >= self._slow_seconds > 0:
                 self._log_slow(token, demand, seconds, outcome)
 
     def _new_counts(self, token: str, leaderboard: str) -> Counts:
         if len(self._slot) >= limits.USAGE_PAIRS:
-            return self._slot.setdefault(_REST, no_counts())
+            return self._slot.setdefault(_REST, Counts())
         if len(self._totals) <= limits.METRIC_LEADERBOARDS:
-            self._totals.setdefault(leaderboard, no_counts())
-        return self._slot.setdefault((token, leaderboard), no_counts())
+            self._totals.setdefault(leaderboard, Counts())
+        return self._slot.setdefault((token, leaderboard), Counts())
 
     def _turn_to(self, number: int) -> None:
         self._totals = self.totals()
@@ -82,9 +95,9 @@ class Usage:
         unnamed: dict[str, int] = {}
         for (_, name), counts in self._slot.items():
             if name in self._recent:
-                self._recent[name] += weight_of(counts) / 10
+                self._recent[name] += counts.weight / 10
             elif name:
-                unnamed[name] = unnamed.get(name, 0) + weight_of(counts)
+                unnamed[name] = unnamed.get(name, 0) + counts.weight
         if unnamed:
             self._name_instead(*max(unnamed.items(), key=lambda each: each[1]))
         if self._slot:
@@ -96,7 +109,7 @@ class Usage:
         quietest = min(self._recent, key=self._recent.__getitem__, default="")
         if quietest and weight > 2 * self._recent[quietest] + SLOT_SECONDS:
             del self._totals[quietest], self._recent[quietest]
-            self._totals[name], self._recent[name] = no_counts(), weight
+            self._totals[name], self._recent[name] = Counts(), weight
 
     def totals(self) -> dict[str, Counts]:
         """By leaderboard, since each was named. None ever falls."""
@@ -107,7 +120,7 @@ class Usage:
 
     def slots_from(self, first: int) -> list[tuple[int, Slot]]:
         """A copy, which another thread may read."""
-        filling = self._number, {pair: counts.copy() for pair, counts in self._slot.items()}
+        filling = self._number, {pair: counts + Counts() for pair, counts in self._slot.items()}
         return [each for each in (*self._slots, filling) if each[0] >= first]
 
     def _log_slow(self, token: str, demand: Demand, seconds: float, outcome: str) -> None:
@@ -141,19 +154,19 @@ class Sums:
 
 def rates_of(counts: Counts, seconds: float) -> Mapping[str, float | None]:
     """The figures that `Cluster.usage` documents."""
-    timed = sum(counts[BUCKETS:])
+    timed = sum(counts.buckets)
     return {
-        "calls": sum(counts[CALLS:ROWS]) / seconds,
-        "submits": counts[ROWS + Kind.SUBMIT] / seconds,
-        "reads": counts[CALLS + Kind.READ] / seconds,
-        "rows": (counts[ROWS + Kind.SUBMIT] + counts[ROWS + Kind.READ]) / seconds,
-        "errors": counts[ERRORS] / seconds,
-        "mean_ms": counts[TOOK_US] / 1000 / timed if timed else None,
-        "p99_ms": _bound_ms(counts[BUCKETS:], 0.99 * timed) if timed else None,
+        "calls": sum(counts.calls) / seconds,
+        "submits": counts.rows[Kind.SUBMIT] / seconds,
+        "reads": counts.calls[Kind.READ] / seconds,
+        "rows": (counts.rows[Kind.SUBMIT] + counts.rows[Kind.READ]) / seconds,
+        "errors": counts.errors / seconds,
+        "mean_ms": counts.took_us / 1000 / timed if timed else None,
+        "p99_ms": _bound_ms(counts.buckets, 0.99 * timed) if timed else None,
     }
 
 
-def _bound_ms(buckets: Counts, calls: float) -> float:
+def _bound_ms(buckets: list[int], calls: float) -> float:
     """The least bound that so many calls have kept. The last stands for all that are longer."""
     for bound, count in zip(BOUNDS_SECONDS, buckets, strict=False):
         if (calls := calls - count) <= 0:

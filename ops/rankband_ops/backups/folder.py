@@ -152,6 +152,11 @@ class BackupFolder:
         manifest = {"format": FORMAT, "id": contents.id, "sha256": listing.sha256}
         self._store.put(_MANIFEST, json.dumps(manifest).encode())
 
+    def unseal(self) -> None:
+        """Before a removal, which might be cut short and leave what looks like a whole backup."""
+        if self.is_sealed:
+            self._store.remove_file(_MANIFEST)
+
     def discard(self, backup: str) -> None:
         """Unless it was sealed after all."""
         if not self.is_sealed or self._manifest()[0] != backup:

@@ -1,7 +1,6 @@
 """The data directories of stopped nodes as the source of a backup, for when etcd is lost."""
 
 import contextlib
-import json
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,7 +19,7 @@ from rankband_node.backups.saved_catalog import SavedCatalog
 from rankband_node.backups.service import ArchiveFiles
 from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.ledger import Ledger
-from rankband_node.ledger.record import Record
+from rankband_node.ledger.record import Erasing, Record
 from rankband_node.ledger.replica import ReplicaState
 from rankband_node.ledger.rows import Table
 from rankband_node.settings import Settings
@@ -136,7 +135,7 @@ class StoppedNodes:
         ledger = Ledger(_NoTables(), snapshot and snapshot["state"])
         for position, record in self._records(replica, ledger.position):
             if record.erased:
-                erased.add(json.loads(record.erased)["player"].encode())
+                erased.add(Erasing.parse(record.erased).player.encode())
             if position > ledger.position:
                 ledger.apply(position, record)
         return ledger

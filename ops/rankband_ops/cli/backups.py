@@ -6,7 +6,6 @@ import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -187,6 +186,8 @@ async def _restore_moment(
     found, more = moment.Moment.find(folder, until_us), {}
     if until_us is None:
         complain(f"restoring the last moment, which is --until {_moment(found.time_us)}")
+    if found.is_before_a_gap:
+        complain("the backup has a gap after this moment; repeat any erasure that was made in it")
     with progress_bar() as progress:
         if only_check:
             async with moment.rebuilt(found, progress) as (_, contents):
@@ -200,6 +201,7 @@ async def _restore_moment(
 
 async def _check_continuous(cli: Cli, folder: "ContinuousFolder") -> None:
     from rankband_ops.backups.continuous import moment
+    from rankband_ops.backups.continuous.coverage import gaps_in
     from rankband_ops.transfer.progress import progress_bar
 
     stretches = moment.restorable(folder)
@@ -211,10 +213,8 @@ async def _check_continuous(cli: Cli, folder: "ContinuousFolder") -> None:
         for each in stretches
     ]
     cli.print_list(rows, rows, "", "bases")
-    for before, after in pairwise(rows):
-        complain(f"no moment between {before['until']} and {after['from']} can be restored")
-    if folder.generations()[-1].number > stretches[-1].generation.number:
-        complain(f"the logs have a gap after {rows[-1]['until']}, and no base has followed it yet")
+    for gap in gaps_in(folder, stretches):
+        complain(gap)
 
 
 @contextlib.asynccontextmanager

@@ -116,7 +116,8 @@ async def test_while_paused_only_an_operator_s_round_changes_anything(s):
     await s.fill(150)
     await asyncio.sleep(60)
     planned = await s.operator.rebalance(dry_run=True)
-    assert (planned, await s.sizes()) == (["split band 1 in 2: it has 150 entries"], [150])
+    step = "split band 1 in 2: it has 150 entries; it moves 150 entries (0.0 MiB) of 'arena'"
+    assert (planned, await s.sizes()) == ([step], [150])
     assert await s.operator.rebalance() == planned
     assert len(await s.sizes()) == 2
 

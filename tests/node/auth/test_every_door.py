@@ -183,7 +183,8 @@ def test_each_framed_method_refuses_another_leaderboard(locked, files, root, iss
 
     open_to_all = {m for m, route in framed.items() if route.scope is token_scope.anywhere}
     assert open_to_all == {
-        *(methods.MAP, methods.LIST, methods.BARRIER, methods.PERFORM, methods.READ_PROFILES)
+        *(methods.MAP, methods.LIST, methods.BARRIER, methods.PERFORM, methods.READ_PROFILES),
+        methods.CALLER,
     }
     calls = [(method, about_theirs(method)) for method in framed.keys() - open_to_all]
     calls += [attempt_at(*call) for call in calls]

@@ -1,6 +1,7 @@
 """Counting who calls, the bounds on that, slow calls and rates."""
 
 import asyncio
+import contextlib
 import logging
 
 import pytest
@@ -8,9 +9,8 @@ import pytest
 import rankband
 from rankband import Submit, limits
 from rankband_coordinator.metadata.records import Token
-from rankband_node.auth.caller import ANONYMOUS
+from rankband_node.auth.caller import ANONYMOUS, Caller
 from rankband_node.auth.rates import OverRate, Rates
-from rankband_node.rpc import usage as counting
 from rankband_node.rpc.demand import Demand, Kind
 from rankband_node.rpc.usage import SLOT_US, Sums, Usage, rates_of
 from tests.support.timed_scene import fill, scene
@@ -75,11 +75,7 @@ def test_memory_and_series_are_bounded_and_a_heavy_latecomer_is_named():
         usage.record("bot", read("late", 5_000), 0.001, "ok")
         totals = usage.totals()
         assert len(totals) <= limits.METRIC_LEADERBOARDS + 1
-        assert all(
-            totals[n][counting.CALLS + 1] >= c[counting.CALLS + 1]
-            for n, c in before.items()
-            if n in totals
-        )
+        assert all(totals[n].calls[1] >= c.calls[1] for n, c in before.items() if n in totals)
         assert all(len(pairs) <= limits.USAGE_PAIRS + 1 for _, pairs in usage.slots_from(0))
         before = totals
     assert "late" in totals
@@ -103,12 +99,29 @@ def test_slow_calls_are_logged_once_a_second(caplog):
 
 def test_a_rate_lets_any_batch_through_and_then_holds_the_token_back():
     rates, token = Rates(), Token(1, "game", "submit", (), "", 0, rate=100)
-    rates.admit(token, 500, now=0)
+    rates.charge(token, 500, now=0)
     with pytest.raises(OverRate, match="'game' is over its rate of 100 rows a second"):
-        rates.admit(token, 1, now=3.9)
+        rates.charge(token, 1, now=3.9)
     admitted = 0
     for tick in range(4_000, 14_000):
-        if not rates.wait_seconds(token, tick / 1000):
-            rates.admit(token, 1, tick / 1000)
+        with contextlib.suppress(OverRate):
+            rates.charge(token, 1, tick / 1000)
             admitted += 1
     assert admitted == pytest.approx(1_000, abs=2)
+
+
+@scene(nodes=2, partitions=4)
+async def test_a_read_of_several_seconds_worth_ends_and_a_busy_reader_keeps_the_rate(s):
+    await fill(arena := await s.client.create("arena"), 200)
+    await s.operator.create_token("web", "read", rate=50)
+    (token,) = s.cluster.state().tokens.values()
+    web = s.cluster.client(caller=Caller(token.name, token.role, token_id=token.id))
+    board, players = web.leaderboard("arena").board(), [f"p{n}" for n in range(200)]
+    for _ in range(3):
+        await arena.submit("p0", 1)
+        assert len(await board.friends(players)) == 200
+        await asyncio.sleep(5)
+    began = s.now
+    for _ in range(30):
+        await board.top(100)
+    assert 25 < (s.now - began).total_seconds() < 65  # Either node may answer.

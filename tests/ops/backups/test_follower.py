@@ -8,11 +8,22 @@ import rankband
 from rankband import Submit
 from rankband.model.times import SECOND_US
 from rankband_ops.backups.continuous import moment
-from rankband_ops.backups.continuous.coverage import stretches_in
+from rankband_ops.backups.continuous.coverage import drop_before, stretches_in
 from rankband_ops.backups.continuous.folder import ContinuousFolder
+from rankband_ops.backups.continuous.follower import Follower, Policy
 from rankband_ops.backups.folder import BackupFolder
-from tests.ops.backups.following import KEPT, folder_of, following, mark, restored, saved
-from tests.ops.backups.simulated import SIZES, all_bytes, place, quiet, save
+from rankband_protos.internal import methods
+from tests.ops.backups.following import (
+    KEPT,
+    YEAR_US,
+    Heard,
+    folder_of,
+    following,
+    mark,
+    restored,
+    saved,
+)
+from tests.ops.backups.simulated import SIZES, all_bytes, place, quiet, save, when_called
 from tests.support.timed_scene import fill, scene
 
 HOUR_US = 3600 * SECOND_US
@@ -96,6 +107,45 @@ async def test_old_bases_go_and_an_erased_player_with_them(s):
     assert "forgotten" not in all_bytes(generation / "bases").replace("forgotten_us", "")
     assert list(stretch.generation.erasures()) == []
     assert min(int(path.stem) for path in generation.rglob("*.log")) == stretch.bases[0].first_log
+
+
+@scene(**KEPT)
+async def test_a_drop_that_is_cut_short_or_a_damaged_base_spoils_no_later_moment(s):
+    arena = await s.client.create("arena")
+    async with following(s, base_every_us=HOUR_US):
+        for count in (1, 2):
+            await fill(arena, count)
+            await s.advance(minutes=61)
+            await asyncio.sleep(10)
+        time_us = await mark(s)
+        await saved(s)
+    first, _, last = sorted(place(s, "followed").rglob("contents.json"))
+
+    def remove_one_file(name):
+        first.unlink()
+        raise rankband.Unavailable("the store is away")
+
+    (folder := folder_of(s)).remove = remove_one_file
+    with pytest.raises(rankband.Unavailable):
+        drop_before(folder, time_us)
+    last.write_text("{}")
+    assert await count_at(s, time_us) == 2
+    with pytest.raises(rankband.Error, match=f"{last} is damaged"):
+        moment.restorable(folder_of(s))
+
+
+@scene(**KEPT)
+async def test_told_to_stop_it_first_saves_what_it_is_behind_with(s):
+    arena = await s.client.create("arena")
+    async with following(s):
+        pass
+    for number in range(60):
+        await arena.submit(f"p{number}", number, data=b"x" * 500)
+    time_us = await mark(s)
+    follower = Follower(s.cluster.client()._router, folder_of(s), Policy(YEAR_US), Heard())
+    when_called(s, methods.LOGS, follower.stop)
+    await follower.run()
+    assert await count_at(s, time_us) == 60
 
 
 @scene(**KEPT)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import random
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import rankband
 from rankband import Leagues, Submit, Teams
 from rankband.model.times import to_us
+from rankband_coordinator.metadata.import_records import Fingerprint, Import, Imports
 from rankband_ops.backups.continuous import catalog, moment, replay
 from rankband_protos.internal import methods
 from tests.ops.audit.streams import every_board
@@ -182,7 +184,7 @@ async def test_no_restore_brings_an_erased_player_back(s):
 
 
 @scene(nodes=3, partitions=4, **KEPT)
-async def test_a_merge_that_was_under_way_counts_the_points_once(s):
+async def test_a_merge_that_was_under_way_counts_the_points_once_and_not_for_the_erased(s):
     xp = await s.client.create("xp", keep="sum")
     numbers, moments = itertools.count(), {}
 
@@ -206,6 +208,12 @@ async def test_a_merge_that_was_under_way_counts_the_points_once(s):
             scores = dict(await rows(copy.board()))
             assert (scores.get(guest), scores[heir]) == expected
             assert await copy.merge_players(guest, into=heir) == (guest in scores)
+    async with following(s):
+        await s.client.erase(heir, wait=True)
+        await saved(s)
+    async with restored(s, time_us) as target:
+        await asyncio.sleep(5)
+        assert not await target.client.leaderboard("xp").board().rank(heir)
 
 
 @scene(**KEPT)
@@ -224,6 +232,55 @@ async def test_a_rollback_and_a_key_from_after_the_moment_are_left_out(s):
         await asyncio.sleep(5)
         assert (await copy.rollbacks(), await copy.signing_keys()) == ([], ["old"])
         assert await copy.board().count() == 5
+
+
+@scene(**KEPT)
+async def test_a_rollback_has_the_state_of_the_moment_although_the_follower_was_down(s):
+    arena = await s.client.create("arena")
+    await arena.submit("bot", 9)
+    async with following(s):
+        pass
+    rollback = await arena.rollback(since=s.now - HOUR, until=s.now + HOUR)
+    await arena.submit("cy", 7)
+    done = await mark(s)
+    await arena.undo_rollback(rollback.id)
+    undone = await mark(s)
+    async with following(s):
+        pass
+    for time_us, state, players in (done, "done", ["cy"]), (undone, "undone", ["bot", "cy"]):
+        async with restored(s, time_us) as target:
+            await asyncio.sleep(10)
+            copy = target.client.leaderboard("arena")
+            assert [each.state for each in await copy.rollbacks()] == [state]
+            assert list(dict(await rows(copy.board()))) == players
+
+
+def test_an_import_is_whole_or_cut_short_or_absent_as_at_the_moment():
+    whole = Import("i", Fingerprint("a.csv", "f"), 10, 10, 60, begun=1, whole=1)
+    at = partial(catalog._imports_at, imports=Imports([whole], changed_us=20), earlier=Imports())
+    assert [list(at(time_us).items) for time_us in (9, 15, 20)] == [
+        [],
+        [replace(whole, running=True, whole=0)],
+        [whole],
+    ]
+
+
+@scene(nodes=2, partitions=2, **KEPT)
+async def test_the_logs_after_a_partition_was_lost_are_not_kept_in_memory(s):
+    arena = await s.client.create("arena")
+    async with following(s) as heard:
+        lucky = next(p for p in PLAYERS if s.cluster.state().map.partition_of(p.encode()) == 0)
+        primary_of(s, 1).kill()
+        for score in range(100):
+            await arena.submit(lucky, score)
+            await asyncio.sleep(1)
+    (trouble,) = heard.troubles
+    assert trouble.startswith("falling behind")
+    found = moment.Moment.find(folder_of(s), None)
+    replaying = replay.Replay(found.contents, found.time_us)
+    for number in range(found.base.first_log, found.stretch.last_log + 1):
+        list(replaying.take(found.stretch.generation.log(number)))
+    assert 0 < sum(map(len, replaying._waiting)) < 20
 
 
 @scene(**KEPT)

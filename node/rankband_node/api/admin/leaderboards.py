@@ -144,6 +144,7 @@ class LeaderboardService:
     ) -> None:
         def decide(state: ClusterState) -> Transaction | None:
             found = leaderboards.find(state, name)
-            return imports.store(state, found, change(state.imports_of(found.id), found))
+            changed = change(state.imports_of(found.id), found)
+            return imports.store(state, found, changed, self._host.clock())
 
         await self._metadata.change(imports.key_of((await self._current(name))[1].id), decide)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from dataclasses import asdict
 from functools import partial
 
 from rankband import limits
@@ -18,12 +19,11 @@ from rankband_node.rpc.routes import rpc
 from rankband_node.rpc.usage import (
     SLOT_SECONDS,
     SLOT_US,
+    Counts,
     Sums,
     Usage,
     add_to,
-    no_counts,
     rates_of,
-    weight_of,
 )
 from rankband_protos.internal import methods
 from rankband_protos.internal import usage_pb2 as pb
@@ -48,14 +48,14 @@ class UsageService:
         sums = Sums({}, {})
         for reply in replies.values():
             for name, group in reply.groups.items():
-                add_to(sums.groups, name, group.counts)
+                add_to(sums.groups, name, _counts_of(group))
             for number, slot in reply.slots.items():
-                add_to(sums.slots, number, slot.counts)
+                add_to(sums.slots, number, _counts_of(slot))
         counted_us = min((reply.since_us for reply in replies.values()), default=now_us)
         start_us = max(request.first_slot * SLOT_US, min(counted_us, now_us))
         seconds = max(1, (now_us - start_us) / SECOND_US)
-        groups = sorted(sums.groups.items(), key=lambda each: (-weight_of(each[1]), each[0]))
-        series = {n: sums.slots.get(n) or no_counts() for n in range(start_us // SLOT_US, last)}
+        groups = sorted(sums.groups.items(), key=lambda each: (-each[1].weight, each[0]))
+        series = {n: sums.slots.get(n) or Counts() for n in range(start_us // SLOT_US, last)}
         document = {
             "seconds": seconds,
             "groups": [{"name": name or None, **rates_of(c, seconds)} for name, c in groups],
@@ -84,7 +84,11 @@ class UsageService:
         sums = await offload(partial(Sums.of, slots, request.by_token, request.about))
         reply = pb.NodeUsageReply(since_us=self._usage.since_us)
         for name, counts in sums.groups.items():
-            reply.groups[name].counts.extend(counts)
+            reply.groups[name].CopyFrom(pb.Counts(**asdict(counts)))
         for number, counts in sums.slots.items():
-            reply.slots[number].counts.extend(counts)
+            reply.slots[number].CopyFrom(pb.Counts(**asdict(counts)))
         return reply
+
+
+def _counts_of(sent: pb.Counts) -> Counts:
+    return Counts(list(sent.calls), list(sent.rows), sent.errors, sent.took_us, list(sent.buckets))

@@ -18,6 +18,7 @@ from rankband_node.api.public.responses import SharedPages
 from rankband_node.auth.caller import acting_for, current_caller
 from rankband_node.auth.keyring import Gate
 from rankband_node.concurrency.timers import Interrupter
+from rankband_node.rpc.demand import MALFORMED
 from rankband_node.rpc.dispatch import Dispatcher
 from rankband_node.rpc.requests import period_choice, rows_of
 from rankband_node.rpc.routes import routes_of
@@ -84,12 +85,14 @@ class Handlers:
                 # A stream lasts as long as its caller likes, so its time would say nothing.
                 with contextlib.nullcontext() if is_stream else timing() as timed:
                     caller = await self._gate.client(context)
+                    if timed:
+                        timed.used = caller.name, MALFORMED
                     request = _parse(method.request, body)
                     demand = self._dispatcher.demand_of(request, is_public=True)
                     if timed:
                         timed.used = caller.name, demand
                     await self._dispatcher.authorise(caller, route, request)
-                    self._dispatcher.admit(caller, demand.rows if timed else 1)
+                    self._dispatcher.charge(caller, demand.rows if timed else 1)
                     with acting_for(caller):
                         return await serve(request, context)
             except Exception as error:

@@ -1,6 +1,5 @@
 """Taking every row of a player out of the ledger. Scrubbing later takes them out of its files."""
 
-import json
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -16,6 +15,7 @@ from rankband_node.ledger.held import held_row
 from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.ledger import Ledger
 from rankband_node.ledger.purge_filter import PurgeFilter, of_teams
+from rankband_node.ledger.record import Erasing
 from rankband_node.ledger.rows import BY_LEADERBOARD, Table
 from rankband_node.ledger.work import Turn, Work
 
@@ -30,7 +30,6 @@ def erase(ledger: Ledger, current: Callable[[], Erasure], size: int) -> Work[Non
     """
     erasure = current()
     player = erasure.player.encode()
-    told: dict[str, object] = {"player": erasure.player, "by": erasure.by, "reason": erasure.reason}
     pieces = ((t, rows) for t in _HISTORY_FIRST for rows in _pieces_of(ledger, t, player, size))
 
     def step(turn: Turn) -> bool:
@@ -40,7 +39,7 @@ def erase(ledger: Ledger, current: Callable[[], Erasure], size: int) -> Work[Non
             _remove(ledger, turn, table, rows)
             if (room := room - len(rows)) <= 0:
                 break
-        turn.erased = json.dumps(told | ({"more": True} if room <= 0 else {}), ensure_ascii=False)
+        turn.erased = Erasing(erasure.player, erasure.by, erasure.reason, more=room <= 0).text
         return room <= 0
 
     while (yield step):

@@ -44,8 +44,8 @@ def rollback_jobs(host: Host, state: ClusterState) -> list[Job]:
             swept = await driver.run()
             watching.cancel()
         amended = driver.final_periods if host.storage.settings.archive else ()
-        cut = host.session.router.known.positions
-        await host.commit_as_leader(lambda state: rollbacks.end(state, swept, amended, cut))
+        cut, now_us = host.session.router.known.positions, max(host.clock(), driver.time_us)
+        await host.commit_as_leader(lambda state: rollbacks.end(state, swept, amended, cut, now_us))
         done = "retracted" if job.state == "running" else "restored"
         line = f"rollback {job.id} {done} {counted(swept.submits, 'submit')}"
         await host.note(line)
@@ -73,6 +73,7 @@ class Driver:
     def __init__(self, session: Session, name: str, job: RollbackJob, timeout: float) -> None:
         """`timeout` is for each stretch of a partition."""
         self.progress = ""
+        self.time_us = 0  # No partition has dated one of its changes later.
         self.final_periods: set[bytes] = set()  # By their prefixes.
         self._router = session.router
         self._name = name
@@ -118,6 +119,7 @@ class Driver:
 
         while True:
             reply = await router.retrying(self._timeout, next_stretch)
+            self.time_us = max(self.time_us, reply.time_us)
             self._submits += reply.submits
             self._refused += reply.refused
             self._oldest_us = min(self._oldest_us, reply.oldest_us)

@@ -75,17 +75,18 @@ def undo(
             f"rollback {job.id} can no longer be undone: some of its submits are older than "
             f"{_reach(definition, now_us)}"
         )
-    return _put(
-        state, replace(job, state="undoing", amend=job.amend or amend, by=by, reason=reason)
-    )
+    undoing = job.entering("undoing", now_us)
+    return _put(state, replace(undoing, amend=job.amend or amend, by=by, reason=reason))
 
 
-def cancel(state: ClusterState, name: str, job_id: str, by: str, reason: str) -> Transaction | None:
+def cancel(
+    state: ClusterState, name: str, job_id: str, by: str, reason: str, now_us: int
+) -> Transaction | None:
     """History is not forgotten while a rollback runs, so all that it took can be restored."""
     _, job = _find(state, name, job_id)
     if job.state == "done":
         raise Conflict(f"rollback {job.id} has already ended; undo it instead")
-    undoing = replace(job, state="undoing", by=by, reason=reason)
+    undoing = replace(job.entering("undoing", now_us), by=by, reason=reason)
     return _put(state, undoing) if job.state == "running" else None
 
 
@@ -123,15 +124,18 @@ def _reach(definition: Definition, now_us: int) -> str:
 
 
 def end(
-    state: ClusterState, swept: RollbackJob, amended: Collection[bytes], cut: tuple[int, ...]
+    state: ClusterState,
+    swept: RollbackJob,
+    amended: Collection[bytes],
+    cut: tuple[int, ...],
+    now_us: int,
 ) -> Transaction | None:
     """`amended` are the periods whose archives need a new revision. `cut` has all its changes."""
     job, definition = state.rollbacks.get(swept.id), state.catalog.by_id.get(swept.leaderboard)
     if not (job and definition and (job.state, job.amend) == (swept.state, swept.amend)):
         return None
-    ended = replace(
-        swept, players=job.players, state="done" if job.state == "running" else "undone"
-    )
+    ended = swept.entering("done" if job.state == "running" else "undone", now_us)
+    ended = replace(ended, players=job.players)
     if not (job.amend and swept.final_periods):
         return _put(state, ended)
     final_cut = tuple(map(max, cut, definition.timeline.final_cut or cut))

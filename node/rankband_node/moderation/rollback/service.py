@@ -101,7 +101,9 @@ class RollbackService:
         name, id_ = request.leaderboard, request.id
         who = current_caller().name, check_reason(request.reason)
         await self._change_once(
-            id_, lambda state: rollbacks.cancel(state, name, id_, *who), "cancel"
+            id_,
+            lambda state: rollbacks.cancel(state, name, id_, *who, self._host.clock()),
+            "cancel",
         )
         undone = await self._finished(name, id_, "running", "undoing")
         return pb.CancelRollbackResponse(rollback=_message(undone))
@@ -146,6 +148,7 @@ class RollbackService:
         swept = swept or Swept(cursor)
         return SweepReply(
             position=primary.ledger.position,
+            time_us=self._host.clock(),
             cursor=swept.cursor,
             submits=swept.submits,
             refused=swept.refused,

@@ -11,7 +11,7 @@ from rankband.model.definition import Definition
 from rankband.model.periods import ARCHIVED, FINAL, Timeline
 from rankband_coordinator.catalog.period_lifecycle import amending
 from rankband_coordinator.metadata import records
-from rankband_coordinator.metadata.import_records import Imports
+from rankband_coordinator.metadata.import_records import MOST_IMPORTS, Imports
 from rankband_coordinator.metadata.records import RollbackJob, SigningKeys
 from rankband_coordinator.metadata.state import Catalog
 from rankband_coordinator.metadata.store import Item
@@ -36,33 +36,47 @@ def catalog_at(
     for seen in (each for each in changes if each.time_us > base.time_us):
         for change in seen.changes:
             record = records.decode(change.key, Item(change.value, change.revision))
-            came_before = seen.time_us <= until_us or change.revision <= logged.revision
-            if isinstance(record, RollbackJob) and record.time_us <= until_us:
-                jobs[record.id] = record if came_before else _earlier(record, jobs.get(record.id))
-            elif came_before and isinstance(record, SigningKeys):
+            if isinstance(record, RollbackJob):
+                if record.time_us <= until_us:
+                    jobs[record.id] = _rollback_at(until_us, record, jobs.get(record.id))
+            elif isinstance(record, Imports):
+                id_ = int(change.key.removeprefix(records.IMPORTS))
+                imported[id_] = _imports_at(until_us, record, imported.get(id_) or Imports())
+            elif isinstance(record, SigningKeys) and change.revision <= logged.revision:
                 secrets[int(change.key.removeprefix(records.SIGNING))] = record.secrets
-            elif came_before and isinstance(record, Imports):
-                imported[int(change.key.removeprefix(records.IMPORTS))] = record
     return SavedCatalog(
         logged.next_id,
         [_with_archives_of(before.get(id_), by_id[id_], patched) for id_ in sorted(by_id)],
         {by_id[n].name: keys for n, keys in secrets.items() if keys and n in by_id},
-        _without(erased, jobs, by_id),
-        {by_id[n].name: kept for n, kept in imported.items() if kept and n in by_id},
+        _rollbacks_without(erased, jobs, by_id),
+        {by_id[n].name: kept for n, kept in imported.items() if kept and kept.items and n in by_id},
     )
 
 
-def _earlier(later: RollbackJob, known: RollbackJob | None) -> RollbackJob:
-    """A rollback that had begun by the moment, and may have changed before it or after.
+def _rollback_at(until_us: int, job: RollbackJob, earlier: RollbackJob | None) -> RollbackJob:
+    """In the state that it had at the moment. One that was under way then goes on."""
+    states = [each for each in job.later_states if each[0] <= until_us]
+    if len(states) == len(job.later_states):
+        return job
+    if earlier and len(earlier.later_states) == len(states):
+        return earlier
+    return replace(job, state=states[-1][1] if states else "running", later_states=states)
 
-    To run one again changes nothing, unless it has been undone. Then it is left to an operator.
-    """
-    if later.state in ("running", "done"):
-        return known or replace(later, state="running")
-    return known if known and known.state != "running" else replace(later, state="done")
+
+def _imports_at(until_us: int, imports: Imports, earlier: Imports) -> Imports:
+    """One that may not have ended by the moment counts as cut short, which is safe to run again."""
+    if imports.changed_us <= until_us:
+        return imports
+    known = {each.id for each in earlier.items}
+    begun = [
+        replace(each, running=True, whole=each.settled)
+        for each in imports.items
+        if each.began_us <= until_us and each.id not in known
+    ]
+    return replace(earlier, items=[*earlier.items, *begun][-MOST_IMPORTS:])
 
 
-def _without(
+def _rollbacks_without(
     erased: Collection[str], jobs: Mapping[str, RollbackJob], leaderboards: Collection[int]
 ) -> Sequence[RollbackJob]:
     return [

@@ -1,6 +1,6 @@
 """Which moments a continuous backup can restore, and what it may drop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -26,11 +26,11 @@ class Stretch:
         return [base for base in self.bases if base.time_us <= time_us][-1]
 
 
-def stretches_in(folder: ContinuousFolder) -> list[Stretch]:
+def stretches_in(folder: ContinuousFolder, *, skips_damaged: bool = False) -> list[Stretch]:
     """The oldest first. Blocks."""
     found = []
     for generation in folder.generations():
-        if bases := generation.bases():
+        if bases := generation.bases(skips_damaged=skips_damaged):
             last = max(generation.last_log(), bases[-1].first_log)
             found.append(Stretch(generation, bases, last, generation.log(last).time_us))
     return found
@@ -58,9 +58,19 @@ def stretch_with(stretches: Sequence[Stretch], time_us: int) -> Stretch:
     raise NotFound(f"{lacks}: it ends at {moment_text(stretches[-1].end_us)}")
 
 
+def gaps_in(folder: ContinuousFolder, stretches: Sequence[Stretch]) -> Iterator[str]:
+    """A sentence for each. Blocks."""
+    for before, after in pairwise(stretches):
+        start, end = moment_text(before.end_us), moment_text(after.start_us)
+        yield f"no moment between {start} and {end} can be restored"
+    if folder.generations()[-1].number > stretches[-1].generation.number:
+        start = moment_text(stretches[-1].end_us)
+        yield f"the logs have a gap after {start}, and no base has followed it yet"
+
+
 def drop_before(folder: ContinuousFolder, time_us: int) -> None:
     """Removes what no restore to this moment or a later one needs. The last base stays. Blocks."""
-    stretches = stretches_in(folder)
+    stretches = stretches_in(folder, skips_damaged=True)
     if not (kept := [each for each in stretches if each.end_us >= time_us] or stretches[-1:]):
         return
     first = kept[0]

@@ -4,8 +4,10 @@ A *generation* is a stretch of the logs that has no gap. Its log files are numbe
 each of its bases is named for the first log file that it needs.
 """
 
+import contextlib
 import hashlib
 import json
+import math
 import re
 import secrets
 from collections.abc import Iterator, Sequence
@@ -144,10 +146,19 @@ class Generation:
     def base_folder(self, first_log: int) -> BackupFolder:
         return BackupFolder(f"{self.root.location}/{self._base_name(first_log)}")
 
-    def bases(self) -> list[Base]:
-        """Those that are whole, the oldest first."""
-        folders = {n: self.base_folder(n) for n in self.root.numbers(f"{self._name}/bases")}
-        return [Base(n, f, f.contents().time_us) for n, f in folders.items() if f.is_sealed]
+    def bases(self, *, skips_damaged: bool = False) -> list[Base]:
+        """Those that are whole, the oldest first. An earlier one can stand in for a damaged one."""
+        found = []
+        for number in self.root.numbers(f"{self._name}/bases"):
+            with contextlib.suppress(*[Damaged] * skips_damaged):
+                if (folder := self.base_folder(number)).is_sealed:
+                    found.append(Base(number, folder, folder.contents().time_us))
+        return found
+
+    def _remove_bases_before(self, first_log: float) -> None:
+        for number in (n for n in self.root.numbers(f"{self._name}/bases") if n < first_log):
+            self.base_folder(number).unseal()
+            self.root.remove(self._base_name(number))
 
     def remove_unfinished_bases(self) -> None:
         for number in self.root.numbers(f"{self._name}/bases"):
@@ -183,8 +194,7 @@ class Generation:
     def remove_before(self, first_log: int) -> None:
         """Bases go first, so that none is left without its logs."""
         root, logs = self.root, f"{self._name}/logs"
-        for number in (n for n in root.numbers(f"{self._name}/bases") if n < first_log):
-            root.remove(self._base_name(number))
+        self._remove_bases_before(first_log)
         for group in (n for n in root.numbers(logs) if n < first_log // _GROUP):
             root.remove(f"{logs}/{group:010d}")
         for number in root.numbers(f"{logs}/{first_log // _GROUP:010d}"):
@@ -194,5 +204,5 @@ class Generation:
             root.remove(self._erased_name(number))
 
     def remove(self) -> None:
-        self.root.remove(f"{self._name}/bases")
+        self._remove_bases_before(math.inf)
         self.root.remove(self._name)

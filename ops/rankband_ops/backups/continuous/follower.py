@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from rankband_coordinator.catalog.barrier import logged_everywhere
 from rankband_coordinator.tasks import first_cause
 from rankband_node.audit.logs import IDLE_SECONDS, fetch_logs
 from rankband_node.concurrency.threads import offload
+from rankband_node.ledger.record import Erasing
 from rankband_ops.backups.continuous.coverage import drop_before, moment_text
 from rankband_ops.backups.continuous.folder import ContinuousFolder, Erased, Generation
 from rankband_ops.backups.online import FrozenCluster, frozen_cluster
@@ -69,20 +69,24 @@ class Tail:
         """False if records are missing before it."""
         if log.start != self.cut[log.partition]:
             return False
+        number, whole_us = log.partition, 0
         for position, payload in zip(log.positions, log.records, strict=True):
-            if told := Record.FromString(payload).erased:
-                fields = json.loads(told)
-                erased = fields["player"], log.partition, position, "more" not in fields
-                self.erased.append(Erased(*erased))
-            self.cut[log.partition], self.size = position, self.size + len(payload)
+            if (record := Record.FromString(payload)).erased:
+                told = Erasing.parse(record.erased)
+                self.erased.append(Erased(told.player, number, position, not told.more))
+            self.cut[number], self.size = position, self.size + len(payload)
+            whole_us = record.logged_us - 1
         self._logs += [log] if log.records else []
-        if self.cut[log.partition] >= log.newest:
-            self._whole_us[log.partition] = max(self._whole_us[log.partition], log.time_us)
+        whole_us = log.time_us if self.cut[number] >= log.newest else whole_us
+        self._whole_us[number] = max(self._whole_us[number], whole_us)
         return True
 
+    @property
+    def time_us(self) -> int:
+        return min(self._whole_us)
+
     def file(self) -> LogFile:
-        time_us = min(self._whole_us)
-        return LogFile(cut=self.cut, revision=self.revision, time_us=time_us, logs=self._logs)
+        return LogFile(cut=self.cut, revision=self.revision, time_us=self.time_us, logs=self._logs)
 
     def saved(self, file: LogFile) -> None:
         self.revision, self._logs, self.erased, self.size = file.revision, [], [], 0
@@ -111,6 +115,8 @@ class Follower:
         router = self._router
         self._cluster = (await router.retrying(DEFAULT_TIMEOUT_SECONDS, router.map)).cluster
         await offload(partial(self._folder.claim, self._cluster))
+        if await offload(self._folder.generations):
+            await asyncio.sleep(SAVE_SECONDS)  # An earlier follower may be writing its last file.
         generations = await offload(self._folder.generations)
         number = generations[-1].number if generations else 1
         while not self._stopping:
@@ -138,7 +144,7 @@ class Follower:
         generation.remove_unfinished_bases()
         self._number = generation.last_log()
         self._saved = generation.log(self._number) if self._number else LogFile()
-        bases = generation.bases()
+        bases = generation.bases(skips_damaged=True)
         return bases[-1].time_us if bases else None
 
     async def _keep_saving(self, generation: Generation) -> None:
@@ -147,14 +153,18 @@ class Follower:
                 return
             with self._surviving("cluster"):
                 await self._router.retrying(SAVE_SECONDS, self._begin)
-        tail, due = Tail(self._saved), self._loop.time()
+        tail, due, stop_us = Tail(self._saved), self._loop.time(), 0
         while True:
-            is_last, logs = self._stopping, list[Log]()
+            is_stopping, logs = self._stopping, list[Log]()
             if tail.size < _FILE_BYTES:
                 with self._surviving("cluster"):
                     logs = await self._router.retrying(SAVE_SECONDS, partial(self._fetch, tail))
+                    if missing := set(range(len(tail.cut))) - {log.partition for log in logs}:
+                        raise Unavailable(f"partition {min(missing)} is not serving")
             lost = [log.partition for log in logs if not tail.add(log)]
             is_behind = any(tail.cut[log.partition] < log.newest for log in logs)
+            stop_us = stop_us or self._now_us() * is_stopping
+            is_last = is_stopping and (not is_behind or tail.time_us >= stop_us)
             if lost or is_last or tail.size >= _FILE_BYTES or self._loop.time() >= due:
                 due = self._loop.time() + SAVE_SECONDS
                 if not await self._save(generation, tail) and not is_last:
@@ -189,6 +199,8 @@ class Follower:
             ask = partial(self._router.ask, methods.READ_CHANGES, request)
             file.metadata.CopyFrom(await self._router.retrying(SAVE_SECONDS, ask))
             file.revision = file.metadata.revision
+        if file.metadata.has_more or not file.HasField("metadata"):
+            file.time_us = self._saved.time_us
         with self._surviving("store"):
             if file.logs or file.metadata.changes or file.time_us > self._saved.time_us:
                 await offload(partial(generation.put_log, self._number + 1, file, tail.erased))
@@ -241,8 +253,10 @@ class Follower:
     async def _keep_tidying(self) -> None:
         while (keep_us := self._policy.keep_us) is not None:
             if base_us := self._base_us:
-                with self._surviving("store"):
+                try:
                     await offload(partial(drop_before, self._folder, self._saved.time_us - keep_us))
+                except Error as error:
+                    self._watcher.trouble(f"old files are not dropped for now: {error}")
             await self._changed.until(self._has_base_after(base_us), _TIDY_SECONDS)
 
     def _has_base_after(self, base_us: int | None) -> Callable[[], bool]:
@@ -257,8 +271,12 @@ class Follower:
         if self._base_us is None:
             self._watcher.status(None, None)
         else:
-            behind_us = self._steady_us() + self._offset_us - self._saved.time_us
+            behind_us = self._now_us() - self._saved.time_us
             self._watcher.status(self._saved.time_us, max(0, behind_us) / SECOND_US)
+
+    def _now_us(self) -> int:
+        """The cluster's time, as its last answer and this machine's steady clock give it."""
+        return self._steady_us() + self._offset_us
 
     def _steady_us(self) -> int:
         return int(self._loop.time() * SECOND_US)

@@ -51,18 +51,19 @@ class Moment:
     contents: Contents  # The base's.
     erasures: Sequence[Erased]  # Those in the logs from the base on.
     erased_later: Collection[str]  # In later generations.
+    is_before_a_gap: bool
 
     @classmethod
     def find(cls, folder: ContinuousFolder, time_us: int | None) -> "Moment":
         """By default the last. Blocks."""
-        stretches = restorable(folder)
+        stretches = restorable(folder, skips_damaged=True)
         time_us = stretches[-1].end_us if time_us is None else time_us
         stretch = stretch_with(stretches, time_us)
         base, own = stretch.base_at(time_us), stretch.generation
-        later = (each for each in folder.generations() if each.number > own.number)
+        later = [each for each in folder.generations() if each.number > own.number]
         erased = {erasure.player for each in later for erasure in each.erasures()}
         erasures = list(own.erasures(base.first_log))
-        return cls(time_us, stretch, base, base.folder.contents(), erasures, erased)
+        return cls(time_us, stretch, base, base.folder.contents(), erasures, erased, bool(later))
 
     @property
     def erased(self) -> set[str]:
@@ -75,8 +76,8 @@ class Moment:
         return hashlib.sha256(parts.encode()).hexdigest()[:16]
 
 
-def restorable(folder: ContinuousFolder) -> list[Stretch]:
-    if stretches := stretches_in(folder):
+def restorable(folder: ContinuousFolder, *, skips_damaged: bool = False) -> list[Stretch]:
+    if stretches := stretches_in(folder, skips_damaged=skips_damaged):
         return stretches
     raise NotFound(f"the backup in {folder.location} has no whole base yet")
 
@@ -151,6 +152,8 @@ async def _replayed(
 class _Replayed:
     """The source of a backup. All its rows are given as those of the first partition."""
 
+    _frozen: FrozenLedger  # Made by `fill`.
+
     def __init__(self, moment: Moment, tables: Tables) -> None:
         self._moment, self._tables = moment, tables
         self._files = {file.name_in_archive: file for file in moment.contents.archive_files}
@@ -184,7 +187,7 @@ class _Replayed:
         saved = catalog_at(
             moment.time_us, base, replay.catalog, changes, tables.patched, moment.erased
         )
-        saved = replace(saved, merges=tables.settle_merges(replay.catalog))
+        saved = replace(saved, merges=tables.settle_merges(replay.catalog, gone))
         saved = saved.with_stale_teams(tables.thinned)
         self.contents = Contents(moment.id, base.cluster, replay.cut, moment.time_us, saved)
         views = {table: tables.view(table) for table in Table}

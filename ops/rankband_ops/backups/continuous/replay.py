@@ -47,20 +47,27 @@ class Replay:
         while before != self.cut:
             before = self.cut.copy()
             for partition, waiting in enumerate(self._waiting):
-                while waiting and (
-                    waiting[0][1].logged_us <= self._until_us
-                    or self.cut[partition] < self._needed[partition]
-                ):
+                while waiting and self._is_due(partition, waiting[0][1].logged_us):
                     self.cut[partition], message = waiting.popleft()
                     yield self._note(partition, Record.of(message))
 
+    def _is_due(self, partition: int, logged_us: int) -> bool:
+        if logged_us <= self._until_us:
+            return True
+        is_needed = self.cut[partition] < self._needed[partition]
+        if is_needed and logged_us > self._until_us + _LATE_US:
+            raise Damaged(f"the moment needs a record of partition {partition} from long after it")
+        return is_needed
+
     def _queue(self, log: Log) -> None:
-        number, previous = log.partition, log.start
+        number, previous, waiting = log.partition, log.start, self._waiting[log.partition]
         for position, payload in zip(log.positions, log.records, strict=True):
             if position > self._read[number]:
                 if previous != self._read[number]:
                     raise Damaged(f"the saved log of partition {number} lacks some records")
-                self._waiting[number].append((position, pb.Record.FromString(payload)))
+                # While one partition is down, the others' logs can run on for hours.
+                if not waiting or waiting[-1][1].logged_us <= self._until_us + _LATE_US:
+                    waiting.append((position, pb.Record.FromString(payload)))
                 self._read[number] = position
             previous = position
 

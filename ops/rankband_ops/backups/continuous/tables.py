@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from rankband_node.ledger import history
 from rankband_node.ledger.entry_overlay import period_of
 from rankband_node.ledger.history import HistoryRow
 from rankband_node.ledger.purge_filter import of_teams
-from rankband_node.ledger.record import Record
+from rankband_node.ledger.record import Erasing, Record
 from rankband_node.ledger.rows import BY_LEADERBOARD, DERIVED, Table
 from rankband_node.ledger.unfinished import Task, Unfinished
 from rankband_node.moderation.merge.giving import Begun
@@ -49,8 +49,8 @@ class Tables:
                 self._changes[table].append(level)
         if patches := record.edits.get(Table.PATCHES):
             self.patched.update(period_of(row) for side in patches.sides() for row in side)
-        if record.erased and "more" not in (told := json.loads(record.erased)):
-            self.remove(told["player"].encode(), catalog)  # The log omits archived periods.
+        if record.erased and not (told := Erasing.parse(record.erased)).more:
+            self.remove(told.player.encode(), catalog)  # The log omits archived periods.
 
     def _apply(self) -> None:
         while self._changes:
@@ -74,19 +74,23 @@ class Tables:
         end = after_prefix(prefix) if prefix else END_OF_KEYS
         return self.view(table).pieces(prefix, end, _PIECE_ROWS)
 
-    def settle_merges(self, catalog: Catalog) -> list[Merge]:
-        """Returns the merges that are half done. One that has given nothing yet is called off."""
+    def settle_merges(self, catalog: Catalog, erased: Collection[bytes]) -> list[Merge]:
+        """Returns the merges that are half done.
+
+        One that has given nothing yet is called off, and so is one with an erased player.
+        """
         rows = (row for piece in self._pieces(Table.UNFINISHED, b"") for row in piece.tolist())
         merges = []
         for mark in [each for each in map(Unfinished.parse, rows) if each.task is Task.MERGE]:
-            if merge := self._taken(mark, catalog):
+            merge = self._half_done(mark, catalog)
+            if merge and not any(id_.encode() in erased for id_ in (merge.player, merge.into)):
                 merges.append(merge)
             else:
                 self._changes[Table.UNFINISHED].append(Level.of(removed=[mark.row]))
         return merges
 
-    def _taken(self, mark: Unfinished, catalog: Catalog) -> Merge | None:
-        """Only a note in the history of the player who stays says who that is."""
+    def _half_done(self, mark: Unfinished, catalog: Catalog) -> Merge | None:
+        """None unless the player who stays has taken the scores, as a note in history tells."""
         if not (definition := catalog.by_id.get(mark.leaderboard)):
             return None
         id_ = Begun.of(mark).merge
