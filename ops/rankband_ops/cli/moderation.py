@@ -1,7 +1,7 @@
 """The commands about one player or one submit: `retract`, `ban`, `history` and the like."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from rankband_ops.cli.command import Cli, command
@@ -20,9 +20,32 @@ _Size = Annotated[int, option("N", "The most to show, up to 1,000.", "-n")]
 @command("retract")
 def retract(cli: Cli, name: Name, player: Player, match_id: _MatchId, reason: Reason = "") -> None:
     """Take one submit back, as if it had never been made."""
+    import rankband
+    from rankband_ops.cautions import final_periods
+
     with cli.leaderboard(name) as leaderboard:
         changed = leaderboard.retract(player, match_id, reason=reason)
-    _print_outcome("retracted", changed, player, match_id, cli)
+        _print_outcome("retracted", changed, player, match_id, cli)
+        with contextlib.suppress(rankband.Error):  # The retraction stands, whatever fails here.
+            periods = _periods_of(leaderboard, player, match_id)
+            for final in final_periods(leaderboard.definition(), periods):
+                flags = f"--window={final['window']} --period={final['period']}"
+                complain(f"a final period keeps the score; see `rankband disqualify {flags}`")
+
+
+def _periods_of(
+    leaderboard: "rankband.Leaderboard", player: str, match_id: str
+) -> Mapping[str, str]:
+    """Those that a submit counted in, by window."""
+    from rankband.limits import LISTED
+
+    before = None
+    while events := leaderboard.history(player, before=before, size=LISTED):
+        for event in (each for each in events if each.match_id == match_id):
+            if event.periods:
+                return event.periods
+        before = events[-1].id
+    return {}
 
 
 @command("held approve")
@@ -44,10 +67,26 @@ def reject(cli: Cli, name: Name, player: Player, match_id: _MatchId, reason: Rea
 @command("ban")
 def ban(cli: Cli, name: Name, player: Player, reason: Reason = "") -> None:
     """Hide a player from a leaderboard's open boards, and reject their submits."""
+    import asyncio
+
     with cli.leaderboard(name) as leaderboard:
         changed = leaderboard.ban(player, reason=reason)
     sentence = f"banned {player}" if changed else f"{player} was already banned"
     cli.print({"player": player, "changed": changed}, sentence)
+    asyncio.run(_warn_if_unknown(cli, name, player))
+
+
+async def _warn_if_unknown(cli: Cli, name: str, player: str) -> None:
+    from rankband.errors import Error, quoted
+    from rankband.limits import DEFAULT_TIMEOUT_SECONDS
+    from rankband_ops.cautions import has_played, near_match
+
+    with contextlib.suppress(Error):  # The ban stands, whatever fails here.
+        async with cli.connect_aio() as client:
+            if not await has_played(client, name, player, DEFAULT_TIMEOUT_SECONDS):
+                meant = await near_match(client, name, player, DEFAULT_TIMEOUT_SECONDS)
+                hint = f"did you mean {quoted(meant)}?" if meant else "check the id"
+                complain(f"{quoted(player)} has no score on {quoted(name)}; {hint}")
 
 
 @command("unban")

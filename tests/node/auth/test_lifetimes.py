@@ -1,6 +1,8 @@
 """Tokens that expire, are replaced in their file, or have a rate; and their share of the load."""
 
+import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import grpc
 import pytest
@@ -135,3 +137,14 @@ def test_public_calls_and_the_pages_of_a_scan_count_under_their_token(site):
     (group,) = [each for each in found["groups"] if each["name"] == "web"]
     assert round(group["rows"] * found["seconds"]) == 7 + 10 * pages
     assert "web" in site.command.text("usage", "--by=token", "--leaderboard=arena", "--last=10m")
+
+
+def test_the_commands_of_the_page_on_usage_run(site):
+    page = (Path(__file__).parents[3] / "docs/operating/usage.md").read_text()
+    site.cluster.create_token("website", "read")
+    site.arena.board().top()
+    examples = re.findall(r"^(?:\$ )?rankband (.*)\n(?=(?:([A-Z].*))?)", page, re.MULTILINE)
+    assert len(examples) == 4
+    for line, heading in examples:
+        printed = site.command.text(*line.split()).split()
+        assert printed[: len(heading.split())] == heading.split()

@@ -1,8 +1,10 @@
 """`backup --follow` and `restore --until`, with real processes, real etcd and a real S3 server."""
 
 import json
+import re
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +64,20 @@ def test_a_bad_deploy_is_undone_after_a_failover_and_the_follower_s_crash(s3):  
         assert "it ends at" in target.failure("restore", PLACE, "--until=2999-01-01T00:00:00Z")
         target.text("restore", PLACE, f"--until={moment.isoformat()}")
         assert on(node.address, every_board) == expected
+
+
+def test_the_commands_of_the_manual_run(tmp_path):
+    page = (Path(__file__).parents[3] / "docs/operating/recovery.md").read_text()
+    lines = re.findall(r"^\$ rankband (.*)\n(\w+)", page, re.MULTILINE)
+    (follow, first), *restores = lines
+    with temporary_node() as old, temporary_node() as new:
+        command = Command(RANKBAND_ADDRESS=old.address)
+        real = {"s3://games/continuous": str(tmp_path / "backup"), "10.0.2.1:7400": new.address}
+        with command.started(*(real.get(word, word) for word in follow.split())) as follower:
+            assert follower.stdout.readline().startswith(first)
+            real["2026-03-11T17:29:59Z"] = follower.stdout.readline().split()[3].rstrip(",")
+        for line, shown in restores:
+            assert command.text(*(real.get(word, word) for word in line.split())).startswith(shown)
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,17 @@ def test_disqualify_names_the_period_and_says_if_the_player_was_not_in_it(comman
     assert cup.board(period=1).count() == 0
 
 
+def test_a_ban_or_retraction_that_leaves_the_player_ranked_says_so(command, client, name):
+    cup = client.create(name, windows=["season", "all"], grace="0s")
+    cup.submit("p21", 999, match_id="m")
+    cup.end_season(1)
+    retracted = command.run("retract", name, "p21", "--match-id=m")
+    assert retracted.stderr.endswith("`rankband disqualify --window=season --period=1`\n")
+    assert "did you mean 'p21'?" in command.run("ban", name, "p21 ").stderr
+    assert "check the id" in command.run("ban", name, "nobody").stderr
+    assert command.run("ban", name, "p21").stderr == ""
+
+
 def test_a_shortened_retain_says_until_when_it_can_be_set_back(command, client, name, tmp_path):
     client.create(name, windows=["daily"])
     (note,) = command.run("update", name, "--retain=1m").stderr.splitlines()

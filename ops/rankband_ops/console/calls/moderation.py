@@ -1,8 +1,7 @@
 """The calls that show a player's history and the held submits, and that decide about them."""
 
 import contextlib
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rankband.admin.messages import event_of
@@ -12,57 +11,30 @@ from rankband.errors import InvalidArgument, NotFound, Unavailable
 from rankband.model.checks import checked_text
 from rankband.model.definition import Definition
 from rankband.model.events import Event
+from rankband_ops.cautions import final_periods, near_match
 from rankband_ops.cli.output import score_text
 from rankband_ops.console.calls.arguments import READ_SECONDS, Arguments
 from rankband_ops.console.calls.boards import add_names
 from rankband_protos.v1 import methods as v1
-from rankband_protos.v1.moderation_pb2 import HistoryRequest, HistoryResponse, ListHeldRequest
+from rankband_protos.v1.moderation_pb2 import HistoryRequest, ListHeldRequest
 
 LISTED_EVENTS = 25
 
 
 async def history(client: Client, given: Arguments) -> object:
     definition = await given.definition(client)
-    reply = await _history_of(client, given.name, given.player, given.after, LISTED_EVENTS + 1)
-    listed = _events_json(definition, list(map(event_of, reply.events)))
-    meant = None if reply.has_played else await _near_match(client, given)
-    return listed | {"banned": reply.banned, "has_played": reply.has_played, "meant": meant}
-
-
-async def _history_of(
-    client: Client, name: str, player: str, before: str = "", size: int = 1
-) -> HistoryResponse:
+    name, player = given.name, checked_text(given.player, "a player id")
     request = HistoryRequest(
-        leaderboard=name, player=checked_text(player, "a player id"), before=_id(before), size=size
+        leaderboard=name, player=player, before=_id(given.after), size=LISTED_EVENTS + 1
     )
-    return await session_of(client).router.perform(v1.HISTORY, request, READ_SECONDS)
+    reply = await session_of(client).router.perform(v1.HISTORY, request, READ_SECONDS)
+    listed = _events_json(definition, list(map(event_of, reply.events)))
+    meant = None if reply.has_played else await near_match(client, name, player, READ_SECONDS)
+    return listed | {"banned": reply.banned, "has_played": reply.has_played, "meant": meant}
 
 
 def _id(event_id: str) -> str:
     return event_id.encode("ascii", "replace").decode()
-
-
-async def _near_match(client: Client, given: Arguments) -> str | None:
-    for player in dict.fromkeys(spellings_of(given.player)):
-        with contextlib.suppress(InvalidArgument):  # No id can be spelled so.
-            if (await _history_of(client, given.name, player)).has_played:
-                return player
-    return None
-
-
-def spellings_of(player: str) -> Iterator[str]:
-    """What an id may have been before it was pasted or typed.
-
-    >>> next(spellings_of(' "p21"\u200b'))
-    'p21'
-    """
-    plain = "".join(c for c in player if unicodedata.category(c) != "Cf").strip().strip("'\"`,")
-    for text in (
-        plain,
-        player.strip(),
-        *(unicodedata.normalize(f, plain) for f in ("NFKC", "NFD")),
-    ):
-        yield from (text, text.lower(), text.upper(), text.capitalize())
 
 
 async def held(client: Client, given: Arguments) -> object:
@@ -101,21 +73,10 @@ def _events_json(definition: Definition, events: list[Event]) -> dict[str, Any]:
 
 
 def _event_json(definition: Definition, event: Event) -> dict[str, Any]:
-    shown = event.to_json() | {"final": _final(definition, event.periods or {})}
+    shown = event.to_json() | {"final": final_periods(definition, event.periods or {})}
     if event.score is not None:
         shown["score"] = score_text(event.score, definition.unit)
     return shown
-
-
-def _final(definition: Definition, periods: Mapping[str, str]) -> list[dict[str, str]]:
-    """Those of a submit's periods that a retraction no longer changes."""
-    schedule, final = definition.schedule, []
-    for window, period in periods.items():
-        with contextlib.suppress(InvalidArgument, NotFound):  # The window has been removed.
-            span = schedule.named(schedule.window_named(window), period)
-            if not (schedule.reach.includes(span) or schedule.is_expired(span)):
-                final.append({"window": window, "period": period})
-    return final
 
 
 async def approve(client: Client, given: Arguments) -> object:
@@ -132,7 +93,10 @@ async def retract(client: Client, given: Arguments) -> object:
     """A period may have become final while the moderator was typing, so the answer lists them."""
     reason = given.required_reason()
     changed = await given.leaderboard(client).retract(given.player, given.match_id, reason=reason)
-    return {"changed": changed, "final": _final(await given.definition(client), given.periods)}
+    return {
+        "changed": changed,
+        "final": final_periods(await given.definition(client), given.periods),
+    }
 
 
 async def ban(client: Client, given: Arguments) -> object:
