@@ -89,7 +89,7 @@ def _definition():
     options = ", ".join(f"`{option}`" for option in OPTIONS)
     return (
         "### Definition\n\nA leaderboard's `name`, and its "
-        f"[options](../start/python.md#leaderboards): {options}.\n"
+        f"[options](../start/python.md#options-of-a-leaderboard): {options}.\n"
     )
 
 

@@ -1,6 +1,8 @@
 """The Python examples in the docs run, and the links between pages lead somewhere."""
 
 import contextlib
+import doctest
+import importlib
 import re
 import subprocess
 import sys
@@ -79,3 +81,15 @@ def test_the_reference_refuses_a_field_that_is_not_explained(monkeypatch):
     monkeypatch.setattr(rankband.Page, "__doc__", rankband.Page.__doc__.replace("`next`:", ""))
     with pytest.raises(AssertionError, match="next"):
         python_reference.reference()
+
+
+def test_the_examples_in_docstrings_hold():
+    packages = [ROOT / name for name in ("client", "coordinator", "node", "ops")]
+    failed = {
+        module: doctest.testmod(importlib.import_module(module)).failed
+        for folder in packages
+        for path in folder.rglob("*.py")
+        if ">>> " in path.read_text()
+        and (module := ".".join(path.relative_to(folder).with_suffix("").parts))
+    }
+    assert failed == dict.fromkeys(failed, 0) != {}

@@ -1,6 +1,8 @@
 """Trouble in plain words."""
 
 import asyncio
+import re
+from datetime import datetime
 from typing import get_args
 
 from rankband_coordinator.health.advice import ADVICE
@@ -32,6 +34,21 @@ async def test_one_node_down_and_refused_submits_do_not_look_alike(s):
         "Submits are being refused for all players.",
         {"risk", "outage"},
     )
+    assert all(a["works"].endswith("No submit.") for a in (await s.operator.status())["advice"])
+
+
+@scene()
+async def test_the_log_names_a_moment_before_each_deletion(s):
+    arena = await s.client.create("arena", windows=["all", "daily"])
+    await arena.update(remove_windows=["daily"])
+    await s.client.delete("arena")
+    (_, removed), (at, deleted) = (await s.operator.log())[-2:]
+    assert removed.startswith("removed the boards of 'daily' from 'arena', just after 2030-01-01T")
+    moment = re.fullmatch(r"deleted leaderboard 'arena', just after (.*) \(by \w+\)", deleted)[1]
+    await asyncio.sleep(1)
+    batches = [batch async for batch in s.client.events(follow=False)]
+    times = [event.time for batch in batches for event in batch.events if event.kind == "delete"]
+    assert datetime.fromisoformat(moment) < min(at, *times) < s.now
 
 
 @scene(nodes=2, partitions=2)

@@ -128,5 +128,6 @@ def no_board(definition: Definition) -> InvalidArgument:
 
 
 def _describe(definition: Definition) -> str:
-    scopes = f"the scopes {', '.join(definition.scopes)}" if definition.scopes else "no scopes"
+    names = ", ".join(definition.board_scopes)
+    scopes = f"the scopes {names}" if names else "no scopes"
     return f"leaderboard {quoted(definition.name)} has {scopes}"

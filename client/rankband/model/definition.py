@@ -173,10 +173,14 @@ class Definition:
         return _keys_of((LEAGUE, *self.scopes) if self.leagues else self.scopes)
 
     @cached_property
+    def board_scopes(self) -> tuple[str, ...]:
+        """Those that have boards: with that of the leagues."""
+        return (LEAGUE, *self.scopes) if self.leagues else self.scopes
+
+    @cached_property
     def all_scopes(self) -> tuple[str, ...]:
-        """As keys number them: with that of the leagues, and those that have been removed."""
-        scopes = (LEAGUE, *self.scopes) if self.leagues else self.scopes
-        return with_gaps(scopes, self.removed.scopes)
+        """As keys number them: with those that have been removed."""
+        return with_gaps(self.board_scopes, self.removed.scopes)
 
     @cached_property
     def all_keys(self) -> tuple[str, ...]:

@@ -85,3 +85,8 @@ def stored_zone(name: str) -> str:
         )
     log.warning("a leaderboard has the timezone %s, which is unknown; it goes by UTC", quoted(name))
     return "UTC"
+
+
+def moment_text(time_us: int) -> str:
+    """To the microsecond, in a form that `rankband restore --until` takes."""
+    return from_us(time_us).isoformat(timespec="microseconds").replace("+00:00", "Z")

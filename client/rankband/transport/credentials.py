@@ -146,7 +146,7 @@ def read_ca(path: Path) -> bytes:
 def read_secret(path: Path, what: str) -> str:
     # The error does not name the file, in case the secret itself was given in its place.
     try:
-        secret = path.read_text(errors="replace").strip()
+        secret = path.read_text("utf-8-sig", errors="replace").strip()
     except OSError as error:
         raise InvalidArgument(f"cannot read the file with {what}: {error.strerror}") from None
     if not secret:

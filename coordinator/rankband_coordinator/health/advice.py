@@ -8,12 +8,12 @@ Level = Literal["outage", "risk"]
 
 class Advice(NamedTuple):
     level: Level
-    works: str  # Unless another problem says otherwise.
+    works: str  # If this is the only problem.
     risk: str
     action: str
 
 
-_ONE_COPY_FEWER = "There is one copy fewer, so losing another node can stop submits."
+_ONE_COPY_FEWER = "Each such node is a copy fewer, and submits stop once too few copies answer."
 _NO_FAILOVER = "Nothing fails over or moves, and no period becomes final."
 _OTHERS_AND_TOP = "The other partitions' players, and the top of each board, which may be inexact."
 _READ_THE_LOG = "Read the node's log. It tries again by itself."
@@ -21,7 +21,7 @@ _REPLICA = Advice(
     "risk",
     "Whatever has a copy on another node.",
     "This node's copy may be out of use.",
-    "Read the node's log, and check its disk.",
+    "If it waits for another node, mend that one. Otherwise read its log, and check its disk.",
 )
 _JOB = Advice(
     "risk", "Submits and reads.", "The work that it names waits until it succeeds.", _READ_THE_LOG

@@ -1,7 +1,7 @@
 """What makes a cluster degraded: a pure function of the state and the nodes' reports."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rankband.errors import counted, quoted
 from rankband.model.map import Band, Partition
@@ -89,7 +89,7 @@ def _of_nodes(state: ClusterState, reports: Reports) -> Iterator[Finding]:
 def summary_of(state: ClusterState, reports: Reports, found: Sequence[Finding]) -> tuple[str, str]:
     """The cluster's condition in a word, and what that means for a game in a sentence."""
     kinds, effects = {finding.kind for finding in found}, []
-    if refusing := sum(_is_refusing(state, each, reports) for each in state.partitions.values()):
+    if refusing := _count_refusing(state, reports):
         total = len(state.partitions)
         whose = "all players" if refusing == total else f"{refusing} of {total} partitions"
         effects.append(f"Submits are being refused for {whose}.")
@@ -99,6 +99,35 @@ def summary_of(state: ClusterState, reports: Reports, found: Sequence[Finding]) 
     if found:
         return "at risk", "Submits and reads are being served, but something needs attention."
     return "healthy", "Everything works."
+
+
+def advice_of(
+    state: ClusterState, reports: Reports, found: Sequence[Finding]
+) -> list[dict[str, Any]]:
+    """The problems that share their advice, with it. In an outage, all say what that leaves."""
+    distinct = list(dict.fromkeys(ADVICE[each.kind] for each in found))
+    works = next((each.works for each in distinct if each.level == "outage"), "")
+    if refusing := _count_refusing(state, reports):
+        kinds, reads = {each.kind for each in found}, "Reads."
+        if "bands down" in kinds:
+            reads = "Reads of some boards."
+        elif kinds & {"partitions down", "partitions not serving"}:
+            reads = (
+                "The top of each board, which may be inexact, and ranks in partitions that serve."
+            )
+        has_others = refusing < len(state.partitions)
+        works = f"{reads} {'Submits to the other partitions' if has_others else 'No submit'}."
+    return [
+        {
+            "problems": [each.text for each in found if ADVICE[each.kind] == advice],
+            **advice._replace(works=works or advice.works)._asdict(),
+        }
+        for advice in distinct
+    ]
+
+
+def _count_refusing(state: ClusterState, reports: Reports) -> int:
+    return sum(_is_refusing(state, each, reports) for each in state.partitions.values())
 
 
 def _is_refusing(state: ClusterState, partition: Partition, reports: Reports) -> bool:

@@ -8,8 +8,7 @@ from typing import Any
 from rankband.model.map import Band, Node
 from rankband.model.times import from_us
 from rankband_coordinator.catalog import period_lifecycle
-from rankband_coordinator.health.advice import ADVICE
-from rankband_coordinator.health.problems import findings_of, summary_of
+from rankband_coordinator.health.problems import advice_of, findings_of, summary_of
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.placement import replica_count
 from rankband_coordinator.placement.balance import required
@@ -40,13 +39,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         "condition": condition,
         "summary": summary,
         "problems": problems,
-        "advice": [
-            {
-                "problems": [each.text for each in found if ADVICE[each.kind] == advice],
-                **advice._asdict(),
-            }
-            for advice in dict.fromkeys(ADVICE[each.kind] for each in found)
-        ],
+        "advice": advice_of(state, reports, found),
         "coordinator": state.coordinator.node if state.coordinator else None,
         "leaderboards": len(state.catalog.by_id),
         "paused": state.tuning.paused,

@@ -36,7 +36,9 @@ def holds_anything(state: ClusterState, node: str) -> bool:
 
 def tune(state: ClusterState, changes: Mapping[str, Any]) -> Decision | None:
     said = ", ".join(f"{name}={value}" for name, value in changes.items())
-    return _steer(state, replace(state.policy, tuning=state.tuning.changed(changes)), f"set {said}")
+    pausing = {"paused=True": "paused the planner", "paused=False": "resumed the planner"}
+    policy = replace(state.policy, tuning=state.tuning.changed(changes))
+    return _steer(state, policy, pausing.get(said, f"set {said}"))
 
 
 def drain(state: ClusterState, reports: Reports, node: str) -> Decision | None:
@@ -94,7 +96,7 @@ def set_replicas(state: ClusterState, reports: Reports, count: int) -> Decision 
     cluster = state.cluster
     if not cluster or not all(node.address for node in state.nodes.values()):
         raise Conflict(
-            "a node without --etcd has only one copy; restore a follower of it into a cluster"
+            "a node without --etcd has only one copy; restore a backup of it into a cluster"
         )
     if not cluster.grows and count == (cluster.wanted or cluster.replicas):
         return None

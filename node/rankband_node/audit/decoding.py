@@ -74,8 +74,8 @@ class Decoder:
             events = list(self._events(partition, record))
         except _Undefined:
             return None
-        is_timed = record.time_us and not (record.HasField("catalog") or record.restored)
-        time = from_us(record.time_us) if is_timed else None
+        time_us = record.logged_us if record.HasField("catalog") else record.time_us
+        time = from_us(time_us) if time_us and not record.restored else None
         for number, event in enumerate(events):
             event.id = event.id or f"{partition}-{position}-{number}"
             event.time = event.time or time

@@ -85,8 +85,8 @@ class Erasing(msgspec.Struct, frozen=True, omit_defaults=True):
     """What `Record.erased` holds, as JSON."""
 
     player: str
-    by: str
-    reason: str
+    by: str = ""
+    reason: str = ""
     more: bool = False  # A later record takes more of the player's rows.
 
     @classmethod

@@ -4,7 +4,7 @@ Any node takes a call of the public API, and passes it on to the primary of the 
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from rankband.concurrency.batching import settle, unwrap
 from rankband.errors import NotFound, Pending, quoted
@@ -171,7 +171,12 @@ class ModerationService:
         )
         reply = await self._router.call_partition(partition, methods.HISTORY_ROWS, asked)
         events = self._events(definition, reply.rows, size)[::-1]
-        return pb.HistoryResponse(events=events, banned=reply.banned, has_played=reply.has_played)
+        return pb.HistoryResponse(
+            events=events,
+            banned=reply.banned,
+            has_played=reply.has_played,
+            disqualified=reply.disqualified,
+        )
 
     async def _partition_of(self, player: str) -> int:
         return (await self._router.map()).partition_of(encode_text(player, "a player id"))
@@ -242,8 +247,21 @@ class ModerationService:
             position=position,
             rows=rows,
             banned=bool(bans and bans.in_force),
+            disqualified=_names_of(definition, bans.disqualified if bans else {}),
             has_played=_has_played(primary.ledger, leaderboard_prefix(definition.id), player),
         )
+
+
+def _names_of(definition: Definition, disqualified: Mapping[bytes, bool]) -> list[str]:
+    """Of the periods that a player is disqualified from, as far as they still exist."""
+    schedule = definition.schedule
+    spans = [
+        schedule.of(schedule.leaderboard + each) for each, is_so in disqualified.items() if is_so
+    ]
+    kept = (
+        span for span in spans if span.window in schedule.places and not schedule.is_expired(span)
+    )
+    return [f"{schedule.names[span.window]}/{span.id}" for span in kept]
 
 
 def _has_played(ledger: Ledger, leaderboard: bytes, player: bytes) -> bool:

@@ -74,9 +74,13 @@ class Usage:
         counts.calls[kind] += 1
         if outcome == "ok":
             counts.rows[kind] += rows
-        elif outcome not in ("redirected", "cancelled"):
+        elif kind is not Kind.OTHER or outcome not in ("redirected", "cancelled"):
             counts.errors += 1
-        if kind is not Kind.OTHER and seconds is not None and outcome != "limited":
+        if (
+            kind is not Kind.OTHER
+            and seconds is not None
+            and outcome not in ("limited", "redirected")
+        ):
             counts.took_us += int(seconds * SECOND_US)
             counts.buckets[bisect_left(BOUNDS_SECONDS, seconds)] += 1
             if seconds >= self._slow_seconds > 0:

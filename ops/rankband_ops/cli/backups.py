@@ -126,7 +126,7 @@ class _Printing:
 
 
 def _moment(time_us: int) -> str:
-    from rankband_ops.backups.continuous.coverage import moment_text
+    from rankband.model.times import moment_text
 
     return moment_text(time_us)
 

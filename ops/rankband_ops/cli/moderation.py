@@ -86,7 +86,7 @@ async def _warn_if_unknown(cli: Cli, name: str, player: str) -> None:
             if not await has_played(client, name, player, DEFAULT_TIMEOUT_SECONDS):
                 meant = await near_match(client, name, player, DEFAULT_TIMEOUT_SECONDS)
                 hint = f"did you mean {quoted(meant)}?" if meant else "check the id"
-                complain(f"{quoted(player)} has no score on {quoted(name)}; {hint}")
+                complain(f"{quoted(player)} has no recent score on {quoted(name)}; {hint}")
 
 
 @command("unban")

@@ -21,9 +21,11 @@ def usage(
     last: Annotated[str, option("DURATION", "How far to look back, from 5s to 10m.")] = "5m",
 ) -> None:
     """Show who is causing the load: calls, rows, errors and latency, the heaviest first."""
+    from rankband.limits import USAGE_SECONDS
     from rankband.model.times import parse_duration
 
-    seconds = parse_duration(last, "--last")
+    if not 5 <= (seconds := parse_duration(last, "--last")) <= USAGE_SECONDS:
+        raise typer.BadParameter("it must be from 5s to 10m", param_hint="--last")
     with cli.cluster() as cluster:
         found = cluster.usage(by, leaderboard=leaderboard, seconds=seconds)
     rows = [{by: group["name"] or "(other)", **_cells(group)} for group in found["groups"]]

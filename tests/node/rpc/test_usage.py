@@ -55,6 +55,18 @@ async def test_an_idle_board_shows_no_load_although_it_shares_a_band(s):
     assert (await s.operator.usage("token"))["silent"] == ["n3"]
 
 
+@scene(nodes=3, partitions=3, replicas=3)
+async def test_submits_that_fail_in_an_outage_are_errors(s):
+    arena = await s.cluster.client(caller=ANONYMOUS).create("arena")
+    await fill(arena, 9)
+    for machine in s.cluster.machines[1:]:
+        machine.kill()
+    await asyncio.sleep(15)
+    await arena.submit_many((Submit(f"p{n}", 99) for n in range(9)), timeout=3)
+    (group,) = (await s.operator.usage(leaderboard="arena", seconds=10))["groups"]
+    assert (group["submits"], group["errors"] > 0.9 * group["calls"]) == (0, True)
+
+
 def test_latency_is_a_mean_and_a_bound():
     usage = Usage(Clock(), 0)
     for seconds in [0.002] * 98 + [0.04, 3]:

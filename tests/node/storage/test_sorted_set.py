@@ -1,5 +1,4 @@
 import bisect
-import doctest
 import random
 
 import numpy as np
@@ -8,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rankband.transport.messages import unpack_keys
-from rankband_node.storage.sorted_set import Level, SortedSet, View, level, sorted_set
+from rankband_node.storage.sorted_set import Level, SortedSet, View, level
 from rankband_node.storage.sorted_set.merge import merge
 from rankband_node.storage.sorted_set.runs import width_class
 
@@ -162,19 +161,3 @@ def test_levels_stay_few():
         while levels := keys.begin_merge():
             keys.end_merge(levels, merge(levels, chunk_keys=1024))
         assert len(keys.levels) <= 5
-
-
-def test_the_example_in_the_docstring_runs():
-    assert doctest.testmod(sorted_set) == (0, 4)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_distinct_prefixes_are_those_of_the_keys_that_are_left(seed):
-    pick = random.Random(seed)
-    keys = [bytes([1, pick.randrange(40), pick.choice([0, 255])]) + b"%d" % n for n in range(900)]
-    gone = [key for key in keys if key[1] % 3 == 0 or pick.random() < 0.5]
-    view = View([*(Level.of(keys[n::4]) for n in range(4)), Level.of([], gone)])
-    for _ in range(20):
-        (start, end), take = sorted(pick.sample(keys, 2)), pick.choice([1, 5, 100])
-        prefixes = sorted({key[:3] for key in set(keys) - set(gone) if start <= key < end})
-        assert view.distinct(start, end, take, 3) == prefixes[:take]

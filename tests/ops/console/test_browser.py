@@ -17,6 +17,8 @@ from tests.ops.console.running import running_console
 
 pytestmark = needs_chromium
 
+LINES = "cell => { const all = new Range(); all.selectNode(cell.firstChild); return all.getClientRects().length }"  # noqa: E501
+
 
 def test_signing_in_and_out_and_being_revoked(page, console, admin, token_for, name):
     admin.create(name).submit("ana", 5)
@@ -34,6 +36,10 @@ def test_signing_in_and_out_and_being_revoked(page, console, admin, token_for, n
     expect(page.locator("#caller")).to_have_text(f"{token.name} read")
     expect(card(page, "History")).to_contain_text("has the role read, and this needs moderate")
     expect(button(page, "Ban")).to_have_count(0)
+    page.get_by_role("link", name="Cluster").click()
+    expect(card(page, "Nodes")).to_contain_text("coordinator")
+    expect(button(page, "Pause planner")).to_be_hidden()
+    page.go_back()
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
     assert token.secret not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
@@ -146,11 +152,11 @@ def test_leagues_teams_and_times(page, visit, admin, name):
     for player, time in (("ana", "1:23.4"), ("bo", "2:03:11")):
         race.submit(player, time, subscores=["0.5"], scope={"club": "wolves"})
     admin.create(f"{name}-clubs", teams=Teams(name, "club", "best")).catch_up()
-    admin.set_profile("wolves", name="a player of the same id")
+    admin.set_profile("wolves", name="The Wolves")
     visit(name=f"{name}-clubs", player="wolves")
-    expect(card(page, "Top").locator("td")).to_contain_text(["1", "wolves", "1:23.4"])
-    expect(card(page, "Top")).not_to_contain_text("same id")
-    expect(card(page, "History")).to_have_count(0)
+    expect(card(page, "Top").locator("td")).to_contain_text(["1", "wolves", "The Wolves", "1:23.4"])
+    expect(card(page, "Team")).to_contain_text("1 of 1")
+    expect(card(page, "History").get_by_role("button")).to_have_text(["Disqualify"])
     card(page, "Members").get_by_role("link").click()
     expect(card(page, "Top").locator("td.number")).to_have_text(["1:23.4 · 0.5", "2:03:11.0 · 0.5"])
     expect(page.locator(".ends span")).to_have_text(["1:23.4", "2:03:11.0"])
@@ -158,6 +164,43 @@ def test_leagues_teams_and_times(page, visit, admin, name):
     expect(card(page, "History")).to_contain_text("1:23.4 · 0.5")
     page.get_by_role("link", name="B-1").click()
     expect(card(page, "Top").locator("td .badge")).to_have_text(["up", "stay"])
+    page.get_by_role("combobox", name="club").select_option("wolves")  # No scope has both keys.
+    expect(page.get_by_role("combobox", name="league")).to_have_value("")
+    expect(page.locator(".notice.bad")).to_have_count(0)
+
+
+def test_without_a_board_for_everyone_it_asks_for_a_scope(page, visit, admin, name):
+    laps = admin.create(name, scopes=["track"], everyone=False)
+    laps.submit_many(Submit("ana", 5, scope={"track": f"t-{n}"}) for n in range(12))
+    visit(name=name)
+    expect(card(page, "Top")).to_contain_text("Give a value for track")
+    tracks = page.get_by_role("combobox", name="track")
+    expect(tracks.locator("option")).to_have_text(["all", *(f"t-{n}" for n in range(12))])
+    tracks.select_option("t-2")
+    expect(players(page)).to_have_text(["ana"])
+
+
+def test_a_winner_without_history_is_disqualified_and_not_only_banned(page, visit, admin, name):
+    cup = admin.create(name, windows=["season"], grace="0s", history="1s")
+    cup.submit_many([Submit("eve", 999), Submit("ana", 5)])
+    visit(name=name, window="season", player="eve")
+    expect(page).to_have_url(re.compile("period=1"))
+    page.get_by_label("Period").select_option("1")  # The page now stays with it.
+    cup.end_season(1)
+    wait_until(lambda: cup.board(period=1).period().archived)
+    expect(card(page, "Top")).to_contain_text("final")
+    expect(card(page, "History")).to_contain_text("No history")
+    expect(page.locator("[data-for*='\"stays\":true']").first).to_be_visible()
+    expect(card(page, "History")).not_to_contain_text("No recent score")
+    button(page, "Ban").click()
+    expect(page.get_by_role("dialog")).to_contain_text("This will not change the board in view.")
+    button(page.get_by_role("dialog"), "Disqualify").click()
+    page.get_by_label("Reason").last.fill("aim bot")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(players(page)).to_have_text(["ana"])
+    expect(card(page, "History").locator(".lead")).to_contain_text("disqualified in season 1")
+    expect(card(page, "History").get_by_role("button")).to_have_text(["Ban", "Reinstate"])
 
 
 def test_reviewing_held_scores(page, visit, admin, token_for, name):
@@ -189,12 +232,12 @@ def test_a_pasted_id_is_not_banned_without_a_warning(page, visit, admin, name):
     button(page, "Ban").click()
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text(
-        r"No score of p21\u{20} is known on this leaderboard. Did you mean p21?"
+        r"No recent score of p21\u{20} is known on this leaderboard. Did you mean p21?"
     )
     dialog.get_by_role("link", name="p21").click()
     expect(card(page, "History").locator("tbody tr")).to_have_count(25)
     button(page, "Ban").click()
-    expect(dialog).not_to_contain_text("No score")
+    expect(dialog).not_to_contain_text("No recent score")
     confirm(page, "Ban", "a bot")
     page.get_by_role("link", name="Older").click()  # The ban itself is on the first page.
     expect(card(page, "History").locator("tbody tr")).to_have_count(6)
@@ -228,7 +271,9 @@ def test_older_held_scores_are_shown_once_the_last_page_is_decided(page, visit, 
     arena.submit("last", 70)
     arena.submit_many(Submit(f"p{n}", 500, match_id="m") for n in range(25))
     arena.submit("last", 900)
-    visit(view="held", name=name)
+    admin.create(f"{name}-quiet")
+    visit(view="held", name=f"{name}-quiet")
+    page.get_by_role("link", name=f"{name} (26)").click()
     expect(card(page, "Held scores")).to_contain_text("26 scores are waiting; this page shows 25")
     page.get_by_role("link", name="Newer").click()
     expect(players(page, "Held scores")).to_have_text(["last"])
@@ -280,6 +325,8 @@ def test_getting_around_keeps_the_user_s_place(page, visit, admin, name):
     assert page.evaluate("scrollY") == scrolled > 0
     expect(following).to_be_focused()
     expect(page.get_by_label("Player id")).to_have_value("half typed")
+    players(page).last.click()
+    expect(card(page, "Player").locator("h3")).to_be_in_viewport()
 
 
 def test_the_open_page_rolls_over_and_a_copied_link_does_not(page, context):
@@ -323,6 +370,7 @@ def test_on_a_phone_scores_and_buttons_stay_in_view(page, visit, admin, name):
         arena.submit(
             "mighty-badger-with-a-long-name-15", score, match_id=f"a-long-match-id-{score}"
         )
+    admin.set_profile("mighty-badger-with-a-long-name-15", name="DragonSlayer9")
     page.set_viewport_size({"width": 390, "height": 800})
     for route in ({"player": "mighty-badger-with-a-long-name-15"}, {"view": "held"}):
         visit(name=name, **route)
@@ -331,6 +379,7 @@ def test_on_a_phone_scores_and_buttons_stay_in_view(page, visit, admin, name):
         boxes = [each.bounding_box() for each in page.locator("td.number, td button").all()]
         assert max(box["x"] + box["width"] for box in boxes if box) < 390
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert page.locator("td.number").first.evaluate(LINES) == 1
 
 
 def test_an_outage_is_shown_and_ends_by_itself(page, visit, admin, guarded_node, name):

@@ -74,10 +74,15 @@ def test_every_call_needs_the_user_s_own_token(console, target, admin, token_for
 
 
 def test_a_token_may_do_here_what_it_may_do_anywhere(console, target, admin, token_for):
+    admin.leaderboard(target["name"]).update(rules={"big": "hold score > 99"})
     for role in ("read", "submit"):
         assert refused(console, token_for(role).secret, target, 403) == set(CALLS) - FOR_READERS
     elsewhere = token_for("admin", "another").secret
-    assert refused(console, elsewhere, target, 403) == set(CALLS) - {"leaderboards", "caller"}
+    assert refused(console, elsewhere, target, 403) == set(CALLS) - {
+        "leaderboards",
+        "caller",
+        "waiting",
+    }
     assert console.call("leaderboards", elsewhere) == (200, [])
     assert admin.leaderboard(target["name"]).board().count() == 1
     assert (

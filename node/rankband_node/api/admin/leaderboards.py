@@ -5,10 +5,10 @@ from collections.abc import Callable
 from google.protobuf.empty_pb2 import Empty
 
 from rankband.admin.messages import definition_message
-from rankband.errors import InvalidArgument
+from rankband.errors import InvalidArgument, quoted
 from rankband.model.checks import encode_text
 from rankband.model.definition import Definition
-from rankband.model.times import to_us
+from rankband.model.times import SECOND_US, moment_text, to_us
 from rankband.transport import from_message, to_message
 from rankband_coordinator.catalog import imports, leaderboards, seasons
 from rankband_coordinator.catalog.barrier import logged_everywhere
@@ -18,6 +18,7 @@ from rankband_coordinator.metadata.import_records import Imports
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.metadata.store import Transaction
 from rankband_node.api.public import definitions, responses
+from rankband_node.auth.caller import by_caller
 from rankband_node.auth.token_scope import by_definition, by_name
 from rankband_node.host import Host
 from rankband_node.rpc import requests
@@ -49,9 +50,13 @@ class LeaderboardService:
     async def update(self, request: pb.UpdateLeaderboardRequest) -> pb.UpdateLeaderboardResponse:
         name, options = request.leaderboard, definitions.update_options(request)
         await self._host.capacity.make_room()
+        before_us = self._host.clock()
         updated = await self._redefine(
             name, lambda state: leaderboards.update(state, name, options, self._host.clock())
         )
+        if removed := [*request.remove_windows, *request.remove_scopes]:
+            names = ", ".join(map(quoted, removed))
+            await self._note_loss(f"removed the boards of {names} from {quoted(name)}", before_us)
         return pb.UpdateLeaderboardResponse(definition=definition_message(updated))
 
     @rpc(v1.END_SEASON, "admin", by_name, time="stores")
@@ -80,7 +85,10 @@ class LeaderboardService:
         # Going by the id keeps a retry from deleting a new leaderboard of the same name.
         doomed, call.redefined = await call.once(int, find), request.leaderboard
         await self._host.capacity.make_room()
-        await self._metadata.change(records.CATALOG, decide)
+        before_us = self._host.clock()
+        if decide(await self._metadata.current(records.CATALOG)):
+            await self._metadata.change(records.CATALOG, decide)
+            await self._note_loss(f"deleted leaderboard {quoted(request.leaderboard)}", before_us)
         return pb.DeleteLeaderboardResponse()
 
     @rpc(v1.ADD_SIGNING_KEY, "admin", by_name)
@@ -122,6 +130,11 @@ class LeaderboardService:
         run = from_message(imports.End, request.end)
         await self._change_imports(request.leaderboard, lambda known, d: imports.end(known, d, run))
         return Empty()
+
+    async def _note_loss(self, what: str, before_us: int) -> None:
+        """With a moment for `restore --until` that is early enough by every node's time."""
+        moment = moment_text(before_us - SECOND_US // 5)
+        await self._host.note(by_caller(f"{what}, just after {moment}"))
 
     async def _current(self, name: str) -> tuple[ClusterState, Definition]:
         state = await self._metadata.current(records.CATALOG)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from rankband.errors import NotFound
-from rankband.model.times import from_us
+from rankband.model.times import moment_text
 from rankband_ops.backups.continuous.folder import Base, ContinuousFolder, Generation
 
 
@@ -34,11 +34,6 @@ def stretches_in(folder: ContinuousFolder, *, skips_damaged: bool = False) -> li
             last = max(generation.last_log(), bases[-1].first_log)
             found.append(Stretch(generation, bases, last, generation.log(last).time_us))
     return found
-
-
-def moment_text(time_us: int) -> str:
-    """In a form that `--until` takes."""
-    return from_us(time_us).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def stretch_with(stretches: Sequence[Stretch], time_us: int) -> Stretch:

@@ -12,14 +12,14 @@ from rankband.concurrency.waiting import Signal
 from rankband.errors import Error, PermissionDenied, Unavailable
 from rankband.limits import DEFAULT_TIMEOUT_SECONDS
 from rankband.model.cut import Cut
-from rankband.model.times import SECOND_US
+from rankband.model.times import SECOND_US, moment_text
 from rankband.transport import Router
 from rankband_coordinator.catalog.barrier import logged_everywhere
 from rankband_coordinator.tasks import first_cause
 from rankband_node.audit.logs import IDLE_SECONDS, fetch_logs
 from rankband_node.concurrency.threads import offload
 from rankband_node.ledger.record import Erasing
-from rankband_ops.backups.continuous.coverage import drop_before, moment_text
+from rankband_ops.backups.continuous.coverage import drop_before
 from rankband_ops.backups.continuous.folder import ContinuousFolder, Erased, Generation
 from rankband_ops.backups.online import FrozenCluster, frozen_cluster
 from rankband_ops.backups.saving import back_up

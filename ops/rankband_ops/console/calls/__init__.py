@@ -17,6 +17,7 @@ CALLS: dict[str, Callable[[Client, Arguments], Awaitable[object]]] = {
     "bands": distribution.bands,
     "history": moderation.history,
     "held": moderation.held,
+    "waiting": moderation.waiting,
     "approve": moderation.approve,
     "reject": moderation.reject,
     "retract": moderation.retract,

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from rankband import limits
@@ -17,6 +18,7 @@ MOST_ENTRIES = 100  # On a page.
 
 _NAMES_SECONDS = 2.0  # A board can be read while a partition is down, and its profiles cannot.
 _NEIGHBOURS = 2
+_FEW_BOARDS = 10  # Asked for first, as usage and rates count what is asked for.
 
 
 async def leaderboards(client: Client, _: Arguments) -> object:
@@ -30,6 +32,7 @@ async def leaderboards(client: Client, _: Arguments) -> object:
             "name": each.name,
             "windows": each.windows,
             "scope_keys": each.scope_keys,
+            "key_sets": [[]] * each.everyone + [s.split("+") for s in each.board_scopes],
             "teams": each.teams and asdict(each.teams),
             "leagues": each.leagues and asdict(each.leagues),
             "teams_in": teams.get(each.name, []),
@@ -42,7 +45,9 @@ async def choices(client: Client, given: Arguments) -> object:
     """The periods of a window, and the scopes that have entries in one of them."""
     leaderboard, window = given.leaderboard(client), given.window or None
     periods = await leaderboard.periods(window, size=limits.LISTED, timeout=READ_SECONDS)
-    boards = await leaderboard.boards(window, period=given.period or None, timeout=READ_SECONDS)
+    listing = partial(leaderboard.boards, window, period=given.period or None, timeout=READ_SECONDS)
+    if (boards := await listing(size=_FEW_BOARDS)).next:
+        boards = await listing()
     return {
         "periods": list(map(_period_json, periods)),
         "scopes": [board.scope for board in boards],
@@ -79,8 +84,7 @@ async def _page_json(client: Client, definition: Definition, page: Page) -> dict
         }
         for entry in page
     ]
-    if not definition.teams:
-        await add_names(client, entries)
+    await add_names(client, entries)
     return {"entries": entries, "total": page.total, "exact": page.exact}
 
 

@@ -20,6 +20,8 @@ from rankband_protos.v1.moderation_pb2 import HistoryRequest, ListHeldRequest
 
 LISTED_EVENTS = 25
 
+_MOST_COUNTED = 100
+
 
 async def history(client: Client, given: Arguments) -> object:
     definition = await given.definition(client)
@@ -29,8 +31,30 @@ async def history(client: Client, given: Arguments) -> object:
     )
     reply = await session_of(client).router.perform(v1.HISTORY, request, READ_SECONDS)
     listed = _events_json(definition, list(map(event_of, reply.events)))
-    meant = None if reply.has_played else await near_match(client, name, player, READ_SECONDS)
-    return listed | {"banned": reply.banned, "has_played": reply.has_played, "meant": meant}
+    leaderboard, window = given.leaderboard(client), given.window or None
+    period = await leaderboard.board(window, period=given.period or None).period(
+        timeout=READ_SECONDS
+    )
+    has_played = (
+        reply.has_played
+        or bool(reply.disqualified)
+        or bool(
+            await leaderboard.standings(
+                player, period.window, period=period.id, timeout=READ_SECONDS
+            )
+        )
+    )
+    return listed | {
+        "banned": reply.banned,
+        "disqualified": [
+            dict(zip(("window", "period"), each.rsplit("/", 1), strict=True))
+            for each in reply.disqualified
+        ],
+        "in_view": {"window": period.window, "period": period.id},
+        "is_final": period.final,
+        "has_played": has_played,
+        "meant": None if has_played else await near_match(client, name, player, READ_SECONDS),
+    }
 
 
 def _id(event_id: str) -> str:
@@ -46,7 +70,18 @@ async def held(client: Client, given: Arguments) -> object:
     listed = _events_json(definition, list(map(event_of, reply.submits)))
     await add_names(client, listed["events"])
     await _add_bests(client, definition, listed["events"])
-    return listed | {"rules": definition.rules, "total": reply.total, "adds_up": definition.adds_up}
+    return listed | {"rules": definition.rules, "total": reply.total, "keep": definition.keep}
+
+
+async def waiting(client: Client, _: Arguments) -> object:
+    """How many submits are held, on the first leaderboards that have rules."""
+    ruled = [each.name for each in await client.leaderboards(timeout=READ_SECONDS) if each.rules]
+    counts = []
+    for name in ruled[:_MOST_COUNTED]:
+        request = ListHeldRequest(leaderboard=name, size=1)
+        reply = await session_of(client).router.perform(v1.LIST_HELD, request, READ_SECONDS)
+        counts += [(name, reply.total)] if reply.total else []
+    return counts
 
 
 async def _add_bests(
@@ -54,7 +89,7 @@ async def _add_bests(
 ) -> None:
     """Each player's score so far, on the widest of the boards that the submit is for."""
     leaderboard = client.leaderboard(definition.name)
-    keys = [] if definition.everyone else definition.all_scopes[0].split("+")
+    keys = [] if definition.everyone else definition.board_scopes[0].split("+")
     with contextlib.suppress(Unavailable):
         for row in (row for row in rows if row.get("periods")):
             window = "all" if "all" in row["periods"] else next(iter(row["periods"]))

@@ -1,7 +1,7 @@
 // The view of one board: choosing it, its top, and a player on it.
 
 import { poll } from "./api.js";
-import { listed } from "./decisions.js";
+import { listed, periodText } from "./decisions.js";
 import { distribution } from "./distribution.js";
 import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
@@ -14,21 +14,42 @@ import { SIZES, boardOf, go, href, namePeriod } from "./route.js";
 
 const ZONE_TONES = { up: "good", down: "bad" };
 
+const byNumbers = new Intl.Collator("en", { numeric: true }).compare; // bronze-2 before bronze-10.
+
 export function boardView(route, signal, picker, definition) {
+  const teams = definition?.teams;
+  const keys = keysOf(route.scope);
+  const fitting = definition ? scopesWith(definition, keys) : [keys];
+  // The shortest comes first. One that does not exist is named by the board's own cards.
+  const missing = (fitting[0] ?? []).filter((key) => !keys.includes(key));
+  const hint = empty("Choose a board", "Give a value for ", listed(missing.map(userText)), " above.");
+  return [
+    chooser(route, signal, picker, definition),
+    definition && about(definition),
+    missing.length ? card("Top", hint) : boardCards(route, signal, teams ? "Team" : "Player"),
+    route.player && [teams && members(route, teams), history(route, signal, Boolean(teams))],
+  ];
+}
+
+const keysOf = (scope) => Object.keys(scope).filter((key) => scope[key]);
+
+// The keys of each of a leaderboard's scopes that has all of these.
+const scopesWith = ({ key_sets }, keys) =>
+  key_sets.filter((each) => keys.every((key) => each.includes(key))).sort((a, b) => a.length - b.length);
+
+// `who` is "Player" or "Team".
+function boardCards(route, signal, who) {
   const board = boardOf(route);
   const { start, size } = route;
-  const top = live("top", { ...board, start, size }, 1, signal, (page) => topPage(route, page));
+  const top = live("top", { ...board, start, size }, 1, signal, (page) => topPage(route, page, who));
   const sizes = SIZES.map((each) => [String(each), `${each} a page`]);
   const sizer = select("size", sizes, String(size), (each) => ({ ...route, size: Number(each) }));
   sizer.setAttribute("aria-label", "Page size");
   const rank = { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, required: true };
   const jump = search("Go to rank", "Go", rank, (text) => ({ ...route, start: Number(text) }));
   return [
-    chooser(route, signal, picker, definition),
-    definition && about(definition),
     card("Scores and bands", live("bands", board, 5, signal, distribution)),
-    h("div.columns", card("Top", top, h("div.tools", jump, sizer)), playerCard(route, signal)),
-    route.player && (definition?.teams ? members(route, definition.teams) : history(route, signal)),
+    h("div.columns", card("Top", top, h("div.tools", jump, sizer)), playerCard(route, signal, who)),
   ];
 }
 
@@ -67,7 +88,10 @@ function chooser(route, signal, picker, definition) {
   const periods = select("period", [], "", (period) => chosen({ period }));
   const scopes = scope_keys.map((key) => {
     const value = new Map(Object.entries(route.scope)).get(key) ?? "";
-    const routeOf = (value) => chosen({ scope: { ...route.scope, [key]: value } });
+    const routeOf = (value) => {
+      const scope = { ...route.scope, [key]: value };
+      return chosen({ scope: scopesWith(definition, keysOf(scope)).length ? scope : { [key]: value } });
+    };
     const onchange = ({ target }) => go(routeOf(target.value));
     const other = h("input", { onchange, placeholder: "another…", "data-key": `other ${key}` });
     other.setAttribute("aria-label", `Another ${key}`);
@@ -78,7 +102,7 @@ function chooser(route, signal, picker, definition) {
     show(periods, options(among("current", choices.periods.map(({ id }) => id), route.period), route.period));
     for (const { key, value, other, list } of scopes) {
       const values = choices.scopes.filter((each) => Object.hasOwn(each, key)).map((each) => each[key]);
-      show(list, options(among("all", values, value), value));
+      show(list, options(among("all", values.sort(byNumbers), value), value));
       other.hidden = !choices.has_more;
     }
   };
@@ -96,13 +120,13 @@ function chooser(route, signal, picker, definition) {
   );
 }
 
-const entries = (route, page) =>
+const entries = (route, page, who) =>
   table(
     page.entries,
     [
       ["Rank", (entry) => grouped(entry.rank), "rank"],
-      ["Player", (entry) => playerLink(route, entry.player)],
-      ["Name", nameOf],
+      [who, (entry) => playerLink(route, entry.player)],
+      ["Name", nameOf, "text.name"],
       ["Tier", (entry) => entry.tier && badge(userText(entry.tier)), "text.wide"],
       ["Zone", ({ zone }) => zone && badge(zone, ZONE_TONES[zone])],
       ["Score", scoreOf, "number"],
@@ -114,17 +138,17 @@ const entries = (route, page) =>
 const inexact = (page) =>
   !page.exact && h("p.notice.warn", "A band is behind, so these ranks may not be exact.");
 
-function topPage(route, page) {
+function topPage(route, page, who) {
   const [{ period, total }, { size }] = [page, route];
   namePeriod(route, period);
   if (!total) return empty("No entries", "Nobody has a score on this board.");
   const from = (start) => ({ ...route, start: Math.max(1, start) });
   return [
-    page.entries.length ? entries(route, page) : empty("Past the end", "The board is shorter."),
+    page.entries.length ? entries(route, page, who) : empty("Past the end", "The board is shorter."),
     h(
       "div.foot",
       period.final ? badge("final") : badge("live", "good"),
-      h("span", counted(total, "entry", "entries"), period.id !== "all" && ` in ${period.id}`, period.end && `, until ${time(period.end)}`),
+      h("span", counted(total, "entry", "entries"), period.id !== "all" && [" in ", periodText({ window: period.window, period: period.id })], period.end && `, until ${time(period.end)}`),
       pager(
         ["Previous", route.start > 1 && from(Math.min(route.start, total + 1) - size)],
         ["Next", route.start + size <= total && from(route.start + size)],
@@ -134,16 +158,16 @@ function topPage(route, page) {
   ];
 }
 
-function playerCard(route, signal) {
+function playerCard(route, signal, who) {
   const { player } = route;
-  const find = search("Player id", "Find", { value: player }, (player) => ({ ...route, player, after: "" }));
+  const find = search(`${who} id`, "Find", { value: player }, (player) => ({ ...route, player, after: "" }));
   const body = player
-    ? live("around", { ...boardOf(route), player }, 1, signal, (page) => standing(route, page))
-    : empty("No player chosen", "Pick one from the top, or enter an id.");
-  return card("Player", body, find);
+    ? live("around", { ...boardOf(route), player }, 1, signal, (page) => standing(route, page, who))
+    : empty(`No ${who.toLowerCase()} chosen`, "Pick one from the top, or enter an id.");
+  return Object.assign(card(who, body, find), { id: "chosen" });
 }
 
-function standing(route, page) {
+function standing(route, page, who) {
   const own = page.entries.find((entry) => entry.player === route.player);
   const seat = href({ ...route, start: 1, scope: { league: page.league } });
   const league = page.league && h("a", { href: seat }, userText(page.league));
@@ -162,7 +186,7 @@ function standing(route, page) {
       figure("Percentile", percentile.toFixed(1)),
       league && figure("League", league),
     ),
-    entries(route, page),
+    entries(route, page, who),
     inexact(page),
   ];
 }

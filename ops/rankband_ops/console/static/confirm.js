@@ -31,7 +31,8 @@ export function confirm({ verb, title, body, reason, tone = "primary", act }) {
     } catch (failure) {
       const doubt = "It may or may not have been carried out.";
       show(trouble, failed(failure), failure.isOutage && h("p", `${doubt} Repeating it is safe.`));
-      if (closing.signal.aborted) toast("Stopped trying. What had already reached a node may still count.");
+      const late = "What had already reached a node may still count, even after an outage has ended.";
+      if (closing.signal.aborted) toast(`Stopped trying. ${late}`);
     }
     submit.disabled = false;
     refresh();

@@ -3,7 +3,7 @@
 import { action, toast } from "./confirm.js";
 import { h } from "./dom.js";
 import { grouped, sentence } from "./format.js";
-import { playerLink, userText } from "./parts.js";
+import { badge, playerLink, userText } from "./parts.js";
 
 const DECISIONS = {
   approve: { done: "Approved", reason: "optional", effect: "It will count, in the periods that it was made for." },
@@ -32,9 +32,12 @@ export const periodText = ({ window, period }) =>
 
 export const listed = (items) => items.map((item, at) => [at > 0 && ", ", item]);
 
+const isAmong = (periods, { window, period }) => periods.some((each) => each.window === window && each.period === period);
+
 // `target` has a `player`, and may have a `match_id` and its `score`, or a `window` and a `period`.
-// `warning` makes what the dialog says besides the effect, out of `shown`.
-function decision(kind, name, { score, ...target }, { shown, warning = () => false } = {}) {
+// `warning` makes what the dialog says besides the effect, out of `shown`. `kept` picks, among final
+// periods, those that still rank the player.
+function decision(kind, name, { score, ...target }, { shown, warning = () => false, kept = (all) => all } = {}) {
   const { done, reason = "required", tone, effect } = DECISIONS[kind];
   const verb = sentence(kind);
   const subject = () => [
@@ -48,53 +51,65 @@ function decision(kind, name, { score, ...target }, { shown, warning = () => fal
     ...{ verb, reason, tone, name: kind, given: { name, ...target }, shown: [score, shown] },
     ask: () => ({ title: [`${verb} `, subject(), "?"], body: [h("p", effect), warning()] }),
     done: ({ changed, final = [] }) => {
-      const rest = final.length > 0 && [". It still counts in ", listed(final.map(periodText)), "."];
+      const rest = kept(final).length > 0 && [". It still counts in ", listed(kept(final).map(periodText)), "."];
       toast(changed ? [`${done} `, subject()] : "Nothing changed: it was so already", rest);
+      // A dialog that offered this decision says what no longer holds.
+      for (const dialog of document.querySelectorAll("dialog")) dialog.close();
     },
   });
 }
 
-// Says that an id has never played, and what may have been meant.
+// Says that an id has not played, and what may have been meant.
 export function strangerNotice(route, { has_played, meant }) {
   const onclick = ({ target }) => target.closest("dialog")?.close();
   const hint = meant && h("span", { onclick }, " Did you mean ", playerLink(route, meant), "?");
   return (
     !has_played &&
-    h("p.notice.warn", "No score of ", userText(route.player), " is known on this leaderboard.", hint)
+    h("p.notice.warn", "No recent score of ", userText(route.player), " is known on this leaderboard.", hint)
   );
 }
 
-export function banButton(route, { banned, has_played, meant }) {
-  const shown = { has_played, meant };
-  const warning = () => strangerNotice(route, shown);
-  return decision(banned ? "unban" : "ban", route.name, { player: route.player }, { shown, warning });
-}
-
-function finalNotice(name, { player, periods, final }) {
-  const isAll = final.length === Object.keys(periods).length;
+function finalNotice(name, player, final, heading) {
   const offer = (each) =>
     h("p.offer", h("span", periodText(each)), decision("disqualify", name, { player, ...each }));
   return h(
     "div.notice.warn",
-    h("strong", isAll ? "This will change no board. " : "This will not change every board. "),
-    "A period that is final keeps the score. To take the player off one, disqualify them there:",
+    h("strong", heading),
+    " A period that is final keeps its scores. To take the player off one, disqualify them there:",
     final.map(offer),
   );
 }
 
+// What holds for a player or a team now, and the buttons that change it.
+export function sanctions(route, { banned, disqualified, in_view, is_final, has_played, meant }, isTeam) {
+  const { name, player } = route;
+  const isRanked = !isAmong(disqualified, in_view);
+  const stays = has_played && is_final && isRanked && !banned;
+  const shown = { has_played, meant, stays, in_view };
+  const stranger = () => strangerNotice(route, shown);
+  const warning = () => [stranger(), stays && finalNotice(name, player, [in_view], "This will not change the board in view.")];
+  return [
+    banned && badge("banned", "bad"),
+    !isTeam && decision(banned ? "unban" : "ban", name, { player }, { shown, warning }),
+    isRanked && decision("disqualify", name, { player, ...in_view }, { shown, warning: stranger }),
+    disqualified.map((each) => [
+      badge(["disqualified in ", periodText(each)], "bad"),
+      decision("reinstate", name, { player, ...each }),
+    ]),
+  ];
+}
+
 // The buttons for one line of history, or one held submit.
-export function eventButtons(name, event) {
-  const { kind, status, player, match_id, score, periods = {}, final } = event;
-  if (kind === "disqualify") {
-    const inPeriod = ([window, period]) => decision("reinstate", name, { player, window, period });
-    return Object.entries(periods).map(inPeriod);
-  }
+export function eventButtons(name, event, disqualified = []) {
+  const { status, player, match_id, score, periods = {} } = event;
   if (status === "held") {
     return ["approve", "reject"].map((each) => decision(each, name, { player, match_id, score }));
   }
-  const warning = () => final.length > 0 && finalNotice(name, event);
-  const retract = () => decision("retract", name, { player, match_id, score, periods }, { shown: final, warning });
-  const disqualify = (each) => decision("disqualify", name, { player, ...each });
-  if (status === "retracted") return final.length > 0 && disqualify(final[0]);
-  return status === "applied" && match_id && retract();
+  const kept = (final) => final.filter((each) => !isAmong(disqualified, each));
+  const final = kept(event.final);
+  const isAll = event.final.length === Object.keys(periods).length;
+  const heading = isAll ? "This will change no board." : "This will not change every board.";
+  const warning = () => final.length > 0 && finalNotice(name, player, final, heading);
+  const options = { shown: [final, disqualified], warning, kept };
+  return status === "applied" && match_id && decision("retract", name, { player, match_id, score, periods }, options);
 }

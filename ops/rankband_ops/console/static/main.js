@@ -8,7 +8,7 @@ import { sentence } from "./format.js";
 import { loadView } from "./load.js";
 import { heldView } from "./moderation.js";
 import { badge, empty, failed, field, options, select, userText } from "./parts.js";
-import { savePlace } from "./place.js";
+import { reveal, savePlace } from "./place.js";
 import { forgetPlanner } from "./planner.js";
 import { currentRoute, href } from "./route.js";
 
@@ -53,6 +53,7 @@ function draw() {
   show(tabs, [...VIEWS].map(tab));
   const picker = select("name", namesWith(route.name), route.name, (name) => ({ view: route.view, name }));
   const isSameView = drawn?.route.view === route.view;
+  const isNewPlayer = route.player && route.player !== drawn?.route.player;
   drawn = { route, picker };
   const [, make] = VIEWS.get(route.view);
   const names = leaderboards.map(({ name }) => name);
@@ -62,6 +63,7 @@ function draw() {
       : empty("No leaderboards yet", "Make one with ", h("code", "rankband create NAME"));
   view.replaceChildren(h("div", content));
   if (isSameView) restorePlace();
+  if (isSameView && isNewPlayer) reveal(document.getElementById("chosen"));
 }
 
 function reset() {
@@ -71,6 +73,7 @@ function reset() {
   leaderboards = null;
   signOut.hidden = !token();
   for (const element of [tabs, health, caller, outage, view]) show(element);
+  document.body.classList.remove("no-admin");
   forgetPlanner();
 }
 
@@ -125,6 +128,7 @@ function onStatus({ condition, summary }) {
 function onCaller({ name, role, leaderboards }) {
   const title = leaderboards.length ? `Only for ${leaderboards.join(", ")}` : "For all leaderboards";
   show(caller, h("span", { title }, userText(name), " ", badge(role)));
+  document.body.classList.toggle("no-admin", role !== "admin");
 }
 
 function onFailure(failure) {

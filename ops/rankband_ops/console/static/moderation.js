@@ -1,7 +1,8 @@
 // A player's history, and the submits that are held for review.
 
-import { banButton, eventButtons, listed, periodText, strangerNotice } from "./decisions.js";
-import { h } from "./dom.js";
+import { poll } from "./api.js";
+import { eventButtons, listed, periodText, sanctions, strangerNotice } from "./decisions.js";
+import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
 import {
   badge, card, empty, live, nameOf, pager, playerLink, scoreOf, table, userText,
@@ -31,8 +32,9 @@ const pages = (route, answer, first, next) =>
     [next, answer.next && { ...route, after: answer.next }],
   );
 
-export function history(route, signal) {
-  const { name, player, after } = route;
+// A team has no submits, and its history is that of its disqualifications.
+export function history(route, signal, isTeam) {
+  const { name, window, period, player, after } = route;
   const columns = [
     ["Received", (event) => time(event.time), "time"],
     ["Event", ({ kind, status = kind }) => badge(status, TONES[status])],
@@ -43,37 +45,37 @@ export function history(route, signal) {
     ["Merge", (event) => event.merge && h("code", event.merge)],
     ["By", (event) => event.by && userText(event.by)],
     ["Reason", (event) => event.reason && userText(event.reason)],
-    ["", (event) => eventButtons(name, event), "buttons"],
   ];
+  const buttons = ({ disqualified }) => ["", (event) => eventButtons(name, event, disqualified), "buttons"];
   const render = (answer) => [
     h(
       "div.foot.lead",
       h("strong", userText(player)),
-      answer.banned && badge("banned", "bad"),
-      banButton(route, answer),
+      sanctions(route, answer, isTeam),
       pages(route, answer, "Newest", "Older"),
     ),
     h("div", strangerNotice(route, answer)),
     answer.events.length
-      ? h("div.stacked", table(answer.events, columns))
-      : empty("No history", "The leaderboard remembers no submit of this player."),
+      ? h("div.stacked", table(answer.events, [...columns, buttons(answer)]))
+      : !isTeam && empty("No history", "The leaderboard remembers no submit of this player."),
   ];
-  return card("History", live("history", { name, player, after }, 3, signal, render));
+  return card("History", live("history", { name, window, period, player, after }, 3, signal, render));
 }
 
 export function heldView(route, signal, picker) {
   const render = (answer) => {
-    if (!answer.total) return empty("Nothing to review", "Submits that a rule holds wait here, the oldest first.");
+    const none = ["Nothing to review on ", userText(route.name)];
+    if (!answer.total) return empty(none, "Submits that a rule holds wait here, the oldest first.");
     // This page has been decided, and older submits are still waiting.
     if (!answer.events.length && route.after) location.replace(href({ ...route, after: "" }));
     const rules = new Map(answer.rules);
     const columns = [
       ["Received", (event) => time(event.time), "time"],
       ["Player", (event) => playerLink(route, event.player)],
-      ["Name", nameOf],
+      ["Name", nameOf, "text.name"],
       matchColumn,
       scoreColumn,
-      [answer.adds_up ? "Total so far" : "Previous best", ({ best }) => best && grouped(best), "number"],
+      [answer.keep === "best" ? "Previous best" : "Score so far", ({ best }) => best && grouped(best), "number"],
       ["Played", (event) => event.at && time(event.at), "time"],
       ...boardColumns,
       ["Rule", ({ rule }) => [userText(rule), " ", h("small", rules.get(rule))]],
@@ -87,5 +89,13 @@ export function heldView(route, signal, picker) {
     ];
   };
   const held = live("held", { name: route.name, after: route.after }, 3, signal, render);
-  return [h("div.toolbar", picker), card("Held scores", held)];
+  const others = h("div");
+  const link = ([name, count]) => h("a", { href: href({ view: "held", name }) }, userText(name), ` (${grouped(count)})`);
+  const onWaiting = (counts) => {
+    const elsewhere = counts.filter(([name]) => name !== route.name);
+    show(others, elsewhere.length > 0 && h("p.notice.warn", "Scores are waiting on ", listed(elsewhere.map(link)), "."));
+  };
+  // Whatever makes this fail is shown by the card.
+  poll("waiting", {}, 10, signal, onWaiting, () => {});
+  return [h("div.toolbar", picker), others, card("Held scores", held)];
 }

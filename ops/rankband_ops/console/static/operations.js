@@ -4,12 +4,15 @@ import { action, toast } from "./confirm.js";
 import { h } from "./dom.js";
 import { userText } from "./parts.js";
 
-const operation = (verb, name, given, title, effect, done, more = {}) =>
-  action({
+function operation(verb, name, given, title, effect, done, more = {}) {
+  const button = action({
     ...{ verb, name, given, shown: effect, ...more },
     ask: () => ({ title: [title(), "?"], body: h("p", effect) }),
     done: () => toast(done),
   });
+  button.classList.add("for-admin");
+  return button;
+}
 
 export function nodeButtons({ id, address, state, removed }) {
   const on = (verb, effect, done, more) =>

@@ -25,3 +25,9 @@ export function savePlace(root) {
     window.scrollTo(scrollX, scrollY);
   };
 }
+
+// Scrolls to an element, unless its upper part is in view.
+export function reveal(element) {
+  const top = element?.getBoundingClientRect().top ?? 0;
+  if (top < 0 || top > window.innerHeight - 150) element.scrollIntoView();
+}

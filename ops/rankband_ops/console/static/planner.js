@@ -45,6 +45,6 @@ function newCard() {
       list(reasons),
       h("div.foot", h("button.primary", { onclick: confirmRun }, "Run this round")),
     ]);
-  const preview = h("button", { onclick }, "Preview");
+  const preview = h("button.for-admin", { onclick }, "Preview");
   return card("Rebalance", body, preview);
 }

@@ -36,7 +36,12 @@ export function href({ scope = {}, start = 1, size = SIZES[0], ...rest }) {
 }
 
 export function go(route) {
-  location.hash = href(route);
+  if (href(route) !== location.hash) {
+    location.hash = href(route);
+  } else {
+    history.replaceState(null, ""); // The period that the address names has now been chosen.
+    window.dispatchEvent(new HashChangeEvent("hashchange"));
+  }
 }
 
 // The address names the current period, so a copy of it shows the same board tomorrow. This tab
