@@ -91,7 +91,7 @@ def test_text_stays_text_and_scores_stay_exact(page, visit, admin):
     arena.submit("ana\u202e", -(2**53) - 1, **rest)
     admin.set_profile(markup, name="<u>Ana\u202e")
     visit(name=markup)
-    expect(card(page, "Top").locator("td").nth(2)).to_have_text(r"<u>Ana\u{202e}")
+    expect(card(page, "Top").locator(".name")).to_have_text(r"<u>Ana\u{202e}")
     expect(players(page)).to_have_text([markup, r"ana\u{202e}"])
     expect(card(page, "Top").locator("td.number")).to_have_text(
         [
@@ -154,7 +154,7 @@ def test_leagues_teams_and_times(page, visit, admin, name):
     admin.create(f"{name}-clubs", teams=Teams(name, "club", "best")).catch_up()
     admin.set_profile("wolves", name="The Wolves")
     visit(name=f"{name}-clubs", player="wolves")
-    expect(card(page, "Top").locator("td")).to_contain_text(["1", "wolves", "The Wolves", "1:23.4"])
+    expect(card(page, "Top").locator("td")).to_contain_text(["1", "wolvesThe Wolves", "1:23.4"])
     expect(card(page, "Team")).to_contain_text("1 of 1")
     expect(card(page, "History").get_by_role("button")).to_have_text(["Disqualify"])
     card(page, "Members").get_by_role("link").click()

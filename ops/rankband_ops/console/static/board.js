@@ -7,7 +7,7 @@ import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
 import { history } from "./moderation.js";
 import {
-  badge, card, empty, field, live, nameOf, options, pager, playerLink, scoreOf, search, select,
+  badge, card, empty, field, live, nameOf, namedLink, options, pager, scoreOf, search, select,
   table, userText,
 } from "./parts.js";
 import { SIZES, boardOf, go, href, namePeriod } from "./route.js";
@@ -125,8 +125,7 @@ const entries = (route, page, who) =>
     page.entries,
     [
       ["Rank", (entry) => grouped(entry.rank), "rank"],
-      [who, (entry) => playerLink(route, entry.player)],
-      ["Name", nameOf, "text.name"],
+      [who, (entry) => namedLink(route, entry)],
       ["Tier", (entry) => entry.tier && badge(userText(entry.tier)), "text.wide"],
       ["Zone", ({ zone }) => zone && badge(zone, ZONE_TONES[zone])],
       ["Score", scoreOf, "number"],

@@ -5,7 +5,7 @@ import { eventButtons, listed, periodText, sanctions, strangerNotice } from "./d
 import { h, show } from "./dom.js";
 import { counted, grouped, time } from "./format.js";
 import {
-  badge, card, empty, live, nameOf, pager, playerLink, scoreOf, table, userText,
+  badge, card, empty, live, namedLink, pager, scoreOf, table, userText,
 } from "./parts.js";
 import { href } from "./route.js";
 
@@ -71,8 +71,7 @@ export function heldView(route, signal, picker) {
     const rules = new Map(answer.rules);
     const columns = [
       ["Received", (event) => time(event.time), "time"],
-      ["Player", (event) => playerLink(route, event.player)],
-      ["Name", nameOf, "text.name"],
+      ["Player", (event) => namedLink(route, event)],
       matchColumn,
       scoreColumn,
       [answer.keep === "best" ? "Previous best" : "Score so far", ({ best }) => best && grouped(best), "number"],

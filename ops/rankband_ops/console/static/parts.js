@@ -27,6 +27,9 @@ export const playerLink = (route, player) =>
 
 export const nameOf = ({ name }) => name && userText(name);
 
+// An id, with the name under it: side by side, a UUID and a name would squeeze each other.
+export const namedLink = (route, row) => [playerLink(route, row.player), row.name && h("div.name", nameOf(row))];
+
 export const scoreOf = ({ score, subscores }) => [
   grouped(score),
   subscores.length > 0 && h("small", ` · ${subscores.map(grouped).join(" · ")}`),
