@@ -8,19 +8,21 @@ TOOLS := grpcurl buf valkey-server kustomize docker-compose promtool
 # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these anew.
 PACKAGES := client coordinator node ops protos
 
-.PHONY: run quick test lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
+.PHONY: run quick test tools lint setup etcd valkey bench bench-latency bench-scale bench-overload bench-costs
 .PHONY: bench-failover bench-split bench-live bench-features bench-recovery bench-limits
 .PHONY: chaos simulate reference release-samples
 
 run: .venv/installed
 	$(BIN)/rankband serve --data data
 
-test: .venv/installed-dev etcd
+test: .venv/installed-dev tools
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(FLAGS)
+
+tools: etcd
 	for tool in $(TOOLS); do scripts/fetch-tool $$tool || true; done
 	scripts/fetch-tool minio minio-server || true
 	scripts/fetch-chromium || true
-	$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 3 --dist loadfile $(FLAGS)
 
 # The tests that take seconds, and need no tool that has to be fetched.
 QUICK := $(addprefix tests/,test_timing.py client/model client/concurrency/test_waiting.py \

@@ -1,5 +1,6 @@
 import itertools
 import signal
+from collections import Counter
 
 import pytest
 
@@ -10,6 +11,22 @@ _names = itertools.count()
 
 # A shell's background jobs ignore Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Each has few tests, which take about a minute or more.
+LONG_FILES = (
+    "tests/test_install.py",
+    "tests/chaos/test_faults.py",
+    "tests/chaos/test_availability.py",
+    "tests/coordinator/placement/test_real_cluster.py",
+    "tests/coordinator/placement/test_season.py",
+    "tests/ops/backups/test_real_parts.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Starts with the files that take longest, so that the workers finish together."""
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (not item.nodeid.startswith(LONG_FILES), -counts[item.path]))
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ from rankband import Submit
 from rankband_node.auth.caller import Caller
 from rankband_protos.internal import methods
 from tests.fuzz.mutations import VALUES, check_clear, seeded
-from tests.simulation import network
 from tests.support.timed_scene import rows, scene
 
 ODD = [
@@ -89,11 +88,11 @@ def test_a_bad_row_fails_no_other_in_its_batch(seed):
     run()
 
 
-def test_a_row_that_the_token_may_not_send_fails_no_other_caller(monkeypatch):
+def test_a_row_that_the_token_may_not_send_fails_no_other_caller():
     @scene(nodes=1, partitions=1)
     async def run(scene):
-        arena = await scene.client.create("arena")
-        monkeypatch.setattr(network, "NODE", Caller("game", "submit"))
+        await scene.client.create("arena")
+        arena = scene.cluster.client(caller=Caller("game", "submit")).leaderboard("arena")
         (skipping,), plain = await asyncio.gather(
             arena.submit_many([Submit("ana", 1, skip_rules=True)]), arena.submit("bo", 2)
         )

@@ -9,6 +9,7 @@ import contextvars
 
 from rankband.errors import Error, Unreachable
 from rankband.transport.messages import from_failure, to_failure
+from rankband_node.auth.caller import NODE
 from rankband_node.peers.link import AnsweringEnd
 
 SILENCE_SECONDS = 2.5  # How long the real stream takes to give up on a silent node.
@@ -124,7 +125,7 @@ def in_the_wires(coroutine):
 
 
 class FakeNetwork:
-    def __init__(self, wires, process, caller):
+    def __init__(self, wires, process, caller=NODE):
         self._wires = wires
         self._process = process
         self._caller = caller

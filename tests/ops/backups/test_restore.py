@@ -280,7 +280,8 @@ async def test_more_definitions_than_fit_in_a_request_or_a_transaction(s):
 
 def test_each_part_of_a_large_catalog_fits_in_a_request():
     players = ["," * limits.TEXT_BYTES] * limits.ROLLBACK_PLAYERS
-    jobs = [RollbackJob(str(number), 1, 0, 1, players, final_periods=[]) for number in range(3)]
+    job = RollbackJob("", 1, 0, 1, players, final_periods=[], later_states=[])
+    jobs = [replace(job, id=str(number)) for number in range(3)]
     whole = SavedCatalog(2, [Definition("arena", id=1)], {"arena": {"k1": "secret"}}, jobs)
     with pytest.raises(rankband.InvalidArgument):
         parse_json(json.dumps(whole.to_json()))

@@ -113,6 +113,7 @@ def test_a_ban_or_retraction_that_leaves_the_player_ranked_says_so(command, clie
     cup = client.create(name, windows=["season", "all"], grace="0s")
     cup.submit("p21", 999, match_id="m")
     cup.end_season(1)
+    next(cup.finals())
     retracted = command.run("retract", name, "p21", "--match-id=m")
     assert retracted.stderr.endswith("`rankband disqualify --window=season --period=1`\n")
     assert "did you mean 'p21'?" in command.run("ban", name, "p21 ").stderr
