@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import select
 import shutil
 import tarfile
 import tempfile
+from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -38,10 +40,14 @@ def serving(data, options):
 
 
 @contextlib.contextmanager
-def following(node, place):
+def following(node, folder):
     """The backup has one base, from before the block."""
-    flags = "--follow", "--base-every=30d"
-    with Command(RANKBAND_ADDRESS=node.address).started("backup", place, *flags) as follower:
+    arguments = "backup", folder / "continuous", "--follow", "--base-every=30d"
+    with Command(RANKBAND_ADDRESS=node.address).started(*arguments) as follower:
+        # A base is whole only once the logs have passed its moment, so the clock has to run.
+        now = sample.START
+        while not select.select([follower.stdout], [], [], 0.1)[0]:
+            sample.set_clock(folder, now := now + timedelta(milliseconds=100))
         assert follower.stdout.readline().startswith("saved a base")
         yield
         follower.terminate()
@@ -55,7 +61,7 @@ def keep_node(folder):
         sample.play_first_day(client)
         sample.play_across_players(client)
     with serving(folder / "data", clock) as (node, client):
-        with following(node, folder / "continuous"):
+        with following(node, folder):
             sample.set_clock(folder, sample.END)
             sample.play_second_day(client)
         Command(RANKBAND_ADDRESS=node.address).text("backup", str(folder / "backup"))
