@@ -78,7 +78,7 @@ class Reshape:
                 continue
             if len(old) > 1 and pin_edges(state, band):
                 raise Conflict("that would put a pinned leaderboard in one band with others")
-            hosts = hosts_for(state, band)
+            hosts = [node for node in hosts_for(state, band) if node in reports]
             roomy = [
                 n
                 for n in hosts

@@ -7,6 +7,7 @@ import pytest
 
 import rankband
 from rankband import Submit
+from rankband_coordinator.placement.band_requests import Reshape
 from rankband_node.ledger.rows import Table
 from rankband_node.storage.sorted_set import Level
 from tests.simulation.cluster import SimulatedCluster, tiny
@@ -154,6 +155,14 @@ async def test_what_would_break_the_replica_count_is_refused(s):
         await s.board.split(into=2)
     with pytest.raises(rankband.Conflict, match="would have 2 nodes"):
         await s.operator.remove_node("n1")
+
+
+@scene(nodes=2, replicas=2)
+async def test_a_node_with_a_lease_that_does_not_answer_is_not_called_full(s):
+    await s.fill(10)
+    split = Reshape(b"\1", b"\1", (b"\1",), "a split")
+    with pytest.raises(rankband.Conflict, match="has 0 nodes up that may hold it"):
+        split.propose(s.cluster.state(), reports={})
 
 
 @scene(nodes=2, n1={"memory_bytes": 5_000})

@@ -130,5 +130,7 @@ def test_a_running_step_can_be_cancelled(page):
             expect(card(page, "Running steps")).to_contain_text("of 'arena'")
             button(page, "Cancel step").click()
             confirm(page, "Cancel step")
-            assert "was cancelled" in process.communicate()[1]
+            expect(card(page, "Log")).to_contain_text("cancelled step")
+            # If the dead node had the call, it is sent again, and refused for lack of nodes.
+            assert re.search("was cancelled|needs 2 replicas", process.communicate()[1])
         cluster.nodes[0].kill()
