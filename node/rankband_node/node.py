@@ -229,6 +229,8 @@ class RankNode:
             while True:
                 state = self.metadata.state
                 self._check_cluster()
+                if state.map:  # A handler that fails on an old map makes only its caller fetch one.
+                    self._host.session.router.adopt(state.map)
                 self.partitions.follow(state, tasks)
                 self.bands.follow(state, tasks)
                 await self.metadata.next_state(state)

@@ -67,6 +67,17 @@ async def test_nobody_leaves_the_ends_and_a_missed_period_changes_nothing(s):
     assert await divisions(xp, "ab") == "mid top"
 
 
+@scene(nodes=3, partitions=6)
+async def test_leagues_are_settled_and_seats_taken_after_their_band_was_split(s):
+    xp = await create(s.client, Leagues(2, ["low", "top"], promote=1, relegate=1))
+    await fill(xp, 20)
+    await xp.board().split(into=2)
+    s.jump(days=7)
+    found = await divisions(xp, [f"p{number}" for number in range(20)])
+    assert sorted(found.split()) == ["low"] * 10 + ["top"] * 10
+    await s.settled()
+
+
 @scene(partitions=3)
 async def test_two_of_ten_go_up_and_two_go_down_whatever_is_amended_later(s):
     xp = await create(s.client)
