@@ -170,7 +170,7 @@ class Definition:
     @cached_property
     def scope_keys(self) -> tuple[str, ...]:
         """The keys that the scopes use, in order of first use. Leagues are a scope too."""
-        return _keys_of((LEAGUE, *self.scopes) if self.leagues else self.scopes)
+        return _keys_of(self.board_scopes)
 
     @cached_property
     def board_scopes(self) -> tuple[str, ...]:

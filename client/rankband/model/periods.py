@@ -338,6 +338,10 @@ class Schedule:
         oldest_us = max(self.opened_us(span.window), timeline.expired_us)
         return archived and span.end_us > oldest_us and span.window in self.places
 
+    def name_of(self, span: Span) -> str:
+        """As WINDOW/ID."""
+        return f"{self.names[span.window]}/{span.id}"
+
     def is_expired(self, span: Span) -> bool:
         is_old = self.opened_us(span.window) < span.end_us <= self.timeline.expired_us
         return (is_old and self.is_final(span)) or span.window not in self.places

@@ -86,10 +86,10 @@ def _of_nodes(state: ClusterState, reports: Reports) -> Iterator[Finding]:
                 yield Finding(each.kind, f"{state.name_of(node_id)}: {each.text}")
 
 
-def summary_of(state: ClusterState, reports: Reports, found: Sequence[Finding]) -> tuple[str, str]:
+def summary_of(state: ClusterState, found: Sequence[Finding], refusing: int) -> tuple[str, str]:
     """The cluster's condition in a word, and what that means for a game in a sentence."""
     kinds, effects = {finding.kind for finding in found}, []
-    if refusing := _count_refusing(state, reports):
+    if refusing:
         total = len(state.partitions)
         whose = "all players" if refusing == total else f"{refusing} of {total} partitions"
         effects.append(f"Submits are being refused for {whose}.")
@@ -101,13 +101,11 @@ def summary_of(state: ClusterState, reports: Reports, found: Sequence[Finding]) 
     return "healthy", "Everything works."
 
 
-def advice_of(
-    state: ClusterState, reports: Reports, found: Sequence[Finding]
-) -> list[dict[str, Any]]:
+def advice_of(state: ClusterState, found: Sequence[Finding], refusing: int) -> list[dict[str, Any]]:
     """The problems that share their advice, with it. In an outage, all say what that leaves."""
     distinct = list(dict.fromkeys(ADVICE[each.kind] for each in found))
     works = next((each.works for each in distinct if each.level == "outage"), "")
-    if refusing := _count_refusing(state, reports):
+    if refusing:
         kinds, reads = {each.kind for each in found}, "Reads."
         if "bands down" in kinds:
             reads = "Reads of some boards."
@@ -126,7 +124,8 @@ def advice_of(
     ]
 
 
-def _count_refusing(state: ClusterState, reports: Reports) -> int:
+def count_refusing(state: ClusterState, reports: Reports) -> int:
+    """The partitions that take no submits."""
     return sum(_is_refusing(state, each, reports) for each in state.partitions.values())
 
 

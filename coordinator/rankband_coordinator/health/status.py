@@ -8,7 +8,7 @@ from typing import Any
 from rankband.model.map import Band, Node
 from rankband.model.times import from_us
 from rankband_coordinator.catalog import period_lifecycle
-from rankband_coordinator.health.problems import advice_of, findings_of, summary_of
+from rankband_coordinator.health.problems import advice_of, count_refusing, findings_of, summary_of
 from rankband_coordinator.metadata.state import ClusterState
 from rankband_coordinator.placement import replica_count
 from rankband_coordinator.placement.balance import required
@@ -26,10 +26,8 @@ _MOST_PENDING = 20
 
 def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
     found = list(dict.fromkeys(findings_of(state, reports)))
-    problems, (condition, summary) = (
-        [each.text for each in found],
-        summary_of(state, reports, found),
-    )
+    problems, refusing = [each.text for each in found], count_refusing(state, reports)
+    condition, summary = summary_of(state, found, refusing)
     return {
         "cluster": state.cluster.id if state.cluster else None,
         "replicas": state.cluster.replicas if state.cluster else None,
@@ -39,7 +37,7 @@ def cluster_status(state: ClusterState, reports: Reports) -> dict[str, Any]:
         "condition": condition,
         "summary": summary,
         "problems": problems,
-        "advice": advice_of(state, reports, found),
+        "advice": advice_of(state, found, refusing),
         "coordinator": state.coordinator.node if state.coordinator else None,
         "leaderboards": len(state.catalog.by_id),
         "paused": state.tuning.paused,

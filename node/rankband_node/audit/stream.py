@@ -82,7 +82,7 @@ class _Reader:
         decoder = self._decoder
 
         async def attempt() -> pb.Log | None:
-            (log,) = await self._fetch({partition: position})
+            (log,) = await fetch_logs(self._router, self._start, {partition: position})
             if log.records or log.start != position:
                 return log
             await self.list_definitions()
@@ -101,10 +101,8 @@ class _Reader:
         return True
 
     async def fetch(self, after: Mapping[int, int]) -> list[pb.Log]:
-        return await self._router.retrying(self._timeout, lambda: self._fetch(after))
-
-    async def _fetch(self, after: Mapping[int, int]) -> list[pb.Log]:
-        return await fetch_logs(self._router, self._start, after)
+        router = self._router
+        return await router.retrying(self._timeout, lambda: fetch_logs(router, self._start, after))
 
 
 def _gap(log: pb.Log) -> Event:

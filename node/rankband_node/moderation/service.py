@@ -261,7 +261,7 @@ def _names_of(definition: Definition, disqualified: Mapping[bytes, bool]) -> lis
     kept = (
         span for span in spans if span.window in schedule.places and not schedule.is_expired(span)
     )
-    return [f"{schedule.names[span.window]}/{span.id}" for span in kept]
+    return list(map(schedule.name_of, kept))
 
 
 def _has_played(ledger: Ledger, leaderboard: bytes, player: bytes) -> bool:

@@ -98,7 +98,7 @@ class Driver:
         unwrap(await settle([sweep(partition) for partition in range(count)]))
         definition = await router.retrying(self._timeout, lambda: router.definition(self._name))
         spans = sorted(map(definition.schedule.of, self.final_periods), key=lambda s: s.order)
-        names = [f"{definition.schedule.names[span.window]}/{span.id}" for span in spans]
+        names = list(map(definition.schedule.name_of, spans))
         return replace(
             self._job,
             submits=self._submits,
